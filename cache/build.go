@@ -9,10 +9,10 @@ import (
 	"io"
 	"regexp"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
-	"github.com/yarnfs/yarnfs/cache/internal/source"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	source "github.com/yarnfs/yarnfs/internal/remote"
 )
 
 const (
@@ -77,7 +77,7 @@ func (c *Cache) install(it *item, b *built) error {
 // build makes a replica, in place of old if there is one. It needs item.mending.
 func (c *Cache) build(it *item, parts []part, old *replica) (b *built, err error) {
 	why := forJob
-	if it.format().NeedsIndex() {
+	if it.format().NeedsPass() {
 		why = forPass
 	}
 	release, err := c.acquire(it.ctx, it, passSlots, why)
@@ -117,7 +117,7 @@ func (c *Cache) findLayout(it *item, src *meteredFS, parts []part, old *replica,
 	switch format := it.format(); {
 	case format == archive.Plain:
 		return plainLayout(parts, limits)
-	case format.NeedsIndex():
+	case format.NeedsPass():
 		ix, err := c.loadPublished(it.ctx, src, it.Source, format, limits)
 		if ix != nil {
 			return &layout{ix, parts}, nil
@@ -132,7 +132,7 @@ func (c *Cache) findLayout(it *item, src *meteredFS, parts []part, old *replica,
 	if it.Type == resource.Pattern && isJar(it.Name) {
 		opt.Pattern, opt.JarName = wholeNamePattern(it.Pattern), it.Name
 	}
-	ix, err := archive.ReadZip(it.ctx, &input{src: src, parts: parts}, it.Source.Size, opt)
+	ix, err := archive.Zip.Index(it.ctx, &input{src: src, parts: parts}, it.Source.Size, opt)
 	if err := explainWithVersion(it.ctx, src, it.Source, err); err != nil {
 		return nil, err
 	}
@@ -296,7 +296,8 @@ func (c *Cache) scan(it *item, src *meteredFS, b *built, unpacking bool) (_ *lay
 	var scanErr error
 	err := b.copy.WriteMeta(disk.Windows, func(f io.Writer) error {
 		w := bufio.NewWriterSize(diskWriter{f}, 256*kib)
-		lay.Index, scanErr = archive.Scan(it.ctx, it.format(), &input{src: src, parts: lay.parts}, it.Source.Size, it.Version, opt, unpack, w)
+		opt.Version, opt.Unpack, opt.Encoded = it.Version, unpack, w
+		lay.Index, scanErr = it.format().Index(it.ctx, &input{src: src, parts: lay.parts}, it.Source.Size, opt)
 		return errors.Join(scanErr, w.Flush())
 	})
 	if scanErr = explainWithVersion(it.ctx, src, it.Source, scanErr); scanErr != nil {

@@ -19,8 +19,8 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
-	"github.com/yarnfs/yarnfs/cache/internal/source"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	source "github.com/yarnfs/yarnfs/internal/remote"
 )
 
 // The kinds of refusal. Any other error from a lease is about the source or its content.
@@ -54,7 +54,7 @@ type Options struct {
 
 	// For tests.
 	bootID string
-	wrapFS func(source.FS, Identity) source.FS
+	wrapFS func(source.ReadWriter, Identity) source.ReadWriter
 }
 
 // Cache is safe for concurrent use.

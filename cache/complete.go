@@ -36,8 +36,10 @@ func (c *Cache) seal(it *item, rep *replica, lay *layout) error {
 	case rep.resident.Load() != lay.Size():
 		return diskError{errors.New("damage was found while it was being completed")}
 	}
-	if err := lay.CheckSums(rep.sums(lay)); err != nil {
-		return c.condemn(it, rep, lay, err)
+	for file := range lay.SplitMembers() {
+		if err := lay.CheckSplit(file, rep.sums(lay)); err != nil {
+			return c.condemn(it, rep, lay, err)
+		}
 	}
 	defer c.markDirty(it)
 	return c.sealReplica(rep, lay)

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/internal/archive"
 )
 
 // diskError marks a fault of the local copy, which another copy may not have.

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
-	"github.com/yarnfs/yarnfs/cache/internal/source"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	source "github.com/yarnfs/yarnfs/internal/remote"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
-	"github.com/yarnfs/yarnfs/cache/internal/source"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	source "github.com/yarnfs/yarnfs/internal/remote"
 )
 
 func TestConcurrentReadersShareOneFetch(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/yarnfs/yarnfs/cache/internal/source"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	source "github.com/yarnfs/yarnfs/internal/remote"
 )
 
 const (

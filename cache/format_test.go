@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/source"
 	"github.com/yarnfs/yarnfs/cache/internal/store"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	source "github.com/yarnfs/yarnfs/internal/remote"
 )
 
 // The fixture is a local dir as the first release wrote it, and the sources that it was filled from.
@@ -32,7 +32,7 @@ var fixtureFiles = files{"a/one": bytes.Repeat([]byte("one "), 100), bigFile: by
 
 // fixtureFS gives the files of a folder made-up paths and versions.
 type fixtureFS struct {
-	source.FS
+	source.ReadWriter
 	dir string
 }
 
@@ -67,7 +67,9 @@ func (f fixtureFS) ReadRange(_ context.Context, file source.Info, offset, length
 
 func (n *node) openFixture() {
 	opts := n.options()
-	opts.wrapFS = func(source.FS, Identity) source.FS { return fixtureFS{dir: filepath.Join(n.root, "source")} }
+	opts.wrapFS = func(source.ReadWriter, Identity) source.ReadWriter {
+		return fixtureFS{dir: filepath.Join(n.root, "source")}
+	}
 	var err error
 	n.Cache, err = Open(opts)
 	must(n.t, err)

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
-	"github.com/yarnfs/yarnfs/cache/internal/source"
+	source "github.com/yarnfs/yarnfs/internal/remote"
 )
 
 // withSource runs op with the rights of the item's newest lessee. If those are refused, it tries

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
 // Filter says what a caller may see: everything, or the public resources and those that UID reads.
@@ -95,7 +95,7 @@ func (c *Cache) ResidentBytes() (bytes int64) {
 // Totals describes the whole cache.
 func (c *Cache) Totals() resource.Totals {
 	t := resource.Totals{
-		SourceBytes: c.sourceBytes.Load(), TargetBytes: c.targetBytes, NameNodeCalls: c.pool.NameNodeCalls(),
+		SourceBytes: c.sourceBytes.Load(), TargetBytes: c.targetBytes, NameNodeCalls: c.pool.HDFS.NameNodeCalls(),
 		Hits: c.hits.Load(), Misses: c.misses.Load(), Evictions: c.evictions.Load(), FailedReads: c.failedReads.Load(),
 		ResidentBytes: c.ResidentBytes(),
 		PacksUsed:     c.packsUsed.Load(), PacksIgnored: c.packsIgnored.Load(), PacksPublished: c.packsPublished.Load(), PackReadBytes: c.packedReads.Load(),
@@ -151,7 +151,7 @@ func (r *replica) measure(lay *layout, top EntryID) (size, resident int64) {
 	files := map[EntryID]bool{}
 	for queue := []EntryID{top}; len(queue) > 0; queue = queue[1:] {
 		e := lay.Entry(queue[0])
-		if e.Kind == archive.Regular {
+		if e.Kind == filetree.Regular {
 			files[e.Inode] = true
 		}
 		for i := range EntryID(e.Children) {

@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
-	"github.com/yarnfs/yarnfs/cache/internal/source"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	source "github.com/yarnfs/yarnfs/internal/remote"
 )
 
 const (

@@ -84,7 +84,7 @@ func (c *Cache) explain(ctx context.Context, l *lease) (err error) {
 		return nil
 	}
 	for _, dir := range t.LogDirs {
-		failure := c.pool.PutLog(ctx, t.Who, dir, jobLogName, jobLog(t.Failures))
+		failure := c.pool.Local.ReplaceFile(ctx, t.Who, dir, jobLogName, 0o640, jobLog(t.Failures))
 		if failure == nil {
 			c.mu.Lock()
 			defer c.mu.Unlock()

@@ -7,8 +7,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/internal/archive"
 )
 
 // layout says what a resource holds, and where at its source each byte is.

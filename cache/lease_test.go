@@ -13,9 +13,9 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
-	"github.com/yarnfs/yarnfs/cache/internal/source/tokenfile"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/remote/tokenfile"
 )
 
 func (n *node) holding(id string) []uint64 {

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/yarnfs/yarnfs/cache/internal/startpack"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/startpack"
 )
 
 // localize pins g's resources for a lease, and fills g in once each can be read.

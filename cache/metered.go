@@ -8,12 +8,13 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/yarnfs/yarnfs/cache/internal/source"
+	source "github.com/yarnfs/yarnfs/internal/remote"
 )
 
 // meteredFS is a source whose reads are counted and held to the bandwidth budget.
 type meteredFS struct {
-	source.FS
+	source.ReadWriter
+	writer   source.Writer
 	remote   *Remote
 	url      *url.URL
 	who      Identity
@@ -21,14 +22,15 @@ type meteredFS struct {
 }
 
 func (r *Remote) open(u *url.URL, who Identity) (*meteredFS, error) {
-	fs, err := r.pool.FS(u, who)
+	opened, err := r.pool.Open(u, who)
 	if err != nil {
 		return nil, err
 	}
+	var fs source.ReadWriter = opened
 	if r.wrapFS != nil {
 		fs = r.wrapFS(fs, who)
 	}
-	return &meteredFS{FS: fs, remote: r, url: u, who: who}, nil
+	return &meteredFS{ReadWriter: fs, writer: opened.Writer, remote: r, url: u, who: who}, nil
 }
 
 // urlOf returns the URL of a path on this file system.
@@ -37,7 +39,7 @@ func (m *meteredFS) urlOf(path string) string {
 }
 
 func (m *meteredFS) ReadRange(ctx context.Context, file source.Info, offset, length int64) (io.ReadCloser, error) {
-	body, err := m.FS.ReadRange(ctx, file, offset, length)
+	body, err := m.ReadWriter.ReadRange(ctx, file, offset, length)
 	if err != nil {
 		return nil, err
 	}

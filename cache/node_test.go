@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/yarnfs/yarnfs/cache/internal/source"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	source "github.com/yarnfs/yarnfs/internal/remote"
 )
 
 const (
@@ -85,7 +85,7 @@ func (n *node) options() Options {
 	return Options{LocalDirs: n.dirs, MountPoint: mountPoint, Conf: n.conf(), LastID: &n.lastID,
 		Log:    slog.New(slog.NewTextHandler(n.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 		bootID: fmt.Sprint("boot-", n.boots),
-		wrapFS: func(fs source.FS, who Identity) source.FS { return probedFS{fs, &n.probe, who} }}
+		wrapFS: func(fs source.ReadWriter, who Identity) source.ReadWriter { return probedFS{fs, &n.probe, who} }}
 }
 
 func (n *node) open() {

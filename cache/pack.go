@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
-	"github.com/yarnfs/yarnfs/cache/internal/startpack"
+	"github.com/yarnfs/yarnfs/internal/filetree"
+	"github.com/yarnfs/yarnfs/internal/startpack"
 )
 
 // localPack is a start pack, unpacked into one file beside a partial copy: its header, a byte for each
@@ -41,7 +41,7 @@ func bindPack(h *startpack.Header, lay *layout) (*localPack, error) {
 	inodes := make([]EntryID, len(h.Files))
 	for i, f := range h.Files {
 		at, ok := lay.find(f.Path)
-		if e := lay.Entry(at); !ok || e.Kind != archive.Regular || e.Size != f.Size {
+		if e := lay.Entry(at); !ok || e.Kind != filetree.Regular || e.Size != f.Size {
 			return nil, fmt.Errorf("%w: the archive has no file %.200q of %d bytes", startpack.ErrCorrupt, f.Path, f.Size)
 		}
 		inodes[i] = lay.Entry(at).Inode

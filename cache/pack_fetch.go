@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
-	"github.com/yarnfs/yarnfs/cache/internal/source"
-	"github.com/yarnfs/yarnfs/cache/internal/startpack"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	source "github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/startpack"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/yarnfs/yarnfs/cache/internal/startpack"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/startpack"
 )
 
 var errPackOvertaken = errors.New("another start pack has been published meanwhile")

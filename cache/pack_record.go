@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/source"
-	"github.com/yarnfs/yarnfs/cache/internal/startpack"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	source "github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/startpack"
 )
 
 const (

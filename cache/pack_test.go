@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/source"
-	"github.com/yarnfs/yarnfs/cache/internal/startpack"
+	source "github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/startpack"
 )
 
 var packedSamples = []string{"a.zip", "a.tar", "indexed.tgz"}

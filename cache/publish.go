@@ -13,10 +13,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
-	"github.com/yarnfs/yarnfs/cache/internal/source"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	source "github.com/yarnfs/yarnfs/internal/remote"
 )
 
 const (
@@ -211,7 +211,9 @@ func (r *Remote) publishAs(ctx context.Context, src *meteredFS, file source.Info
 		if err := src.SetAccess(ctx, temp, indexPerm(file, info.Group), "", ""); err != nil {
 			return err
 		}
-		_ = src.ReplicateLike(ctx, temp, file.Path) // as many nodes read it; but fewer replicas beat none
+		if r, ok := src.writer.(source.Replicator); ok {
+			_ = r.ReplicateLike(ctx, temp, file.Path)
+		} // as many nodes read it; but fewer replicas beat none
 		return errors.Join(src.Verify(ctx, file), lastCheck())
 	})
 	if err != nil && !errors.Is(err, source.ErrUnavailable) {

@@ -6,26 +6,27 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
 // The tree of a resource. Entry 0 is its top, and the numbering depends on the tree alone.
 type (
 	// EntryID numbers the entries of one resource.
-	EntryID = archive.EntryID
+	EntryID = filetree.ID
 	// Entry is a file, directory or symlink.
-	Entry = archive.Entry
+	Entry = filetree.Entry
 )
 
 // The kinds of Entry, beside regular files.
 const (
-	Directory = archive.Directory
-	Symlink   = archive.Symlink
+	Directory = filetree.Directory
+	Symlink   = filetree.Symlink
 )
 
 // MaxEntries bounds the entries of any resource.
-const MaxEntries = archive.MaxEntries
+const MaxEntries = filetree.MaxEntries
 
 // maxRecoveries bounds how often one operation mends or moves a copy before it fails.
 const maxRecoveries = 4
@@ -109,7 +110,7 @@ func (v View) ReadAt(file EntryID, p []byte, offset int64) (n int, err error) {
 	c, it := v.cache, v.item
 	var name string
 	err = c.withReplica(it, func(rep *replica, lay *layout) (err error) {
-		if int(file) >= lay.Len() || lay.Entry(file).Kind != archive.Regular {
+		if int(file) >= lay.Len() || lay.Entry(file).Kind != filetree.Regular {
 			return fmt.Errorf("entry %d: %w", file, ErrNotFound)
 		}
 		if n, err = c.read(it, rep, lay, lay.Entry(file), p, offset); err != nil {

@@ -4,7 +4,8 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
 // Read-ahead from one file to others.
@@ -85,7 +86,7 @@ func (s *sweep) extend(streak int, previous EntryID) int {
 // hasContent is false for a further name of a file, since the kernel reads that under the first.
 func hasContent(ix *archive.Index, id EntryID) bool {
 	e := ix.Entry(id)
-	return e.Kind == archive.Regular && e.Size > 0 && e.Inode == id
+	return e.Kind == filetree.Regular && e.Size > 0 && e.Inode == id
 }
 
 // previousByName returns the file just before e in its directory. It gives 0 at the start and after

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/internal/archive"
 )
 
 // damagedFile is a backing file that is missing, short or unreadable.

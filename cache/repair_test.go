@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/yarnfs/yarnfs/cache/internal/source"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	source "github.com/yarnfs/yarnfs/internal/remote"
 )
 
 // backing returns where a file lies on disk, open to damage.

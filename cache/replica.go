@@ -6,9 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
-	"github.com/yarnfs/yarnfs/cache/internal/source"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/filetree"
+	source "github.com/yarnfs/yarnfs/internal/remote"
 )
 
 // replica is one copy of an item on one disk, with the record of which chunks it has.
@@ -37,7 +38,7 @@ type replica struct {
 	published atomic.Pointer[source.Info] // the index at the source, as last seen
 
 	creating sync.Mutex
-	created  map[archive.EntryID]bool // files of several chunks that this server has seen on disk
+	created  map[filetree.ID]bool // files of several chunks that this server has seen on disk
 
 	mu      sync.Mutex
 	have    []byte // a bit for each chunk; unused once sealed

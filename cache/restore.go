@@ -12,10 +12,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/store"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/archive"
 )
 
 // found is what the disks hold at the start: for each, the folders by resource id.

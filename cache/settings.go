@@ -4,10 +4,10 @@ import (
 	"math"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
-	"github.com/yarnfs/yarnfs/cache/internal/source"
-	"github.com/yarnfs/yarnfs/cache/internal/startpack"
+	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	source "github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/startpack"
 )
 
 const (

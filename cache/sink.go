@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
 const sumBytes = 4
@@ -18,7 +18,7 @@ type sink struct {
 	*flight
 	writer   *disk.Writer
 	file     *os.File
-	fileID   archive.EntryID
+	fileID   filetree.ID
 	unsummed []chunkSum // written, but not yet known to be of the right version
 }
 
@@ -56,7 +56,7 @@ func (s *sink) closeFile() error {
 // claimed needs no lock: only the flight's own goroutine changes its chunks.
 func (s *sink) claimed(chunk int) bool { return s.chunks[chunk] != nil }
 
-func (s *sink) Write(chunk int, file archive.EntryID, offset int64, p []byte) (err error) {
+func (s *sink) Write(chunk int, file filetree.ID, offset int64, p []byte) (err error) {
 	if !s.claimed(chunk) {
 		return nil
 	}
@@ -75,7 +75,7 @@ func (s *sink) Write(chunk int, file archive.EntryID, offset int64, p []byte) (e
 
 // open makes or opens a file, at its full length. A file that several chunks fill is made only
 // once: if it were lost and made again, the other chunks' bytes would read as zeros.
-func (s *sink) open(id archive.EntryID, firstWrite int64) (*os.File, error) {
+func (s *sink) open(id filetree.ID, firstWrite int64) (*os.File, error) {
 	path, size := s.lay.Path(id), s.lay.Entry(id).Size
 	if firstWrite == size {
 		return s.writer.Open(path, true)
@@ -99,7 +99,7 @@ func (s *sink) open(id archive.EntryID, firstWrite int64) (*os.File, error) {
 	}
 	if end-first > 1 {
 		if rep.created == nil {
-			rep.created = map[archive.EntryID]bool{}
+			rep.created = map[filetree.ID]bool{}
 		}
 		rep.created[id] = true
 	}

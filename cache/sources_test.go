@@ -16,8 +16,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/yarnfs/yarnfs/cache/internal/source"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/prepare"
+	source "github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/backends"
 )
 
 // content has no zero byte, so that a hole on disk never passes for it.
@@ -154,10 +156,12 @@ func (n *node) sample(name string) sample {
 }
 
 func (n *node) index(s sample) {
-	r, err := NewRemote(n.conf(), nil)
+	sources, err := backends.New(n.conf(), nil)
 	must(n.t, err)
-	defer r.Close()
-	_, err = r.Index(n.t.Context(), s.Resource, alice, func(string, int64) func(int) { return nil })
+	defer sources.Close()
+	p, err := prepare.New(n.conf(), sources.As(alice), nil)
+	must(n.t, err)
+	_, err = p.Index(n.t.Context(), s.URL)
 	must(n.t, err)
 }
 
@@ -186,29 +190,29 @@ func (p *probe) stall(path string) (stalled *atomic.Int64, resume func()) {
 }
 
 type probedFS struct {
-	source.FS
+	source.ReadWriter
 	*probe
 	who Identity
 }
 
 func (p probedFS) Stat(ctx context.Context, path string) (source.Info, error) {
 	p.calls.Add(1)
-	return p.FS.Stat(ctx, path)
+	return p.ReadWriter.Stat(ctx, path)
 }
 
 func (p probedFS) List(ctx context.Context, path string) (map[string]source.Info, error) {
 	p.calls.Add(1)
-	return p.FS.List(ctx, path)
+	return p.ReadWriter.List(ctx, path)
 }
 
 func (p probedFS) CheckRead(ctx context.Context, file source.Info) error {
 	p.calls.Add(1)
-	return p.FS.CheckRead(ctx, file)
+	return p.ReadWriter.CheckRead(ctx, file)
 }
 
 func (p probedFS) Verify(ctx context.Context, file source.Info) error {
 	p.calls.Add(1)
-	return p.FS.Verify(ctx, file)
+	return p.ReadWriter.Verify(ctx, file)
 }
 
 func (p probedFS) ReadRange(ctx context.Context, file source.Info, offset, length int64) (io.ReadCloser, error) {
@@ -218,5 +222,5 @@ func (p probedFS) ReadRange(ctx context.Context, file source.Info, offset, lengt
 			return nil, err
 		}
 	}
-	return p.FS.ReadRange(ctx, file, offset, length)
+	return p.ReadWriter.ReadRange(ctx, file, offset, length)
 }

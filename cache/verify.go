@@ -8,9 +8,9 @@ import (
 	"path"
 	"slices"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/archive"
 )
 
 // Verify reads a resource's resident bytes back from the disk, and fetches the damaged ones again.

@@ -80,7 +80,7 @@ func (c caller) mayTake(lease string) error {
 	if c.privileged || !strings.HasPrefix(lease, "container_") {
 		return nil
 	}
-	return fmt.Errorf("%w: only root and those in %s may take a lease whose id starts with container_", errForbidden, cache.ServiceUsersKey)
+	return fmt.Errorf("%w: only root and those in %s may take a lease whose id starts with container_", errForbidden, account.ServiceUsersKey)
 }
 
 // lessee settles whose rights a lease has.
@@ -94,7 +94,7 @@ func (c caller) lessee(req *control.LeaseRequest) (cache.Identity, error) {
 	if !c.privileged {
 		return who, fmt.Errorf("%w: %s may not lease as another user; only root and those in %s may. "+
 			"If %[2]s runs a NodeManager, add it to that key in the mount's configuration, and send the mount SIGHUP",
-			errForbidden, c.name, cache.ServiceUsersKey)
+			errForbidden, c.name, account.ServiceUsersKey)
 	}
 	if otherUser {
 		who.User = req.User

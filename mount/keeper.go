@@ -20,6 +20,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/mount/launch"
 )
 
 const (
@@ -42,6 +43,8 @@ type Options struct {
 	Log        LogOptions
 	// Private marks the mount that `yarnfs run` starts for itself, which ends when it is unused.
 	Private bool
+	// ReportReady is launch.ReadyFlag.
+	ReportReady bool
 }
 
 type keeper struct {
@@ -73,7 +76,9 @@ func Keep(opts Options) (err error) {
 	unix.Umask(0o022)
 	if opts.Private {
 		inheritPrivate()
-		_ = os.Unsetenv("NOTIFY_SOCKET") // the service manager's, of whatever runs the job
+	}
+	if opts.ReportReady {
+		unix.CloseOnExec(launch.ReadyFD)
 	}
 	k := &keeper{opts: opts, log: opts.Log.Logger()}
 	signals := make(chan os.Signal, 8)
@@ -247,7 +252,7 @@ func (k *keeper) serverReady() error {
 			return err
 		}
 		k.log.Info("mounted", "mount_point", k.opts.MountPoint, "socket", k.opts.Socket, "local_dirs", k.opts.LocalDirs)
-		if k.opts.Private {
+		if k.opts.ReportReady {
 			announcePrivate()
 		}
 	}

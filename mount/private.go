@@ -1,13 +1,10 @@
 package mount
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"syscall"
@@ -17,6 +14,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache"
 	"github.com/yarnfs/yarnfs/mount/control"
+	"github.com/yarnfs/yarnfs/mount/launch"
 )
 
 // A private mount is shared by the `yarnfs run` processes that name the same local dirs. Three lock
@@ -32,7 +30,6 @@ const (
 
 	privateSocket  = "control.sock"
 	privateLog     = "mount.log"
-	maxPrivateLog  = 8 << 20
 	unusedInterval = time.Second
 )
 
@@ -129,42 +126,15 @@ func privateStats(ctx context.Context, dir string) (control.Stats, error) {
 }
 
 func (p *Private) start(held *os.File, args []string) error {
-	logPath := filepath.Join(p.dir, privateLog)
-	if info, err := os.Stat(logPath); err == nil && info.Size() > maxPrivateLog {
-		_ = os.Rename(logPath, logPath+".1")
-	}
-	log, err := os.OpenFile(logPath, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	logStart, _ := log.Seek(0, io.SeekEnd)
-	ready, theirs, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer ready.Close()
 	self, err := os.Executable()
 	if err != nil {
-		return errors.Join(err, theirs.Close())
-	}
-	// It may outlive us, so it gets none of our streams, nor our terminal or directory.
-	cmd := exec.Command(self, args...)
-	cmd.Dir, cmd.Stderr, cmd.ExtraFiles, cmd.SysProcAttr = "/", log, []*os.File{theirs, held}, &syscall.SysProcAttr{Setsid: true}
-	err = cmd.Start()
-	if _ = theirs.Close(); err != nil {
 		return err
 	}
-	if n, _ := ready.Read(make([]byte, 1)); n == 1 {
-		p.Keeper = cmd.Process.Pid
-		return nil
+	keeper, err := launch.Start(self, args, filepath.Join(p.dir, privateLog), held)
+	if err == nil {
+		p.Keeper = keeper.Pid
 	}
-	_ = cmd.Wait()
-	said, _ := io.ReadAll(io.NewSectionReader(log, logStart, 1<<20))
-	if i := bytes.LastIndex(said, []byte("yarnfs: ")); i >= 0 {
-		said = said[i+len("yarnfs: "):]
-	}
-	return fmt.Errorf("start a mount: %s", bytes.TrimSpace(said))
+	return err
 }
 
 // Leave gives up the hold. The last to leave ends the mount, and returns when it is gone.
@@ -209,7 +179,6 @@ func privateUnused(ctx context.Context, dir string) (keeperPID int, unused bool)
 // inheritPrivate keeps what the keeper was given from its own children. It closes the other descriptors
 // that came through exec: a pipe or lock of the first run's caller must not last as long as the mount.
 func inheritPrivate() {
-	unix.CloseOnExec(privateReadyFD)
 	unix.CloseOnExec(privateLockFD)
 	open, _ := os.ReadDir("/proc/self/fd")
 	for _, entry := range open {

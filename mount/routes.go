@@ -14,6 +14,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
@@ -211,7 +212,7 @@ func (s *server) evict(r *request) (any, error) {
 		return nil, err
 	}
 	if status.Visibility == resource.Public && !r.caller.privileged {
-		return nil, fmt.Errorf("%w: resource %d is public, and only root and those in %s may evict it", errForbidden, status.ID, cache.ServiceUsersKey)
+		return nil, fmt.Errorf("%w: resource %d is public, and only root and those in %s may evict it", errForbidden, status.ID, account.ServiceUsersKey)
 	}
 	if status, err = s.cache.Evict(status.ID); err == nil {
 		s.audit("evict", r.caller, "id", status.ID, "url", status.URL)
@@ -242,7 +243,7 @@ func (s *server) verify(r *request) (any, error) {
 
 func (s *server) clean(r *request) (any, error) {
 	if !r.caller.privileged {
-		return nil, fmt.Errorf("%w: only root and those in %s may clean the cache", errForbidden, cache.ServiceUsersKey)
+		return nil, fmt.Errorf("%w: only root and those in %s may clean the cache", errForbidden, account.ServiceUsersKey)
 	}
 	s.reapOnce()
 	var done control.Cleaned

@@ -10,8 +10,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/textfile"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 )
 
 const (
@@ -45,7 +44,7 @@ func scrapeToken(conf *hadoopconf.Config) (string, error) {
 	if name == "" {
 		return "", nil
 	}
-	token, err := textfile.Settings(name)
+	token, err := hadoopconf.ReadTextFile(name)
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", conf.Invalid(scrapeTokenKey, "a readable file"), err)
 	}
@@ -74,7 +73,7 @@ func (s *server) listenForScrapes() error {
 	if err != nil {
 		return err
 	}
-	listener, err := web.Listen(s.spec.Conf.Get(scrapeAddressKey), s.spec.Conf, token != "", s.log)
+	listener, err := httpd.Listen(s.spec.Conf.Get(scrapeAddressKey), s.spec.Conf, token != "", s.log)
 	if err != nil {
 		return err
 	}

@@ -116,7 +116,7 @@ func (s *server) start() (err error) {
 	if s.spec, err = readSpec(); err != nil {
 		return err
 	}
-	s.log, s.serviceUsers = s.spec.Log.Logger(), s.spec.Conf.Strings(cache.ServiceUsersKey)
+	s.log, s.serviceUsers = s.spec.Log.Logger(), s.spec.Conf.Strings(account.ServiceUsersKey)
 	if s.hangTimeout, err = readOwnKeys(s.spec.Conf); err != nil {
 		return err
 	}

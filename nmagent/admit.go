@@ -4,14 +4,14 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
 // admit records a container and sets it going. appToken and masterToken may be empty.
 func (a *agent) admit(id api.ContainerID, req api.StartRequest, appToken, masterToken string) (*container, error) {
-	invalid := tracker.CheckLaunch(&req.Launch)
+	invalid := nodeapi.CheckLaunch(&req.Launch)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	grant, err := a.verify(id, req.Token)
@@ -27,7 +27,7 @@ func (a *agent) admit(id api.ContainerID, req api.StartRequest, appToken, master
 	} else if app.ended() {
 		return nil, api.Errorf(api.InvalidToken, "the container token is refused: %s has ended", appID)
 	}
-	if tracker.Matches(app.Digest, appToken) {
+	if nodeapi.Matches(app.Digest, appToken) {
 		app.Token = appToken
 	}
 	if len(req.Launch.Tokens) > 0 {
@@ -35,11 +35,11 @@ func (a *agent) admit(id api.ContainerID, req api.StartRequest, appToken, master
 	}
 	localDir, logDir := a.health.nextDirs()
 	c := a.addContainer(containerRecord{
-		Report: tracker.Report{
+		Report: nodeapi.Report{
 			ContainerStatus: api.ContainerStatus{ID: id, RequestID: grant.RequestID, State: api.Localizing, ExitCode: api.ExitInvalid},
 			Size:            grant.Size, Priority: grant.Priority, Master: grant.Master,
 		},
-		User: grant.User, TokenDigest: tracker.Digest(req.Token), Launch: req.Launch, MasterToken: masterToken,
+		User: grant.User, TokenDigest: nodeapi.Digest(req.Token), Launch: req.Launch, MasterToken: masterToken,
 		LocalDir: localDir, LogDir: logDir, Leased: len(req.Launch.Resources) > 0, Expires: grant.ExpiresAt.Time,
 	})
 	a.saveApp(app)
@@ -49,7 +49,7 @@ func (a *agent) admit(id api.ContainerID, req api.StartRequest, appToken, master
 }
 
 // verify needs agent.mu.
-func (a *agent) verify(id api.ContainerID, token string) (g tracker.Grant, err error) {
+func (a *agent) verify(id api.ContainerID, token string) (g nodeapi.Grant, err error) {
 	known := a.containers[id]
 	used := func() error {
 		if known.User == "" {
@@ -62,14 +62,14 @@ func (a *agent) verify(id api.ContainerID, token string) (g tracker.Grant, err e
 	}
 	switch {
 	// A repeat must hear that the first start stands, even if its token has since gone bad.
-	case known != nil && tracker.Matches(known.TokenDigest, token):
+	case known != nil && nodeapi.Matches(known.TokenDigest, token):
 		return g, used()
 	case a.stopping:
 		return g, api.Errorf(api.Unavailable, "the node %s is stopping", a.id)
 	case a.terms == nil || a.registering:
 		return g, api.Errorf(api.Unavailable, "the node %s is registering with the resource manager", a.id)
 	}
-	switch g, err = tracker.Verify(token, a.terms.Keys); {
+	switch g, err = nodeapi.Verify(token, a.terms.Keys); {
 	case err != nil:
 		return g, err
 	case g.Container != id:
@@ -81,7 +81,7 @@ func (a *agent) verify(id api.ContainerID, token string) (g tracker.Grant, err e
 	case g.Epoch != a.terms.Epoch:
 		return g, refused("it is of the resource manager's epoch %d, which has since restarted as %d", g.Epoch, a.terms.Epoch)
 	}
-	return g, web.CheckUser(g.User)
+	return g, httpd.CheckUser(g.User)
 }
 
 // stop begins to end a container, for the first reason that is given. It needs agent.mu.
@@ -102,7 +102,7 @@ func (a *agent) stopByID(id api.ContainerID, why ending) {
 	if c == nil {
 		now := time.Now()
 		status := api.ContainerStatus{ID: id, State: api.Done, ExitCode: why.Code, Diagnostics: clip(why.Diagnostics)}
-		c = a.addContainer(containerRecord{Report: tracker.Report{ContainerStatus: status}, EndedAt: now, Cleaned: true, Expires: now.Add(a.tokenLife)})
+		c = a.addContainer(containerRecord{Report: nodeapi.Report{ContainerStatus: status}, EndedAt: now, Cleaned: true, Expires: now.Add(a.tokenLife)})
 		a.save(c)
 	}
 	if a.stop(c, why); c.State == api.Done {

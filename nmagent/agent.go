@@ -16,12 +16,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/files"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/cluster/staging"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/holdings"
-	"github.com/yarnfs/yarnfs/internal/staging"
-	"github.com/yarnfs/yarnfs/internal/tracker"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/backends"
 	"github.com/yarnfs/yarnfs/nmagent/internal/logs"
 	"github.com/yarnfs/yarnfs/nmagent/internal/process"
 	"github.com/yarnfs/yarnfs/nmagent/internal/store"
@@ -76,7 +77,7 @@ type agent struct {
 	// worked is set when a container has ended since the last round of chores.
 	worked atomic.Bool
 	// held is what the cache holds. It is replaced only by a summary that differs.
-	held      atomic.Pointer[holdings.Summary]
+	held      atomic.Pointer[inventory.Summary]
 	cacheUsed chan struct{}
 
 	// life ends when Run is about to return. Each goroutine in work then leaves things as they are.
@@ -92,7 +93,7 @@ type agent struct {
 	news    map[api.ContainerID]*container
 	hasNews chan struct{}
 	// terms is nil until the first registration.
-	terms                 *tracker.Registered
+	terms                 *nodeapi.Registered
 	registering, stopping bool
 }
 
@@ -123,12 +124,12 @@ func Run(ctx context.Context, opts Options) (err error) {
 	if err := a.load(); err != nil {
 		return err
 	}
-	remote, err := files.New(opts.Conf, a.log)
+	sources, err := backends.New(opts.Conf, a.log)
 	if err != nil {
 		return err
 	}
-	defer remote.Close()
-	if err := a.openParts(remote); err != nil {
+	defer sources.Close()
+	if err := a.openParts(sources.Client); err != nil {
 		return err
 	}
 	defer a.logs.Close()
@@ -160,14 +161,14 @@ func newAgent(life context.Context, opts Options) (a *agent, err error) {
 	if a.settings, err = readSettings(&opts); err != nil {
 		return nil, err
 	}
-	if a.rm, err = web.Dial(opts.RM, opts.Conf); err != nil {
+	if a.rm, err = httpd.Dial(opts.RM, opts.Conf); err != nil {
 		return nil, err
 	}
 	if a.needsAuthentication = os.Geteuid() == 0 && !opts.Dev; a.needsAuthentication && a.rm.Token == "" {
 		return nil, fmt.Errorf("without authentication anyone could have a root node agent run programs as anyone; "+
-			"give it a node's token in %s, or run it as an ordinary user", web.TokenFileKey)
+			"give it a node's token in %s, or run it as an ordinary user", httpd.TokenFileKey)
 	}
-	if a.caFile = web.CAFile(opts.Conf); a.caFile != "" {
+	if a.caFile = httpd.CAFile(opts.Conf); a.caFile != "" {
 		if a.caFile, err = filepath.Abs(a.caFile); err != nil {
 			return nil, err
 		}
@@ -184,21 +185,21 @@ func newAgent(life context.Context, opts Options) (a *agent, err error) {
 	return a, err
 }
 
-func (a *agent) openParts(remote *files.Client) (err error) {
+func (a *agent) openParts(sources remote.Client) (err error) {
 	a.health.checkDisks()
 	// Before a mount is started, since on cgroups v2 this moves the agent into a group of its own.
 	a.runner, err = process.Open(process.Options{Conf: a.opts.Conf, Dir: filepath.Join(a.opts.StateDir, "processes"), VCores: int(a.size.VCores), Log: a.log})
 	if err != nil {
 		return err
 	}
-	self, err := files.Self()
+	self, err := remote.Self()
 	if err != nil {
 		return err
 	}
-	if a.staging, err = staging.NewService(a.opts.Conf, remote.As(self), a.log); err != nil {
+	if a.staging, err = staging.NewService(a.opts.Conf, sources.As(self), a.log); err != nil {
 		return err
 	}
-	a.logs, err = logs.Open(logs.Options{Conf: a.opts.Conf, Files: remote, Dirs: a.opts.LogDirs, Node: a.id, Log: a.log,
+	a.logs, err = logs.Open(logs.Options{Conf: a.opts.Conf, Files: sources, Dirs: a.opts.LogDirs, Node: a.id, Log: a.log,
 		Running: func(id api.ContainerID) bool {
 			c := a.findContainer(id)
 			return c != nil && a.recordOf(c).State != api.Done
@@ -207,7 +208,7 @@ func (a *agent) openParts(remote *files.Client) (err error) {
 }
 
 // listen also settles the node's id, which is where it listens.
-func (a *agent) listen() (*web.Listener, error) {
+func (a *agent) listen() (*httpd.Listener, error) {
 	host, port, err := net.SplitHostPort(a.opts.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("listen on %q: want host:port", a.opts.Listen)
@@ -216,10 +217,10 @@ func (a *agent) listen() (*web.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	open := func(port string) (*web.Listener, error) {
-		return web.Listen(net.JoinHostPort(host, port), a.opts.Conf, a.rm.Token != "", a.log)
+	open := func(port string) (*httpd.Listener, error) {
+		return httpd.Listen(net.JoinHostPort(host, port), a.opts.Conf, a.rm.Token != "", a.log)
 	}
-	var listener *web.Listener
+	var listener *httpd.Listener
 	if port == "0" && stored["port"] != "" {
 		if listener, err = open(stored["port"]); err != nil {
 			a.log.Warn("the node takes another port, and so another id", "error", err)

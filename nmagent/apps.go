@@ -7,7 +7,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/account"
-	"github.com/yarnfs/yarnfs/internal/files"
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/workdir"
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/scheduler/api"
@@ -77,8 +77,8 @@ func (a *agent) removeFolders(app *application) {
 }
 
 // identity gives the rights with which the node writes for an application.
-func (a *agent) identity(app *application) files.Identity {
-	who := files.Identity{User: app.User, UID: account.Nobody, GID: account.Nobody, Tokens: a.appRecordOf(app).Tokens}
+func (a *agent) identity(app *application) remote.Identity {
+	who := remote.Identity{User: app.User, UID: account.Nobody, GID: account.Nobody, Tokens: a.appRecordOf(app).Tokens}
 	if user, err := a.users.accountFor(app.User); err == nil {
 		who.UID, who.GID, who.Groups = user.UID, user.GID, user.Groups
 	}

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -39,7 +39,7 @@ func (a *agent) forcedVariables(c *container, launch *api.Launch, localDirs []st
 		control.LeaseEnv: string(c.ID),
 	}
 	if len(launch.Tokens) > 0 {
-		forced["HADOOP_TOKEN_FILE_LOCATION"] = filepath.Join(c.workDir(), tracker.TokenFile)
+		forced["HADOOP_TOKEN_FILE_LOCATION"] = filepath.Join(c.workDir(), nodeapi.TokenFile)
 	}
 	maps.DeleteFunc(forced, func(_, value string) bool { return value == "" })
 	maps.Copy(forced, a.admin)

@@ -10,9 +10,9 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/yarnfs/yarnfs/internal/holdings"
-	"github.com/yarnfs/yarnfs/internal/tracker"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -77,7 +77,7 @@ func (a *agent) noteContact(err error) {
 	}
 }
 
-var errNoAuthentication = errors.New("the resource manager has no authentication, which a node that is root or off loopback needs; set " + web.SigningKeyKey + " there")
+var errNoAuthentication = errors.New("the resource manager has no authentication, which a node that is root or off loopback needs; set " + httpd.SigningKeyKey + " there")
 
 func (a *agent) call(ctx context.Context, path string, request, reply any) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -85,14 +85,14 @@ func (a *agent) call(ctx context.Context, path string, request, reply any) error
 	return a.rm.Call(ctx, http.MethodPost, path, request, reply)
 }
 
-func (a *agent) healthNow() tracker.Health {
+func (a *agent) healthNow() nodeapi.Health {
 	problem, _ := a.health.report()
-	return tracker.Health{Problem: problem}
+	return nodeapi.Health{Problem: problem}
 }
 
 // register holds off starts meanwhile, so that what it lists is the whole truth.
-func (a *agent) register(ctx context.Context) (terms tracker.Registered, err error) {
-	req := tracker.Registration{ID: a.id, URL: a.url, Rack: a.rack, Total: a.size, Version: a.opts.Version, Health: a.healthNow()}
+func (a *agent) register(ctx context.Context) (terms nodeapi.Registered, err error) {
+	req := nodeapi.Registration{ID: a.id, URL: a.url, Rack: a.rack, Total: a.size, Version: a.opts.Version, Health: a.healthNow()}
 	a.mu.Lock()
 	a.registering = true
 	room := maxListedText
@@ -111,7 +111,7 @@ func (a *agent) register(ctx context.Context) (terms tracker.Registered, err err
 	}
 	a.mu.Unlock()
 
-	if err = a.call(ctx, tracker.RegisterPath, req, &terms); err == nil && terms.UserKey == nil && a.needsAuthentication {
+	if err = a.call(ctx, nodeapi.RegisterPath, req, &terms); err == nil && terms.UserKey == nil && a.needsAuthentication {
 		err = errNoAuthentication
 	}
 
@@ -128,12 +128,12 @@ func (a *agent) register(ctx context.Context) (terms tracker.Registered, err err
 // converse carries one session. Containers go in only one of its two lines, so that news stays in order.
 func (a *agent) converse(ctx context.Context, session string) error {
 	lines, ctx := errgroup.WithContext(ctx)
-	beat := func(ctx context.Context, h tracker.Heartbeat) (orders tracker.Orders, err error) {
+	beat := func(ctx context.Context, h nodeapi.Heartbeat) (orders nodeapi.Orders, err error) {
 		h.Node, h.Session = a.id, session
 		// A session rides out a lost call. A resource manager that has restarted ends it.
 		for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second/2) {
 			h.Health = a.healthNow()
-			err = a.call(ctx, tracker.HeartbeatPath, h, &orders)
+			err = a.call(ctx, nodeapi.HeartbeatPath, h, &orders)
 			if ctx.Err() == nil {
 				a.noteContact(err)
 			}
@@ -148,9 +148,9 @@ func (a *agent) converse(ctx context.Context, session string) error {
 		}
 	}
 	lines.Go(func() error {
-		var told *holdings.Summary
+		var told *inventory.Summary
 		for done := int64(0); ; {
-			h := tracker.Heartbeat{Wait: true, Done: done}
+			h := nodeapi.Heartbeat{Wait: true, Done: done}
 			if held := a.held.Load(); held != told {
 				h.Cache, told = held, held
 			}
@@ -169,7 +169,7 @@ func (a *agent) converse(ctx context.Context, session string) error {
 				return nil
 			}
 			news := a.gatherNews()
-			if _, err := beat(ctx, tracker.Heartbeat{Containers: news}); err != nil {
+			if _, err := beat(ctx, nodeapi.Heartbeat{Containers: news}); err != nil {
 				return err
 			}
 			a.mu.Lock()
@@ -193,8 +193,8 @@ func (a *agent) leave() {
 	for last := false; !last; {
 		news := a.gatherNews()
 		last = len(news) < maxNews
-		h := tracker.Heartbeat{Node: a.id, Session: terms.Session, Health: a.healthNow(), Containers: news, Leaving: last}
-		if err := a.call(ctx, tracker.HeartbeatPath, h, new(tracker.Orders)); err != nil {
+		h := nodeapi.Heartbeat{Node: a.id, Session: terms.Session, Health: a.healthNow(), Containers: news, Leaving: last}
+		if err := a.call(ctx, nodeapi.HeartbeatPath, h, new(nodeapi.Orders)); err != nil {
 			a.log.Warn("the resource manager was not told that this node has stopped", "error", err)
 			return
 		}

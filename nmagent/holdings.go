@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/holdings"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -41,20 +41,20 @@ func (a *agent) surveyCache(ctx context.Context) {
 	if err != nil { // the node's health tells of that
 		return
 	}
-	summary := holdings.Summarize(list)
+	summary := inventory.Summarize(list)
 	if old := a.held.Load(); old == nil || !slices.Equal(*old, summary) {
 		a.held.Store(&summary)
 	}
 }
 
 // listCache applies the users' rights itself, since the mount shows the agent everything.
-func (a *agent) listCache(r *http.Request) (listing holdings.Listing, err error) {
+func (a *agent) listCache(r *http.Request) (listing inventory.Listing, err error) {
 	user, admin, err := a.identify(r)
 	if err != nil {
 		a.audit("list cache", user, err, "from", r.RemoteAddr)
 		return listing, err
 	}
-	limit, err := countAsked(r, "limit", holdings.MaxListed)
+	limit, err := countAsked(r, "limit", inventory.MaxListed)
 	if err != nil {
 		return listing, err
 	}
@@ -64,8 +64,8 @@ func (a *agent) listCache(r *http.Request) (listing holdings.Listing, err error)
 	if err != nil {
 		return listing, api.Errorf(api.Unavailable, "list the cache: %v", err)
 	}
-	query := holdings.Query{Key: r.FormValue("key"), URLPart: r.FormValue("url"), Limit: int(limit), User: user, Admin: admin}
-	listing = holdings.List(all, query)
+	query := inventory.Query{Key: r.FormValue("key"), URLPart: r.FormValue("url"), Limit: int(limit), User: user, Admin: admin}
+	listing = inventory.List(all, query)
 	if query.Key != "" {
 		for i := range listing.Largest {
 			c := &listing.Largest[i]

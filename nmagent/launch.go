@@ -11,7 +11,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/account"
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/workdir"
 	"github.com/yarnfs/yarnfs/nmagent/internal/logs"
 	"github.com/yarnfs/yarnfs/nmagent/internal/process"
@@ -98,7 +98,7 @@ func furnish(spec *process.Spec, launch *api.Launch, leased []resource.Localized
 		return err
 	}
 	if len(launch.Tokens) > 0 {
-		if err := writeNew(filepath.Join(spec.Dir, tracker.TokenFile), launch.Tokens); err != nil {
+		if err := writeNew(filepath.Join(spec.Dir, nodeapi.TokenFile), launch.Tokens); err != nil {
 			return err
 		}
 	}
@@ -106,8 +106,8 @@ func furnish(spec *process.Spec, launch *api.Launch, leased []resource.Localized
 		spec.Args, spec.Env = launch.Command, env.list(launch.Env)
 		return nil
 	}
-	spec.Args, spec.Env = []string{"/bin/bash", tracker.ScriptFile}, env.base()
-	return writeNew(filepath.Join(spec.Dir, tracker.ScriptFile), []byte(env.script(launch.Shell, launch.Env)))
+	spec.Args, spec.Env = []string{"/bin/bash", nodeapi.ScriptFile}, env.base()
+	return writeNew(filepath.Join(spec.Dir, nodeapi.ScriptFile), []byte(env.script(launch.Shell, launch.Env)))
 }
 
 func writeNew(name string, content []byte) error {

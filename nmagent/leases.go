@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/workdir"
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/scheduler/api"
@@ -48,7 +48,7 @@ func (a *agent) lease(ctx context.Context, c *container, resources []api.LocalRe
 			return nil, err
 		}
 	}
-	lease, err := a.ask(ctx, c, control.LeaseRequest{Resources: tracker.Bare(resources)})
+	lease, err := a.ask(ctx, c, control.LeaseRequest{Resources: nodeapi.Bare(resources)})
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func union(a, b []uint64) []uint64 {
 
 // localize links more resources into a running container. As under YARN, a failure does not end it.
 func (a *agent) localize(ctx context.Context, c *container, resources []api.LocalResource) error {
-	if err := tracker.CheckResources(resources); err != nil {
+	if err := nodeapi.CheckResources(resources); err != nil {
 		return api.Errorf(api.BadRequest, "%v", err)
 	}
 	r := a.recordOf(c)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/yarnfs/yarnfs/internal/openapitest"
+	"github.com/yarnfs/yarnfs/internal/testing/openapitest"
 )
 
 func TestEachRouteIsDescribed(t *testing.T) {

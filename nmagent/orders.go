@@ -1,7 +1,7 @@
 package nmagent
 
 import (
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -17,7 +17,7 @@ func (a *agent) report(c *container) {
 	a.announce(c)
 }
 
-func (a *agent) gatherNews() (news []tracker.Report) {
+func (a *agent) gatherNews() (news []nodeapi.Report) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, c := range a.news {
@@ -29,7 +29,7 @@ func (a *agent) gatherNews() (news []tracker.Report) {
 }
 
 // delivered notes what the resource manager now knows. It needs agent.mu.
-func (a *agent) delivered(reports []tracker.Report) {
+func (a *agent) delivered(reports []nodeapi.Report) {
 	for _, r := range reports {
 		c := a.containers[r.ID]
 		if c == nil || c.State == api.Done && r.State != api.Done {
@@ -53,7 +53,7 @@ func (a *agent) forget(c *container) {
 }
 
 // obey carries out the commands past done, and returns the number of the last.
-func (a *agent) obey(commands []tracker.Command, done int64) int64 {
+func (a *agent) obey(commands []nodeapi.Command, done int64) int64 {
 	durable := false
 	for _, command := range commands {
 		if command.Number <= done {
@@ -85,7 +85,7 @@ func (a *agent) obey(commands []tracker.Command, done int64) int64 {
 	return done
 }
 
-func (a *agent) startMaster(start *tracker.StartMaster) {
+func (a *agent) startMaster(start *nodeapi.StartMaster) {
 	c, err := a.admit(start.Container, start.StartRequest, start.AppToken, start.MasterToken)
 	switch {
 	case err == nil:

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/internal/account"
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -26,7 +26,7 @@ type ending struct {
 
 // containerRecord is what is stored of a container.
 type containerRecord struct {
-	tracker.Report
+	nodeapi.Report
 	// User is empty for one that was stopped before it came.
 	User        string `json:"user,omitempty"`
 	TokenDigest string `json:"token_digest,omitempty"`

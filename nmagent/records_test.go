@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/nmagent/internal/store"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -29,7 +29,7 @@ var (
 	goldenApp  = appRecord{ID: "application_1_0002", User: "alice", Digest: "d", Token: "t", Tokens: []byte("HDTS"), EndedAt: goldenTime, Cleaned: true}
 
 	goldenContainer = containerRecord{
-		Report: tracker.Report{
+		Report: nodeapi.Report{
 			ContainerStatus: api.ContainerStatus{ID: "container_1_0002_01_000003", RequestID: 4, State: api.Done, ExitCode: 5, Diagnostics: "why"},
 			Size:            api.Size{MemoryMB: 6, VCores: 7}, Priority: 8, Master: true,
 		},

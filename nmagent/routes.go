@@ -15,15 +15,16 @@ import (
 	"syscall"
 
 	"github.com/yarnfs/yarnfs/internal/account"
-	"github.com/yarnfs/yarnfs/internal/holdings"
-	"github.com/yarnfs/yarnfs/internal/tracker"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
 // ownRoutes are those below api.Prefix, by pattern.
-func (a *agent) ownRoutes() map[string]web.Handler {
-	return map[string]web.Handler{
+func (a *agent) ownRoutes() map[string]httpd.Handler {
+	return map[string]httpd.Handler{
 		"PUT " + api.Prefix + "/containers/{id}":                 a.startContainer,
 		"GET " + api.Prefix + "/containers/{id}":                 a.onContainer("status", a.replyStatus),
 		"POST " + api.Prefix + "/containers/{id}/stop":           a.onContainer("stop", a.stopContainer),
@@ -32,7 +33,7 @@ func (a *agent) ownRoutes() map[string]web.Handler {
 		"GET " + api.Prefix + "/containers/{id}/logs/{name}":     a.serveLog,
 		"GET " + api.Prefix + "/apps/{id}/logs":                  a.onLogs("list logs", a.listLogs),
 		"POST " + api.Prefix + "/apps/{id}/logs/follow":          a.onLogs("follow logs", a.logs.ServeFollow),
-		"GET " + api.Prefix + holdings.ListPath:                  web.JSON(a.listCache),
+		"GET " + api.Prefix + inventory.ListPath:                 httpd.JSON(a.listCache),
 	}
 }
 
@@ -44,7 +45,7 @@ func (a *agent) routes() http.Handler {
 	a.addYarnRoutes(mux)
 	mux.Handle("GET /metrics", a.metrics.handler())
 	mux.HandleFunc("GET /healthz", a.serveHealth)
-	mux.Handle("/", web.NoRoute)
+	mux.Handle("/", httpd.NoRoute)
 	return mux
 }
 
@@ -65,13 +66,13 @@ func (a *agent) identify(r *http.Request) (user string, admin bool, err error) {
 	if terms == nil {
 		return "", false, api.Errorf(api.Unavailable, "the node %s has not yet registered, so it cannot tell who calls", a.id)
 	}
-	caller, err := web.Identify(r, terms.UserKey)
+	caller, err := httpd.Identify(r, terms.UserKey)
 	if err != nil {
 		return "", false, err
 	} else if caller.Node {
 		return "", false, api.Errorf(api.Forbidden, "a node's token is for speaking to the resource manager")
 	}
-	return caller.Name, web.Admits(terms.Admins, caller.Name, account.GroupNames), nil
+	return caller.Name, hadoopconf.Admits(terms.Admins, caller.Name, account.GroupNames), nil
 }
 
 // authorize admits an application's own containers, its user, and administrators.
@@ -79,7 +80,7 @@ func (a *agent) authorize(r *http.Request, id api.AppID) (caller string, err err
 	a.mu.Lock()
 	app := a.apps[id]
 	a.mu.Unlock()
-	if app != nil && tracker.Matches(app.Digest, web.Bearer(r)) {
+	if app != nil && nodeapi.Matches(app.Digest, httpd.Bearer(r)) {
 		return string(id), nil
 	}
 	owner, known := a.logs.Owner(id)
@@ -105,7 +106,7 @@ func (a *agent) permit(op string, r *http.Request, id api.AppID) error {
 	return err
 }
 
-func (a *agent) onContainer(op string, handle func(http.ResponseWriter, *http.Request, *container) error) web.Handler {
+func (a *agent) onContainer(op string, handle func(http.ResponseWriter, *http.Request, *container) error) httpd.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		id, err := api.ParseContainerID(r.PathValue("id"))
 		if err != nil {
@@ -123,7 +124,7 @@ func (a *agent) onContainer(op string, handle func(http.ResponseWriter, *http.Re
 	}
 }
 
-func (a *agent) onLogs(op string, handle func(http.ResponseWriter, *http.Request, api.AppID) error) web.Handler {
+func (a *agent) onLogs(op string, handle func(http.ResponseWriter, *http.Request, api.AppID) error) httpd.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		id, err := api.ParseAppID(r.PathValue("id"))
 		if err == nil {
@@ -143,10 +144,10 @@ func (a *agent) startContainer(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	var req api.StartRequest
-	if err := web.Decode(w, r, &req); err != nil {
+	if err := httpd.Decode(w, r, &req); err != nil {
 		return err
 	}
-	c, err := a.admit(id, req, web.Bearer(r), "")
+	c, err := a.admit(id, req, httpd.Bearer(r), "")
 	if err != nil {
 		a.audit("start", "", err, "from", r.RemoteAddr, "container", id)
 		return err
@@ -162,7 +163,7 @@ func (a *agent) startContainer(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *agent) replyStatus(w http.ResponseWriter, _ *http.Request, c *container) error {
-	web.Reply(w, http.StatusOK, a.recordOf(c).ContainerStatus)
+	httpd.Reply(w, http.StatusOK, a.recordOf(c).ContainerStatus)
 	return nil
 }
 
@@ -176,7 +177,7 @@ func (a *agent) stopContainer(w http.ResponseWriter, r *http.Request, c *contain
 
 func (a *agent) addResources(w http.ResponseWriter, r *http.Request, c *container) error {
 	var req api.LocalizeRequest
-	if err := web.Decode(w, r, &req); err != nil {
+	if err := httpd.Decode(w, r, &req); err != nil {
 		return err
 	}
 	if err := a.localize(r.Context(), c, req.Resources); err != nil {
@@ -248,7 +249,7 @@ func countAsked(r *http.Request, name string, most int64) (int64, error) {
 func (a *agent) listLogs(w http.ResponseWriter, _ *http.Request, id api.AppID) error {
 	list, err := a.logs.List(id)
 	if err == nil {
-		web.Reply(w, http.StatusOK, append([]api.LogFile{}, list...))
+		httpd.Reply(w, http.StatusOK, append([]api.LogFile{}, list...))
 	}
 	return err
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/nmagent/internal/store"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -66,7 +66,7 @@ func (a *agent) resume() {
 	_ = a.runner.MarkBoot() // each start tries again, and says why not
 }
 
-func (a *agent) serve(ctx context.Context, listener *web.Listener) error {
+func (a *agent) serve(ctx context.Context, listener *httpd.Listener) error {
 	a.resume()
 	a.finding.Wait() // or a container that was RUNNING would be LOCALIZING again, and refuse more resources
 	a.work.Go(func() { a.health.watchDisks(a.life) })

@@ -14,7 +14,6 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/textfile"
 )
 
 const (
@@ -59,7 +58,7 @@ func readUserRules(opts *Options, r *hadoopconf.Reader) (u userRules, err error)
 	rules := map[string]string{"min.user.id": "1000", "banned.users": "yarn,mapred,hdfs,bin"}
 	if opts.ConfDir != "" {
 		name := filepath.Join(opts.ConfDir, executorFile)
-		text, err := textfile.Settings(name)
+		text, err := hadoopconf.ReadTextFile(name)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return u, err
 		}

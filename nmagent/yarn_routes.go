@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -26,8 +26,8 @@ type viewer struct {
 }
 
 func (a *agent) addYarnRoutes(mux *http.ServeMux) {
-	route := func(answer func(*http.Request, viewer) (object, error)) web.Handler {
-		return web.JSON(func(r *http.Request) (object, error) {
+	route := func(answer func(*http.Request, viewer) (object, error)) httpd.Handler {
+		return httpd.JSON(func(r *http.Request) (object, error) {
 			user, admin, err := a.identify(r)
 			if err != nil {
 				a.audit("view", user, err, "from", r.RemoteAddr, "path", fmt.Sprintf("%.300s", r.URL.Path))
@@ -56,7 +56,7 @@ func (a *agent) yarnInfo(*http.Request, viewer) (object, error) {
 		"pmemCheckEnabled":               a.checkMemory, "vmemCheckEnabled": a.checkVirtual,
 		"resourceTypes":      "memory-mb (unit=Mi), vcores",
 		"nodeManagerVersion": a.opts.Version, "nodeManagerBuildVersion": "yarnfs " + a.opts.Version, "nodeManagerVersionBuiltOn": "",
-		"hadoopVersion": web.HadoopVersion, "hadoopBuildVersion": "yarnfs " + a.opts.Version, "hadoopVersionBuiltOn": "",
+		"hadoopVersion": httpd.HadoopVersion, "hadoopBuildVersion": "yarnfs " + a.opts.Version, "hadoopVersionBuiltOn": "",
 	}}, nil
 }
 
@@ -104,7 +104,7 @@ func (a *agent) yarnApps(r *http.Request, _ viewer) (object, error) {
 			}
 		}
 	}
-	return web.YarnList("apps", "app", list), nil
+	return httpd.YarnList("apps", "app", list), nil
 }
 
 func (a *agent) yarnApp(r *http.Request, _ viewer) (object, error) {
@@ -161,7 +161,7 @@ func (a *agent) yarnContainers(_ *http.Request, v viewer) (object, error) {
 	}
 	a.mu.Unlock()
 	a.addLogFiles(list, v)
-	return web.YarnList("containers", "container", list), nil
+	return httpd.YarnList("containers", "container", list), nil
 }
 
 func (a *agent) yarnContainer(r *http.Request, v viewer) (object, error) {

@@ -7,7 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -24,9 +25,9 @@ func callerOf(r *http.Request) string {
 func (s *server) admit(r *http.Request, needed access) (name string, err error) {
 	switch needed {
 	case masters:
-		return "", s.rm.CheckMaster(web.Bearer(r))
+		return "", s.rm.CheckMaster(httpd.Bearer(r))
 	case users:
-		caller, err := web.Identify(r, s.key)
+		caller, err := httpd.Identify(r, s.key)
 		if err == nil && caller.Node {
 			err = api.Errorf(api.Forbidden, "this route is for users, and the token is a node's")
 		}
@@ -42,17 +43,17 @@ func (s *server) admitNode(r *http.Request) (host string, err error) {
 	if s.key == nil {
 		return anyHost, nil
 	}
-	if host, ok := s.vouched.get(web.Bearer(r)); ok {
+	if host, ok := s.vouched.get(httpd.Bearer(r)); ok {
 		return host, nil
 	}
-	caller, err := web.Identify(r, s.key)
+	caller, err := httpd.Identify(r, s.key)
 	if err != nil {
 		return "", err
 	}
 	if !caller.Node {
 		return caller.Name, api.Errorf(api.Unauthorized, "this route is for nodes, and the token is a user's; make one with `yarnfs token --node HOST`")
 	}
-	s.vouched.put(web.Bearer(r), caller.Name)
+	s.vouched.put(httpd.Bearer(r), caller.Name)
 	return caller.Name, nil
 }
 
@@ -86,7 +87,7 @@ func needUser(r *http.Request) error {
 	return nil
 }
 
-func (s *server) isAdmin(user string) bool { return web.Admits(s.admins, user, s.groups.of) }
+func (s *server) isAdmin(user string) bool { return hadoopconf.Admits(s.admins, user, s.groups.of) }
 
 func (s *server) needAdmin(r *http.Request, deed string) error {
 	err := needUser(r)

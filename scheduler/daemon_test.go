@@ -19,9 +19,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/tracker"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -89,7 +89,7 @@ func (d *daemon) secure() *daemon {
 	d.check(err)
 	keyText, certText := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})
 	d.key = key
-	d.file(web.SigningKeyKey, "\ufeff"+strings.ReplaceAll(string(keyText), "\n", "\r\n"))
+	d.file(httpd.SigningKeyKey, "\ufeff"+strings.ReplaceAll(string(keyText), "\n", "\r\n"))
 	d.file("yarnfs.tls.key-file", string(keyText))
 	d.file("yarnfs.tls.cert-file", string(certText))
 	return d
@@ -134,17 +134,17 @@ func (d *daemon) start() *daemon {
 	return d
 }
 
-func (d *daemon) as(caller web.Caller) *api.Client {
+func (d *daemon) as(caller httpd.Caller) *api.Client {
 	c, err := api.NewClient(d.url, d.keys["yarnfs.tls.cert-file"])
 	d.check(err)
 	if c.User = caller.Name; d.key != nil && caller.Name != "" {
-		c.Token, err = web.Mint(d.key, caller, time.Hour)
+		c.Token, err = httpd.Mint(d.key, caller, time.Hour)
 		d.check(err)
 	}
 	return c
 }
 
-func (d *daemon) user(name string) *api.Client { return d.as(web.Caller{Name: name}) }
+func (d *daemon) user(name string) *api.Client { return d.as(httpd.Caller{Name: name}) }
 
 func (d *daemon) submit(c *api.Client) api.AppID {
 	d.t.Helper()
@@ -156,12 +156,12 @@ func (d *daemon) submit(c *api.Client) api.AppID {
 }
 
 // registration describes a node that is never called, since the agent makes every call.
-func registration(id string) tracker.Registration {
-	return tracker.Registration{ID: id, URL: "http://" + id, Total: api.Size{MemoryMB: 4096, VCores: 4}}
+func registration(id string) nodeapi.Registration {
+	return nodeapi.Registration{ID: id, URL: "http://" + id, Total: api.Size{MemoryMB: 4096, VCores: 4}}
 }
 
-func (d *daemon) register(c *api.Client, r tracker.Registration) (reply tracker.Registered, err error) {
-	err = c.Call(d.t.Context(), http.MethodPost, tracker.RegisterPath, r, &reply)
+func (d *daemon) register(c *api.Client, r nodeapi.Registration) (reply nodeapi.Registered, err error) {
+	err = c.Call(d.t.Context(), http.MethodPost, nodeapi.RegisterPath, r, &reply)
 	return reply, err
 }
 

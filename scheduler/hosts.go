@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/textfile"
 	"github.com/yarnfs/yarnfs/scheduler/internal/manager"
 )
 
@@ -75,7 +74,7 @@ func readList(conf *hadoopconf.Config, key string) (string, error) {
 	if conf.Get(key) == "" {
 		return "", nil
 	}
-	text, err := textfile.Settings(conf.Get(key))
+	text, err := hadoopconf.ReadTextFile(conf.Get(key))
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", conf.Invalid(key, "a readable file"), err)
 	}

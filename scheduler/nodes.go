@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -20,7 +20,7 @@ var nodeIDPattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^([\w.-]{1,253}|\[[\w:.%]{2,60}\]):\d{1,5}$`)
 })
 
-func (s *server) registerNode(r *http.Request, node tracker.Registration) (reply tracker.Registered, err error) {
+func (s *server) registerNode(r *http.Request, node nodeapi.Registration) (reply nodeapi.Registered, err error) {
 	defer s.audit(r, "register-node", node.ID, &err)
 	host, err := checkRegistration(node)
 	if err != nil {
@@ -39,7 +39,7 @@ func (s *server) registerNode(r *http.Request, node tracker.Registration) (reply
 	return reply, err
 }
 
-func checkRegistration(node tracker.Registration) (host string, err error) {
+func checkRegistration(node nodeapi.Registration) (host string, err error) {
 	if !nodeIDPattern().MatchString(node.ID) {
 		return "", api.Errorf(api.BadRequest, "%.300q is not a node's id, which is host:port", node.ID)
 	}
@@ -69,7 +69,7 @@ func checkRegistration(node tracker.Registration) (host string, err error) {
 }
 
 // heartbeat leaves it to the session, which is a secret, to say which node speaks.
-func (s *server) heartbeat(r *http.Request, h tracker.Heartbeat) (tracker.Orders, error) {
+func (s *server) heartbeat(r *http.Request, h nodeapi.Heartbeat) (nodeapi.Orders, error) {
 	s.metrics.heartbeats.Inc()
 	return s.rm.Heartbeat(r.Context(), h)
 }

@@ -3,7 +3,7 @@ package scheduler
 import (
 	"testing"
 
-	"github.com/yarnfs/yarnfs/internal/openapitest"
+	"github.com/yarnfs/yarnfs/internal/testing/openapitest"
 )
 
 func TestEachRouteIsDescribed(t *testing.T) {

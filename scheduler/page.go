@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/yarnfs/yarnfs/internal/account"
-	"github.com/yarnfs/yarnfs/internal/files"
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/scheduler/internal/webui"
 )
 
@@ -22,8 +22,8 @@ func (s *server) page() http.Handler {
 
 // logFiles has the rights of the logs' owner, who can put anything in their folder. Without
 // authentication no node runs containers as their users, so local logs are not theirs.
-func (s *server) logFiles(owner string) files.FS {
-	who := files.Identity{User: owner, OwnLogin: true}
+func (s *server) logFiles(owner string) remote.Files {
+	who := remote.Identity{User: owner, OwnLogin: true}
 	if s.key != nil {
 		user, err := account.Lookup(owner)
 		if err != nil {

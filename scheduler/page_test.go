@@ -13,8 +13,8 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/yarnfs/yarnfs/internal/holdings"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -56,10 +56,10 @@ func TestASessionOnlyReads(t *testing.T) {
 		t.Errorf("the page answers a bearer token with %d", status)
 	}
 
-	expired, err := web.Mint(d.key, web.Caller{Name: "alice"}, -time.Hour)
+	expired, err := httpd.Mint(d.key, httpd.Caller{Name: "alice"}, -time.Hour)
 	d.check(err)
 	for cause, token := range map[string]string{
-		"only reads": cookie.Value, "is for users": d.as(web.Caller{Name: "*", Node: true}).Token, "expired": expired, "malformed": "",
+		"only reads": cookie.Value, "is for users": d.as(httpd.Caller{Name: "*", Node: true}).Token, "expired": expired, "malformed": "",
 	} {
 		if status, header, text := signIn(token, ""); status != http.StatusUnauthorized || header.Get("Set-Cookie") != "" || !strings.Contains(text, cause) {
 			t.Errorf("want %q, got %d %s", cause, status, text)
@@ -77,15 +77,15 @@ func TestASessionOnlyReads(t *testing.T) {
 func TestANodeIsAskedOverTLSAndCanChangeNothing(t *testing.T) {
 	tokens := make(chan string, 1)
 	node := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		tokens <- web.Bearer(r)
-		web.Reply(w, http.StatusOK, holdings.Listing{Largest: []holdings.Copy{{URL: "hdfs://nn/env.zip"}}})
+		tokens <- httpd.Bearer(r)
+		httpd.Reply(w, http.StatusOK, inventory.Listing{Largest: []inventory.Copy{{URL: "hdfs://nn/env.zip"}}})
 	}))
 	defer node.Close()
 	d := newDaemon(t, nil).secure()
 	d.file("yarnfs.tls.ca-file", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: node.Certificate().Raw})))
 	alice, agent := d.start().user("alice"), registration(node.Listener.Addr().String())
 	agent.URL = node.URL
-	_, err := d.register(d.as(web.Caller{Name: "*", Node: true}), agent)
+	_, err := d.register(d.as(httpd.Caller{Name: "*", Node: true}), agent)
 	d.check(err)
 	if _, text := d.raw(alice, http.MethodGet, "/cluster/cache", ""); !strings.Contains(text, "env.zip") {
 		t.Fatalf("the page is %s", text)

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -16,14 +16,14 @@ func TestDiagnosticsAreForThoseWhoMayReadTheLogs(t *testing.T) {
 	d := newDaemon(t, map[string]string{
 		"yarn.admin.acl": "carol", "yarn.acl.enable": "true", "yarn.resourcemanager.scheduler.class": "CapacityScheduler",
 	}).secure().start()
-	node := d.as(web.Caller{Name: "*", Node: true})
+	node := d.as(httpd.Caller{Name: "*", Node: true})
 	session, err := d.register(node, registration("localhost:1"))
 	d.check(err)
 	id := d.submit(d.user("alice"))
 	failMaster := func(attempt int) {
 		end := api.ContainerStatus{ID: api.NewContainerID(id, attempt, 0, 1), State: api.Done, ExitCode: 1, Diagnostics: output}
-		beat := tracker.Heartbeat{Node: "localhost:1", Session: session.Session, Containers: []tracker.Report{{ContainerStatus: end}}}
-		d.check(node.Call(t.Context(), http.MethodPost, tracker.HeartbeatPath, beat, new(tracker.Orders)))
+		beat := nodeapi.Heartbeat{Node: "localhost:1", Session: session.Session, Containers: []nodeapi.Report{{ContainerStatus: end}}}
+		d.check(node.Call(t.Context(), http.MethodPost, nodeapi.HeartbeatPath, beat, new(nodeapi.Orders)))
 	}
 	ask := func(method, path, body string) {
 		t.Helper()

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/internal/manager"
 	"github.com/yarnfs/yarnfs/scheduler/internal/store"
 )
@@ -56,7 +56,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 	s.logQueues(config.Core.Queues)
 
 	address := cmp.Or(opts.Listen, configuredAddress(opts.Conf))
-	listener, err := web.Listen(address, opts.Conf, s.key != nil, log)
+	listener, err := httpd.Listen(address, opts.Conf, s.key != nil, log)
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 )
 
 // BenchmarkHeartbeat shows that a heartbeat costs the same in a cluster of any size. It counts the
@@ -18,8 +18,8 @@ func BenchmarkHeartbeat(b *testing.B) {
 	for _, count := range []int{100, 10_000} {
 		b.Run(fmt.Sprint(count, "nodes"), func(b *testing.B) {
 			d := newDaemon(b, nil).secure().start()
-			node := d.as(web.Caller{Name: "*", Node: true})
-			beats := make([]tracker.Heartbeat, count)
+			node := d.as(httpd.Caller{Name: "*", Node: true})
+			beats := make([]nodeapi.Heartbeat, count)
 			const lanes = 25
 			var registering sync.WaitGroup
 			for lane := range lanes {
@@ -35,7 +35,7 @@ func BenchmarkHeartbeat(b *testing.B) {
 			}
 			registering.Wait()
 			for i := 0; b.Loop(); i++ {
-				d.check(node.Call(context.Background(), http.MethodPost, tracker.HeartbeatPath, beats[i%count], new(tracker.Orders)))
+				d.check(node.Call(context.Background(), http.MethodPost, nodeapi.HeartbeatPath, beats[i%count], new(nodeapi.Orders)))
 			}
 			var stats runtime.MemStats
 			runtime.GC()

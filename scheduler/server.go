@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/internal/account"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/tracker"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/manager"
 	"github.com/yarnfs/yarnfs/scheduler/internal/webui"
@@ -42,7 +42,7 @@ type server struct {
 
 func newServer(conf *hadoopconf.Config, version string, log *slog.Logger) (*server, error) {
 	s := &server{version: version, log: log}
-	key, keyErr := web.SigningKey(conf)
+	key, keyErr := httpd.SigningKey(conf)
 	if key != nil {
 		s.key, s.signingKey = key.Public().(ed25519.PublicKey), key
 	}
@@ -53,7 +53,7 @@ func newServer(conf *hadoopconf.Config, version string, log *slog.Logger) (*serv
 	s.groups.life = r.Duration(groupsKey, 5*time.Minute, time.Second)
 	s.queueFiles.site, s.queueFiles.poll = conf, r.Duration(pollKey, 10*time.Second, time.Millisecond)
 	var err, agentsErr error
-	s.agents, agentsErr = webui.NewNodes(web.CAFile(conf))
+	s.agents, agentsErr = webui.NewNodes(httpd.CAFile(conf))
 	s.racks, err = readTopology(conf)
 	if err := errors.Join(keyErr, selfErr, agentsErr, r.Err(), err); err != nil {
 		return nil, err
@@ -76,52 +76,52 @@ const (
 type route struct {
 	pattern string
 	access  access
-	handler web.Handler
+	handler httpd.Handler
 }
 
 func (s *server) routes() []route {
 	return append([]route{
-		{"GET /healthz", anyone, web.JSON(s.health)},
+		{"GET /healthz", anyone, httpd.JSON(s.health)},
 		{"GET /metrics", anyone, s.serveMetrics},
 
-		{"GET " + api.Prefix + "/cluster", users, web.JSON(func(r *http.Request) (api.Cluster, error) { return s.cluster(r), nil })},
-		{"GET " + api.Prefix + "/queues", users, web.JSON(func(*http.Request) (api.Queue, error) { return s.rm.Queues(), nil })},
-		{"POST " + api.Prefix + "/queues/reload", users, web.JSON(s.postReload)},
-		{"GET " + api.Prefix + "/nodes", users, web.JSON(func(*http.Request) ([]api.Node, error) { return s.rm.Nodes(), nil })},
-		{"POST " + api.Prefix + "/nodes/{node}/decommission", users, web.JSONBody(s.decommission)},
-		{"GET " + api.Prefix + "/apps", users, web.JSON(s.listApps)},
-		{"POST " + api.Prefix + "/apps", users, web.JSON(s.newApplication)},
-		{"GET " + api.Prefix + "/apps/{app}", users, web.JSON(s.getApp)},
-		{"PUT " + api.Prefix + "/apps/{app}", users, web.JSONBody(s.putApp)},
-		{"POST " + api.Prefix + "/apps/{app}/kill", users, web.JSON(s.kill)},
-		{"PUT " + api.Prefix + "/apps/{app}/queue", users, web.JSONBody(s.move)},
-		{"PUT " + api.Prefix + "/apps/{app}/priority", users, web.JSONBody(s.prioritize)},
+		{"GET " + api.Prefix + "/cluster", users, httpd.JSON(func(r *http.Request) (api.Cluster, error) { return s.cluster(r), nil })},
+		{"GET " + api.Prefix + "/queues", users, httpd.JSON(func(*http.Request) (api.Queue, error) { return s.rm.Queues(), nil })},
+		{"POST " + api.Prefix + "/queues/reload", users, httpd.JSON(s.postReload)},
+		{"GET " + api.Prefix + "/nodes", users, httpd.JSON(func(*http.Request) ([]api.Node, error) { return s.rm.Nodes(), nil })},
+		{"POST " + api.Prefix + "/nodes/{node}/decommission", users, httpd.JSONBody(s.decommission)},
+		{"GET " + api.Prefix + "/apps", users, httpd.JSON(s.listApps)},
+		{"POST " + api.Prefix + "/apps", users, httpd.JSON(s.newApplication)},
+		{"GET " + api.Prefix + "/apps/{app}", users, httpd.JSON(s.getApp)},
+		{"PUT " + api.Prefix + "/apps/{app}", users, httpd.JSONBody(s.putApp)},
+		{"POST " + api.Prefix + "/apps/{app}/kill", users, httpd.JSON(s.kill)},
+		{"PUT " + api.Prefix + "/apps/{app}/queue", users, httpd.JSONBody(s.move)},
+		{"PUT " + api.Prefix + "/apps/{app}/priority", users, httpd.JSONBody(s.prioritize)},
 
-		{"POST " + api.Prefix + "/master/register", masters, web.JSONBody(func(r *http.Request, body api.Registration) (api.Registered, error) {
-			return s.rm.RegisterMaster(r.Context(), web.Bearer(r), body)
+		{"POST " + api.Prefix + "/master/register", masters, httpd.JSONBody(func(r *http.Request, body api.Registration) (api.Registered, error) {
+			return s.rm.RegisterMaster(r.Context(), httpd.Bearer(r), body)
 		})},
-		{"POST " + api.Prefix + "/master/allocate", masters, web.JSONBody(func(r *http.Request, body api.AllocateRequest) (api.AllocateResponse, error) {
-			return s.rm.Allocate(r.Context(), web.Bearer(r), body)
+		{"POST " + api.Prefix + "/master/allocate", masters, httpd.JSONBody(func(r *http.Request, body api.AllocateRequest) (api.AllocateResponse, error) {
+			return s.rm.Allocate(r.Context(), httpd.Bearer(r), body)
 		})},
-		{"POST " + api.Prefix + "/master/finish", masters, web.JSONBody(func(r *http.Request, body api.Finish) (struct{}, error) {
-			return struct{}{}, s.rm.Finish(web.Bearer(r), body)
+		{"POST " + api.Prefix + "/master/finish", masters, httpd.JSONBody(func(r *http.Request, body api.Finish) (struct{}, error) {
+			return struct{}{}, s.rm.Finish(httpd.Bearer(r), body)
 		})},
 
-		{"POST " + api.Prefix + tracker.RegisterPath, nodes, web.JSONBody(s.registerNode)},
-		{"POST " + api.Prefix + tracker.HeartbeatPath, nodes, web.JSONBody(s.heartbeat)},
+		{"POST " + api.Prefix + nodeapi.RegisterPath, nodes, httpd.JSONBody(s.registerNode)},
+		{"POST " + api.Prefix + nodeapi.HeartbeatPath, nodes, httpd.JSONBody(s.heartbeat)},
 	}, s.yarnRoutes()...)
 }
 
 func (s *server) handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("/", web.NoRoute)
+	mux.Handle("/", httpd.NoRoute)
 	// YARN's clients find the active resource manager by whether its page answers.
 	page := s.page()
 	mux.Handle(webui.Root, page)
 	mux.Handle(webui.Root+"/", page)
 	mux.Handle("GET /{$}", http.RedirectHandler(webui.Root, http.StatusFound))
 	for _, route := range s.routes() {
-		mux.Handle(route.pattern, web.Handler(func(w http.ResponseWriter, r *http.Request) error {
+		mux.Handle(route.pattern, httpd.Handler(func(w http.ResponseWriter, r *http.Request) error {
 			caller, err := s.admit(r, route.access)
 			if err == nil {
 				err = route.handler(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/tracker"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -34,23 +34,23 @@ func (d *daemon) raw(c *api.Client, method, path, body string, edit ...func(*htt
 
 func TestApplicationOverTLSAndThroughARestart(t *testing.T) {
 	d, ctx := newDaemon(t, nil).secure().start(), t.Context()
-	node := d.as(web.Caller{Name: "localhost", Node: true})
+	node := d.as(httpd.Caller{Name: "localhost", Node: true})
 	session, err := d.register(node, registration("localhost:1"))
 	d.check(err)
 	id := d.submit(d.user("alice"))
-	var orders tracker.Orders
-	d.check(node.Call(ctx, http.MethodPost, tracker.HeartbeatPath, tracker.Heartbeat{Node: "localhost:1", Session: session.Session, Wait: true}, &orders))
+	var orders nodeapi.Orders
+	d.check(node.Call(ctx, http.MethodPost, nodeapi.HeartbeatPath, nodeapi.Heartbeat{Node: "localhost:1", Session: session.Session, Wait: true}, &orders))
 	start := orders.Commands[0].Start
-	grant, err := tracker.Verify(start.Token, session.Keys)
-	if err != nil || grant.User != "alice" || !tracker.Matches(grant.AppDigest, start.AppToken) || !session.UserKey.Equal(d.key.Public()) {
+	grant, err := nodeapi.Verify(start.Token, session.Keys)
+	if err != nil || grant.User != "alice" || !nodeapi.Matches(grant.AppDigest, start.AppToken) || !session.UserKey.Equal(d.key.Public()) {
 		t.Fatalf("the node got %+v, %v", grant, err)
 	}
 
 	d.stop()
 	d.start()
 	back := registration("localhost:1")
-	back.Containers = []tracker.Report{{ContainerStatus: api.ContainerStatus{ID: grant.Container, State: api.Running}, Size: grant.Size, Master: true}}
-	_, err = d.register(d.as(web.Caller{Name: "*", Node: true}), back)
+	back.Containers = []nodeapi.Report{{ContainerStatus: api.ContainerStatus{ID: grant.Container, State: api.Running}, Size: grant.Size, Master: true}}
+	_, err = d.register(d.as(httpd.Caller{Name: "*", Node: true}), back)
 	d.check(err)
 	master := d.user("")
 	master.Token = start.AppToken
@@ -85,7 +85,7 @@ func TestApplicationOverTLSAndThroughARestart(t *testing.T) {
 
 func TestEachRouteChecksItsCaller(t *testing.T) {
 	d := newDaemon(t, map[string]string{"yarn.admin.acl": "alice"}).secure().start()
-	callers := map[access]*api.Client{anyone: d.user(""), users: d.user("alice"), nodes: d.as(web.Caller{Name: "*", Node: true})}
+	callers := map[access]*api.Client{anyone: d.user(""), users: d.user("alice"), nodes: d.as(httpd.Caller{Name: "*", Node: true})}
 	for _, route := range (&server{}).routes() {
 		method, path, _ := strings.Cut(strings.NewReplacer("{$}", "", "{", "", "}", "").Replace(route.pattern), " ")
 		if route.access == anyone && path != "/healthz" && path != "/metrics" {
@@ -98,7 +98,7 @@ func TestEachRouteChecksItsCaller(t *testing.T) {
 			}
 		}
 	}
-	_, err := d.register(d.as(web.Caller{Name: "other", Node: true}), registration("localhost:1"))
+	_, err := d.register(d.as(httpd.Caller{Name: "other", Node: true}), registration("localhost:1"))
 	d.refused(err, api.Unauthorized)
 }
 
@@ -132,7 +132,7 @@ func TestOwnerOrAdmin(t *testing.T) {
 
 func TestWithoutAuthenticationOnlyLoopback(t *testing.T) {
 	d := newDaemon(t, nil)
-	if err := d.run("0.0.0.0:0"); err == nil || !strings.Contains(err.Error(), web.SigningKeyKey) {
+	if err := d.run("0.0.0.0:0"); err == nil || !strings.Contains(err.Error(), httpd.SigningKeyKey) {
 		t.Fatalf("got %v", err)
 	}
 	d.start()
@@ -185,11 +185,11 @@ func TestBadRequests(t *testing.T) {
 			t.Errorf("%+v: got %d %s", c, status, text)
 		}
 	}
-	for _, spoil := range []func(*tracker.Registration){
-		func(r *tracker.Registration) { r.ID = "localhost" },
-		func(r *tracker.Registration) { r.URL = "http://127.0.0.2:1" },
-		func(r *tracker.Registration) { r.Total.VCores = 0 },
-		func(r *tracker.Registration) { r.Containers = make([]tracker.Report, 1) },
+	for _, spoil := range []func(*nodeapi.Registration){
+		func(r *nodeapi.Registration) { r.ID = "localhost" },
+		func(r *nodeapi.Registration) { r.URL = "http://127.0.0.2:1" },
+		func(r *nodeapi.Registration) { r.Total.VCores = 0 },
+		func(r *nodeapi.Registration) { r.Containers = make([]nodeapi.Report, 1) },
 	} {
 		r := registration("localhost:2")
 		spoil(&r)

@@ -8,10 +8,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/yarnfs/yarnfs/internal/applog"
-	"github.com/yarnfs/yarnfs/internal/files"
+	"github.com/yarnfs/yarnfs/internal/cluster/applog"
+	"github.com/yarnfs/yarnfs/internal/cluster/staging"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/staging"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/backends"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/manager"
 	"github.com/yarnfs/yarnfs/scheduler/internal/renewer"
@@ -19,8 +20,8 @@ import (
 
 // storage is what the resource manager does in HDFS. Scheduling never waits for it.
 type storage struct {
-	client    *files.Client
-	fs        files.FS
+	client    *backends.Set
+	fs        remote.Files
 	defaultFS string
 	log       *slog.Logger
 	logs      applog.Config
@@ -29,17 +30,17 @@ type storage struct {
 }
 
 func openStorage(conf *hadoopconf.Config, log *slog.Logger) (*storage, error) {
-	client, err := files.New(conf, log)
+	client, err := backends.New(conf, log)
 	if err != nil {
 		return nil, err
 	}
-	self, selfErr := files.Self()
+	self, selfErr := remote.Self()
 	s := &storage{client: client, fs: client.As(self), defaultFS: conf.Get("fs.defaultFS"), log: log}
 	var logsErr, stagingErr error
 	s.logs, logsErr = applog.ReadConfig(conf)
 	s.staging, stagingErr = staging.NewService(conf, s.fs, log)
 	r := conf.Reader()
-	s.renewer = renewer.New(client, r.Duration("yarnfs.resourcemanager.token-linger", 10*time.Minute, time.Millisecond), log)
+	s.renewer = renewer.New(client.HDFS, r.Duration("yarnfs.resourcemanager.token-linger", 10*time.Minute, time.Millisecond), log)
 	if err := errors.Join(selfErr, logsErr, stagingErr, r.Err()); err != nil {
 		s.close()
 		return nil, err
@@ -47,7 +48,7 @@ func openStorage(conf *hadoopconf.Config, log *slog.Logger) (*storage, error) {
 	return s, nil
 }
 
-func (s *storage) close() { _ = s.client.Close() } // it only ends calls
+func (s *storage) close() { s.client.Close() }
 
 // tend renews tokens, and cleans out old logs and staged files, until ctx ends.
 func (s *storage) tend(ctx context.Context, group *errgroup.Group, rm *manager.Manager) {
@@ -66,7 +67,7 @@ func (s *storage) describe(ctx context.Context, c *api.Cluster) {
 		c.StagingDir, c.SharedCacheDir = s.staging.Dirs(ctx, c.User)
 	}
 	var err error
-	if c.TokenRenewer, err = s.client.Renewer(); err != nil {
+	if c.TokenRenewer, err = s.client.HDFS.Renewer(context.WithoutCancel(ctx)); err != nil {
 		s.log.Warn("applications' HDFS tokens cannot be renewed", "error", err)
 	}
 }

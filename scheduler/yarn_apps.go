@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -22,8 +22,8 @@ var (
 )
 
 // yarnView makes a route that shows something of the application in its path.
-func (s *server) yarnView(view func(*http.Request, api.App) object) web.Handler {
-	return web.JSON(func(r *http.Request) (object, error) {
+func (s *server) yarnView(view func(*http.Request, api.App) object) httpd.Handler {
+	return httpd.JSON(func(r *http.Request) (object, error) {
 		id, err := api.ParseAppID(r.PathValue("app"))
 		if err != nil {
 			return nil, err
@@ -92,7 +92,7 @@ func yarnAttempts(r *http.Request, app api.App) object {
 			"nodeId": a.Node, "nodeHttpAddress": a.Node, "logsLink": yarnLogsLink(r, app.ID, a.Node),
 		})
 	}
-	return web.YarnList("appAttempts", "appAttempt", attempts)
+	return httpd.YarnList("appAttempts", "appAttempt", attempts)
 }
 
 // yarnApps lists the newest first, so that a limit keeps those.
@@ -118,7 +118,7 @@ func (s *server) yarnApps(r *http.Request) (object, error) {
 			apps = append(apps, shape(a))
 		}
 	}
-	return web.YarnList("apps", "app", apps), nil
+	return httpd.YarnList("apps", "app", apps), nil
 }
 
 func yarnStates(query url.Values) ([]api.AppState, error) {
@@ -196,5 +196,5 @@ func (s *server) yarnStatistics(r *http.Request) (object, error) {
 			items = append(items, object{"state": state, "type": shown, "count": counts[state]})
 		}
 	}
-	return web.YarnList("appStatInfo", "statItem", items), nil
+	return httpd.YarnList("appStatInfo", "statItem", items), nil
 }

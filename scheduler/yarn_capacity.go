@@ -4,7 +4,7 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/queues"
 )
@@ -88,7 +88,7 @@ func (y yarnCapacity) leaf(q api.Queue) object {
 		"type": "capacitySchedulerLeafQueueInfo", "queueType": "leaf", "isAutoCreatedLeafQueue": q.Dynamic,
 		"numActiveApplications": q.ActiveApps, "numPendingApplications": q.PendingApps, "numContainers": q.Containers,
 		"maxApplications": c.MaxApps, "maxApplicationsPerUser": c.MaxAppsPerUser, "defaultPriority": c.DefaultPriority,
-		"userLimit": c.UserLimitPercent, "userLimitFactor": c.UserLimitFactor, "users": web.YarnList("users", "user", users)["users"],
+		"userLimit": c.UserLimitPercent, "userLimitFactor": c.UserLimitFactor, "users": httpd.YarnList("users", "user", users)["users"],
 		"configuredMaxAMResourceLimit": c.MasterShare, "AMResourceLimit": masterMax, "usedAMResource": q.MasterUsed,
 		"preemptionDisabled": !q.Preemptable, "intraQueuePreemptionDisabled": true, "maxApplicationLifetime": -1, "defaultApplicationLifetime": -1,
 	}

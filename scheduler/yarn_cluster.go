@@ -5,7 +5,7 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -18,7 +18,7 @@ func (s *server) yarnInfo(r *http.Request) (object, error) {
 	return object{"clusterInfo": object{
 		"id": c.ID, "startedOn": c.StartedOn, "state": "STARTED", "haState": "ACTIVE",
 		"resourceManagerVersion": s.version, "resourceManagerBuildVersion": build, "resourceManagerVersionBuiltOn": "",
-		"hadoopVersion": web.HadoopVersion, "hadoopBuildVersion": build, "hadoopVersionBuiltOn": "",
+		"hadoopVersion": httpd.HadoopVersion, "hadoopBuildVersion": build, "hadoopVersionBuiltOn": "",
 	}}, nil
 }
 
@@ -58,7 +58,7 @@ func (s *server) yarnNodes(r *http.Request) (object, error) {
 			nodes = append(nodes, yarnNodeShape(n))
 		}
 	}
-	return web.YarnList("nodes", "node", nodes), nil
+	return httpd.YarnList("nodes", "node", nodes), nil
 }
 
 func (s *server) yarnNode(r *http.Request) (object, error) {

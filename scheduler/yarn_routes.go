@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -19,28 +19,28 @@ type object = map[string]any
 // yarnRoutes are those of YARN's ResourceManager. tests/yarn compares them with the original.
 func (s *server) yarnRoutes() []route {
 	var routes []route
-	add := func(method, path string, handler web.Handler) {
+	add := func(method, path string, handler httpd.Handler) {
 		pattern := method + " " + yarnPrefix + path
 		routes = append(routes, route{pattern, users, handler}, route{pattern + "/{$}", users, handler})
 	}
-	add("GET", "", web.JSON(s.yarnInfo))
-	add("GET", "/info", web.JSON(s.yarnInfo))
-	add("GET", "/metrics", web.JSON(s.yarnMetrics))
-	add("GET", "/scheduler", web.JSON(s.yarnScheduler))
-	add("GET", "/nodes", web.JSON(s.yarnNodes))
-	add("GET", "/nodes/{node}", web.JSON(s.yarnNode))
-	add("GET", "/appstatistics", web.JSON(s.yarnStatistics))
-	add("GET", "/apps", web.JSON(s.yarnApps))
+	add("GET", "", httpd.JSON(s.yarnInfo))
+	add("GET", "/info", httpd.JSON(s.yarnInfo))
+	add("GET", "/metrics", httpd.JSON(s.yarnMetrics))
+	add("GET", "/scheduler", httpd.JSON(s.yarnScheduler))
+	add("GET", "/nodes", httpd.JSON(s.yarnNodes))
+	add("GET", "/nodes/{node}", httpd.JSON(s.yarnNode))
+	add("GET", "/appstatistics", httpd.JSON(s.yarnStatistics))
+	add("GET", "/apps", httpd.JSON(s.yarnApps))
 	add("GET", "/apps/{app}", s.yarnView(func(r *http.Request, a api.App) object { return object{"app": s.yarnAppShaper(r)(a)} }))
 	add("GET", "/apps/{app}/appattempts", s.yarnView(yarnAttempts))
 	add("GET", "/apps/{app}/state", s.yarnView(func(_ *http.Request, a api.App) object { return object{"state": a.State} }))
 	add("GET", "/apps/{app}/queue", s.yarnView(func(_ *http.Request, a api.App) object { return object{"queue": a.Queue} }))
 	add("GET", "/apps/{app}/priority", s.yarnView(func(_ *http.Request, a api.App) object { return object{"priority": a.Priority} }))
-	add("POST", "/apps/new-application", web.JSON(s.yarnNewApplication))
+	add("POST", "/apps/new-application", httpd.JSON(s.yarnNewApplication))
 	add("POST", "/apps", s.yarnSubmit)
-	add("PUT", "/apps/{app}/state", web.JSONBody(s.yarnKill))
-	add("PUT", "/apps/{app}/queue", web.JSONBody(s.yarnMove))
-	add("PUT", "/apps/{app}/priority", web.JSONBody(s.yarnPrioritize))
+	add("PUT", "/apps/{app}/state", httpd.JSONBody(s.yarnKill))
+	add("PUT", "/apps/{app}/queue", httpd.JSONBody(s.yarnMove))
+	add("PUT", "/apps/{app}/priority", httpd.JSONBody(s.yarnPrioritize))
 	return routes
 }
 

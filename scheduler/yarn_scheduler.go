@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -40,7 +40,7 @@ func yarnChildren(q api.Queue, shape func(api.Queue) object) any {
 	for i, child := range q.Children {
 		children[i] = shape(child)
 	}
-	return web.YarnList("queues", "queue", children)["queues"]
+	return httpd.YarnList("queues", "queue", children)["queues"]
 }
 
 // yarnFairQueue is Hadoop's FairSchedulerQueueInfo, or FairSchedulerLeafQueueInfo.

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/yarnjson"
 )
@@ -17,7 +17,7 @@ func (s *server) yarnNewApplication(r *http.Request) (object, error) {
 
 func (s *server) yarnSubmit(w http.ResponseWriter, r *http.Request) error {
 	var body yarnjson.Submission
-	if err := web.Decode(w, r, &body); err != nil {
+	if err := httpd.Decode(w, r, &body); err != nil {
 		return err
 	}
 	id, err := api.ParseAppID(strings.TrimSpace(body.ID))

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/yarnfs/yarnfs/internal/remote/scheme"
 )
 
 // Type says whether a resource is unpacked.
@@ -97,15 +99,15 @@ func parseLocation(location, defaultFS string) (*url.URL, error) {
 	}
 	if !schemePrefix.MatchString(location) {
 		abs, err := filepath.Abs(location)
-		return &url.URL{Scheme: "file", Path: abs}, err
+		return &url.URL{Scheme: scheme.File.Name, Path: abs}, err
 	}
 	u, err := url.Parse(strings.NewReplacer("?", "%3F", "#", "%23").Replace(location))
 	if err != nil {
 		return nil, errors.Unwrap(err)
 	}
-	if u.Scheme == "hdfs" && u.Host == "" {
+	if u.Scheme == scheme.HDFS.Name && u.Host == "" {
 		home, err := url.Parse(defaultFS)
-		if err != nil || home.Scheme != "hdfs" || home.Host == "" {
+		if err != nil || home.Scheme != u.Scheme || home.Host == "" {
 			return nil, fmt.Errorf("%w, and fs.defaultFS (%q) is not an HDFS; "+
 				"write hdfs://host:port/path, or give --conf", ErrNoNameNode, defaultFS)
 		}
@@ -117,14 +119,16 @@ func parseLocation(location, defaultFS string) (*url.URL, error) {
 // Location returns the URL in the one spelling that the cache knows it by.
 func (r Resource) Location() (*url.URL, error) {
 	u, err := url.Parse(r.URL)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	kind, err := scheme.Find(u.Scheme)
 	switch {
 	case err != nil:
-		return nil, errors.Unwrap(err)
-	case u.Scheme != "hdfs" && u.Scheme != "file":
-		return nil, fmt.Errorf("the scheme %q is not supported; use hdfs:// or file://", u.Scheme)
-	case u.Scheme == "hdfs" && u.Host == "":
+		return nil, err
+	case !kind.Local && u.Host == "":
 		return nil, errors.New("the URL names no NameNode or nameservice")
-	case u.Scheme == "file" && u.Host != "" && u.Host != "localhost":
+	case kind.Local && u.Host != "" && u.Host != "localhost":
 		return nil, fmt.Errorf("a file URL cannot name the host %q; write file:///path", u.Host)
 	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
 		return nil, errors.New("the URL must have no user, query or fragment")
@@ -133,7 +137,7 @@ func (r Resource) Location() (*url.URL, error) {
 	case !utf8.ValidString(u.Path):
 		return nil, errors.New("the path is not UTF-8")
 	}
-	if u.Scheme == "file" {
+	if kind.Local {
 		u.Host = ""
 	}
 	return &url.URL{Scheme: u.Scheme, Host: u.Host, Path: path.Clean(u.Path)}, nil

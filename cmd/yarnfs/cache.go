@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/job"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 

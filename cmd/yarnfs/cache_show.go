@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
 	"github.com/yarnfs/yarnfs/internal/account"
-	"github.com/yarnfs/yarnfs/internal/job"
 )
 
 func dash(text string) string { return cmp.Or(text, "-") }

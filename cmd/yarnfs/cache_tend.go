@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/job"
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -45,7 +45,7 @@ func onCluster(g *globals, cmd *cobra.Command, run func(ctx context.Context, c c
 		if _, err := api.NewClient(url, ""); err != nil {
 			return usageError{err}
 		}
-		if c.Client, err = web.Dial(url, c.conf); err != nil {
+		if c.Client, err = httpd.Dial(url, c.conf); err != nil {
 			return err
 		}
 		self, err := account.NameOf(uint32(os.Geteuid()))

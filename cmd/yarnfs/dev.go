@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/yarnfs/yarnfs/internal/devcluster"
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/devcluster"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/yarnfs/yarnfs/cache"
-	"github.com/yarnfs/yarnfs/internal/doctor"
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/doctor"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 )
 
@@ -65,8 +65,8 @@ func nodeToCheck(g *globals, named targetFlags) (doctor.Node, error) {
 	}
 	own, _ := ownCache() // without one the check is skipped
 	n.LocalDirs, n.OwnCache = own.LocalDirs, true
-	if _, set := conf.Lookup(cache.MaxUtilizationKey); !set {
-		n.Conf = conf.Set(cache.MaxUtilizationKey, ownCacheUtilization)
+	if _, set := conf.Lookup(diskhealth.MaxUtilizationKey); !set {
+		n.Conf = conf.Set(diskhealth.MaxUtilizationKey, ownCacheUtilization)
 	}
 	return n, loadErr
 }

@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/yarnfs/yarnfs/cache"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/job"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
@@ -150,8 +150,8 @@ func (f *targetFlags) target(g *globals, conf *hadoopconf.Config, otherwise func
 		}
 		args[2] += dir
 	}
-	if _, set := conf.Lookup(cache.MaxUtilizationKey); !set {
-		args = append(args, "-D", cache.MaxUtilizationKey+"="+ownCacheUtilization)
+	if _, set := conf.Lookup(diskhealth.MaxUtilizationKey); !set {
+		args = append(args, "-D", diskhealth.MaxUtilizationKey+"="+ownCacheUtilization)
 	}
 	for _, o := range g.overrides {
 		args = append(args, "-D", o)

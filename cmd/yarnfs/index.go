@@ -13,11 +13,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/yarnfs/yarnfs/cache"
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/files"
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/job"
+	"github.com/yarnfs/yarnfs/internal/prepare"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/backends"
 	"github.com/yarnfs/yarnfs/internal/workdir"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
@@ -47,9 +48,9 @@ Nodes trust both files only from the archive's owner or a service user.`,
 			return exactArgs(1)(cmd, args)
 		},
 	}
-	preparing(g, cmd, func(ctx context.Context, r *cache.Remote, named []resource.Resource, who cache.Identity, p cache.Progress) (*cache.Prepared, error) {
-		return r.Index(ctx, named[0], who, p)
-	}, func(conf *hadoopconf.Config, archive resource.Resource, done *cache.Prepared, out output) error {
+	preparing(g, cmd, func(ctx context.Context, p *prepare.Preparer, named []resource.Resource) (*prepare.Prepared, error) {
+		return p.Index(ctx, named[0].URL)
+	}, func(conf *hadoopconf.Config, archive resource.Resource, done *prepare.Prepared, out output) error {
 		if command == nil {
 			return nil
 		}
@@ -62,7 +63,7 @@ Nodes trust both files only from the archive's owner or a service user.`,
 }
 
 // recordPack runs command on a mount of its own, since only an empty cache shows every read.
-func recordPack(g *globals, conf *hadoopconf.Config, archive resource.Resource, command []string, done *cache.Prepared, out output) error {
+func recordPack(g *globals, conf *hadoopconf.Config, archive resource.Resource, command []string, done *prepare.Prepared, out output) error {
 	tmp, err := filepath.Abs(os.TempDir())
 	if err == nil {
 		tmp, err = os.MkdirTemp(tmp, "yarnfs-record-")
@@ -114,18 +115,18 @@ write access for group and others.`,
 		Example: "  yarnfs push env.tar.gz hdfs://namenode:8020/apps/",
 		Args:    exactArgs(2),
 	}
-	return preparing(g, cmd, func(ctx context.Context, r *cache.Remote, named []resource.Resource, who cache.Identity, p cache.Progress) (*cache.Prepared, error) {
-		return r.Push(ctx, named[0], named[1], who, p)
+	return preparing(g, cmd, func(ctx context.Context, p *prepare.Preparer, named []resource.Resource) (*prepare.Prepared, error) {
+		return p.Push(ctx, named[0].URL, named[1].URL)
 	}, nil)
 }
 
-type prepareFunc func(context.Context, *cache.Remote, []resource.Resource, cache.Identity, cache.Progress) (*cache.Prepared, error)
+type prepareFunc func(context.Context, *prepare.Preparer, []resource.Resource) (*prepare.Prepared, error)
 
 // finishFunc adds to what has been prepared, once the progress bars are gone.
-type finishFunc func(*hadoopconf.Config, resource.Resource, *cache.Prepared, output) error
+type finishFunc func(*hadoopconf.Config, resource.Resource, *prepare.Prepared, output) error
 
 // preparing completes a command that works on sources with the user's own login. finish may be nil.
-func preparing(g *globals, cmd *cobra.Command, prepare prepareFunc, finish finishFunc) *cobra.Command {
+func preparing(g *globals, cmd *cobra.Command, work prepareFunc, finish finishFunc) *cobra.Command {
 	var out output
 	out.addFlag(cmd)
 	cmd.RunE = action(func(ctx context.Context, args []string) error {
@@ -142,18 +143,23 @@ func preparing(g *globals, cmd *cobra.Command, prepare prepareFunc, finish finis
 				named[i].URL += "/"
 			}
 		}
-		who, err := files.Self()
+		who, err := remote.Self()
 		if err != nil {
 			return err
 		}
-		remote, err := cache.NewRemote(conf, nil)
+		sources, err := backends.New(conf, nil)
 		if err != nil {
 			return err
 		}
-		defer remote.Close()
+		defer sources.Close()
 		bars := newProgress()
-		done, err := prepare(ctx, remote, named, who, bars.stage)
-		if bars.finish(err == nil); err != nil {
+		var done *prepare.Prepared
+		preparer, err := prepare.New(conf, sources.As(who), bars.stage)
+		if err == nil {
+			done, err = work(ctx, preparer, named)
+		}
+		bars.finish(err == nil)
+		if err != nil {
 			return err
 		}
 		for _, w := range done.Warnings {
@@ -169,7 +175,7 @@ func preparing(g *globals, cmd *cobra.Command, prepare prepareFunc, finish finis
 	return cmd
 }
 
-func printPrepared(p *cache.Prepared, row func(...any)) {
+func printPrepared(p *prepare.Prepared, row func(...any)) {
 	row("file", fmt.Sprintf("%s (%s)", p.URL, size(p.Size)))
 	if p.Entries > 0 {
 		row("unpacked", fmt.Sprintf("%d entries, %s", p.Entries, size(p.UnpackedBytes)))

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/yarnfs/yarnfs/internal/applog"
-	"github.com/yarnfs/yarnfs/internal/submit"
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/submit"
+	"github.com/yarnfs/yarnfs/internal/cluster/applog"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 

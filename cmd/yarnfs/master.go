@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/yarnfs/yarnfs/internal/files"
-	"github.com/yarnfs/yarnfs/internal/master"
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/scheduler/api"
+	"github.com/yarnfs/yarnfs/scheduler/master"
 )
 
 func newMaster() *cobra.Command {
@@ -24,7 +24,7 @@ func newMaster() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if j.Launch.Tokens, err = files.Tokens(); err != nil {
+			if j.Launch.Tokens, err = remote.OwnTokens(); err != nil {
 				return err
 			}
 			err = master.Run(context.Background(), rm, j, notify)

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/yarnfs/yarnfs/mount"
+	"github.com/yarnfs/yarnfs/mount/launch"
 )
 
 const (
@@ -62,7 +63,9 @@ mount serves every user of the node, each with their own rights.
 	logging.add(cmd)
 	flags.BoolVar(&check, "check", false, "only check the configuration, as before a SIGHUP")
 	flags.BoolVar(&opts.Private, privateFlag, false, "")
+	flags.BoolVar(&opts.ReportReady, launch.ReadyFlag, false, "")
 	_ = flags.MarkHidden(privateFlag)
+	_ = flags.MarkHidden(launch.ReadyFlag)
 	return cmd
 }
 

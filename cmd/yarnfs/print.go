@@ -98,7 +98,7 @@ func (p *progress) bar(name string, total int64) *mpb.Bar {
 	return bar
 }
 
-// stage implements cache.Progress.
+// stage implements remote.Progress.
 func (p *progress) stage(name string, total int64) func(int) { return p.bar(name, total).IncrBy }
 
 // finish leaves the bars as they stand, or full after a success: a tar is indexed without reading it all.

@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/master"
-	"github.com/yarnfs/yarnfs/internal/submit"
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/submit"
+	"github.com/yarnfs/yarnfs/scheduler/master"
 )
 
 const exitInterrupted = 128 + int(syscall.SIGINT)

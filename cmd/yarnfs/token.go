@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 )
 
 func newToken(g *globals) *cobra.Command {
@@ -16,20 +16,20 @@ func newToken(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "token",
 		Short: "Print a bearer token for a user or a node",
-		Long: `Signs a token with the resource manager's key, which ` + web.SigningKeyKey + ` names. Its holder sets
-$` + web.TokenEnv + `, or saves it in the file that ` + web.TokenFileKey + ` names. A token cannot be
+		Long: `Signs a token with the resource manager's key, which ` + httpd.SigningKeyKey + ` names. Its holder sets
+$` + httpd.TokenEnv + `, or saves it in the file that ` + httpd.TokenFileKey + ` names. A token cannot be
 revoked, except by a new key, which revokes all.`,
 		Example: "  openssl genpkey -algorithm ed25519 -out key.pem\n" +
-			"  yarnfs token -D " + web.SigningKeyKey + "=key.pem --user alice\n" +
-			"  yarnfs token -D " + web.SigningKeyKey + "=key.pem --node worker1.example.com",
+			"  yarnfs token -D " + httpd.SigningKeyKey + "=key.pem --user alice\n" +
+			"  yarnfs token -D " + httpd.SigningKeyKey + "=key.pem --node worker1.example.com",
 		Args: cobra.NoArgs,
 		RunE: failing(1, func([]string) error {
-			caller, usual := web.Caller{Name: user}, "30d"
+			caller, usual := httpd.Caller{Name: user}, "30d"
 			if (user == "") == (node == "") {
 				return usagef("give either --user NAME or --node HOST")
 			} else if node != "" {
-				caller, usual = web.Caller{Name: node, Node: true}, "3650d"
-			} else if err := web.CheckUser(user); err != nil {
+				caller, usual = httpd.Caller{Name: node, Node: true}, "3650d"
+			} else if err := httpd.CheckUser(user); err != nil {
 				return usagef("--user: %w", err)
 			}
 			life, ok := hadoopconf.ParseDuration(cmp.Or(lifetime, usual), time.Second)
@@ -40,13 +40,13 @@ revoked, except by a new key, which revokes all.`,
 			if err != nil {
 				return err
 			}
-			key, err := web.SigningKey(conf)
+			key, err := httpd.SigningKey(conf)
 			if err != nil {
 				return err
 			} else if key == nil {
-				return conf.Invalid(web.SigningKeyKey, "the file of the resource manager's key")
+				return conf.Invalid(httpd.SigningKeyKey, "the file of the resource manager's key")
 			}
-			token, err := web.Mint(key, caller, life)
+			token, err := httpd.Mint(key, caller, life)
 			if err == nil {
 				_, err = fmt.Println(token)
 			}

@@ -133,3 +133,6 @@ func getent(database, key string) (string, error) {
 	}
 	return strings.TrimSpace(string(out)), nil
 }
+
+// ServiceUsersKey names the users who may act for others, and whose sidecars are trusted.
+const ServiceUsersKey = "yarnfs.service-users"

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/remote/tokenfile"
 )
 
 // Prefix starts the path of every route but /metrics and /healthz.
@@ -15,7 +16,7 @@ const Prefix = "/yarnfs/v1"
 const LeaseEnv = "YARNFS_LEASE"
 
 // MaxTokenBytes bounds LeaseRequest.Tokens.
-const MaxTokenBytes = 256 << 10
+const MaxTokenBytes = tokenfile.MaxBytes
 
 // LeaseRequest takes a lease, or adds to one. A resource with a timestamp that the lease holds
 // already is answered as before, without a look at its source.

@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 )
 
 var readyLine = regexp.MustCompile(`msg=ready .*?url=(\S+)\s`)
@@ -48,15 +48,15 @@ func (s *scope) startCluster(nodes int) (*yarnfsCluster, error) {
 	}
 	define := func(key, value string) string { return "-D" + key + "=" + value }
 	shared := []string{
-		define("fs.defaultFS", hdfs.URL), define("yarnfs.staging-dir", hdfs.URL+home+"/staging"), define(cache.MaxUtilizationKey, "100"),
+		define("fs.defaultFS", hdfs.URL), define("yarnfs.staging-dir", hdfs.URL+home+"/staging"), define(diskhealth.MaxUtilizationKey, "100"),
 		define("yarn.nodemanager.linux-container-executor.nonsecure-mode.limit-users", "true"), // a root agent runs jobs as nobody
 		define("yarn.log-aggregation-enable", "true"), define("yarn.nodemanager.remote-app-log-dir", home+"/logs"),
 	}
 	c := &yarnfsCluster{scope: s}
-	if _, c.url, err = s.startDaemon(slices.Concat([]string{"resourcemanager", define(web.SigningKeyKey, filepath.Join(s.dir, "key"))}, shared)...); err != nil {
+	if _, c.url, err = s.startDaemon(slices.Concat([]string{"resourcemanager", define(httpd.SigningKeyKey, filepath.Join(s.dir, "key"))}, shared)...); err != nil {
 		return nil, err
 	}
-	c.flags = []string{"--rm", c.url, define(web.TokenFileKey, filepath.Join(s.dir, "user-token"))}
+	c.flags = []string{"--rm", c.url, define(httpd.TokenFileKey, filepath.Join(s.dir, "user-token"))}
 	for range nodes {
 		node, err := s.newScope()
 		if err != nil {
@@ -70,7 +70,7 @@ func (s *scope) startCluster(nodes int) (*yarnfsCluster, error) {
 		pid, _, err := node.startDaemon(slices.Concat([]string{
 			"nodemanager", "--rm", c.url, "--socket", m.socket, "--memory", "4096", "--vcores", "4",
 			"--local-dirs", filepath.Join(node.dir, "cache"), "--log-dirs", filepath.Join(node.dir, "logs"),
-			define(web.TokenFileKey, filepath.Join(s.dir, "node-token")),
+			define(httpd.TokenFileKey, filepath.Join(s.dir, "node-token")),
 		}, shared)...)
 		if err != nil {
 			return nil, err
@@ -87,8 +87,8 @@ func (s *scope) writeCredentials() error {
 	}
 	_, key, _ := ed25519.GenerateKey(nil)
 	der, keyErr := x509.MarshalPKCS8PrivateKey(key)
-	userToken, userErr := web.Mint(key, web.Caller{Name: user}, 24*time.Hour)
-	nodeToken, nodeErr := web.Mint(key, web.Caller{Name: "*", Node: true}, 24*time.Hour)
+	userToken, userErr := httpd.Mint(key, httpd.Caller{Name: user}, 24*time.Hour)
+	nodeToken, nodeErr := httpd.Mint(key, httpd.Caller{Name: "*", Node: true}, 24*time.Hour)
 	write := func(name string, content []byte) error {
 		return os.WriteFile(filepath.Join(s.dir, name), content, 0o600)
 	}

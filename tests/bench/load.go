@@ -15,7 +15,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -48,7 +48,7 @@ func (s *scope) loadResourceManager() (r loadResult, err error) {
 	if err := s.writeCredentials(); err != nil {
 		return r, err
 	}
-	pid, url, err := s.startDaemon("resourcemanager", "-D"+web.SigningKeyKey+"="+filepath.Join(s.dir, "key"), "-D"+schedulerKey+"="+fairClass,
+	pid, url, err := s.startDaemon("resourcemanager", "-D"+httpd.SigningKeyKey+"="+filepath.Join(s.dir, "key"), "-D"+schedulerKey+"="+fairClass,
 		"-Dyarnfs.staging-dir=file://"+filepath.Join(s.dir, "staging"), fmt.Sprint("-Dyarn.nm.liveness-monitor.expiry-interval-ms=", nodeExpiry.Milliseconds()))
 	if err != nil {
 		return r, err

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/holdings"
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -30,7 +30,7 @@ var errExpired = errors.New("the node has expired")
 type simulatedNode struct {
 	*load
 	id, session string
-	cache       holdings.Summary
+	cache       inventory.Summary
 	waiting     line
 
 	telling sync.Mutex
@@ -48,22 +48,22 @@ func sharedArchives(first, count int) (archives []resource.Resource) {
 
 // newSimulatedNode has a full summary, of which three quarters are on no other node.
 func newSimulatedNode(l *load, number int) *simulatedNode {
-	var items []holdings.Item
-	for _, key := range holdings.Keys(sharedArchives(number, holdings.Max/4), "", "") {
-		items = append(items, holdings.NewItem(key, 500<<20))
+	var items []inventory.Item
+	for _, key := range inventory.Keys(sharedArchives(number, inventory.Max/4), "", "") {
+		items = append(items, inventory.NewItem(key, 500<<20))
 	}
-	for len(items) < holdings.Max {
+	for len(items) < inventory.Max {
 		items = append(items, uniqueItem())
 	}
-	return &simulatedNode{load: l, id: fmt.Sprintf("node%d.invalid:8042", number), cache: holdings.NewSummary(items)}
+	return &simulatedNode{load: l, id: fmt.Sprintf("node%d.invalid:8042", number), cache: inventory.NewSummary(items)}
 }
 
-func uniqueItem() holdings.Item { return holdings.NewItem(holdings.Key(rand.Uint64()<<8), 100<<20) }
+func uniqueItem() inventory.Item { return inventory.NewItem(inventory.Key(rand.Uint64()<<8), 100<<20) }
 
 func (n *simulatedNode) start() error {
-	var terms tracker.Registered
-	registration := tracker.Registration{ID: n.id, URL: "http://" + n.id, Total: api.Size{MemoryMB: 64 << 10, VCores: 32}}
-	if err := n.waiting.call(n.load, tracker.RegisterPath, registration, &terms); err != nil {
+	var terms nodeapi.Registered
+	registration := nodeapi.Registration{ID: n.id, URL: "http://" + n.id, Total: api.Size{MemoryMB: 64 << 10, VCores: 32}}
+	if err := n.waiting.call(n.load, nodeapi.RegisterPath, registration, &terms); err != nil {
 		return err
 	}
 	n.session = terms.Session
@@ -80,11 +80,11 @@ func (n *simulatedNode) start() error {
 }
 
 func (n *simulatedNode) beat() error {
-	h := tracker.Heartbeat{Node: n.id, Session: n.session, Wait: true, Cache: &n.cache}
+	h := nodeapi.Heartbeat{Node: n.id, Session: n.session, Wait: true, Cache: &n.cache}
 	for {
-		var orders tracker.Orders
+		var orders nodeapi.Orders
 		began := time.Now()
-		if err := n.waiting.call(n.load, tracker.HeartbeatPath, h, &orders); err != nil {
+		if err := n.waiting.call(n.load, nodeapi.HeartbeatPath, h, &orders); err != nil {
 			return err
 		}
 		if late := time.Since(began) - heartbeatInterval; len(orders.Commands) == 0 {
@@ -97,12 +97,12 @@ func (n *simulatedNode) beat() error {
 		}
 		if h.Cache = nil; rand.IntN(beatsPerSummary) == 0 {
 			n.cache[rand.IntN(len(n.cache))] = uniqueItem()
-			n.cache, h.Cache = holdings.NewSummary(n.cache), &n.cache
+			n.cache, h.Cache = inventory.NewSummary(n.cache), &n.cache
 		}
 	}
 }
 
-func (n *simulatedNode) runMaster(start *tracker.StartMaster) error {
+func (n *simulatedNode) runMaster(start *nodeapi.StartMaster) error {
 	if err := n.tell(start.Container, api.Running); err != nil {
 		return err
 	}
@@ -116,8 +116,8 @@ func (n *simulatedNode) runTask(c api.Container) error {
 func (n *simulatedNode) tell(id api.ContainerID, state api.ContainerState) error {
 	n.telling.Lock()
 	defer n.telling.Unlock()
-	report := tracker.Report{ContainerStatus: api.ContainerStatus{ID: id, State: state}, Size: taskSize}
-	err := n.news.call(n.load, tracker.HeartbeatPath, tracker.Heartbeat{Node: n.id, Session: n.session, Containers: []tracker.Report{report}}, new(tracker.Orders))
+	report := nodeapi.Report{ContainerStatus: api.ContainerStatus{ID: id, State: state}, Size: taskSize}
+	err := n.news.call(n.load, nodeapi.HeartbeatPath, nodeapi.Heartbeat{Node: n.id, Session: n.session, Containers: []nodeapi.Report{report}}, new(nodeapi.Orders))
 	if errors.Is(err, errExpired) { // beat counts that
 		return nil
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/yarnfs/yarnfs/cache"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
@@ -24,7 +24,7 @@ const (
 )
 
 // mountFlags keep a round from publishing a start pack for the next one.
-var mountFlags = []string{"-D" + cache.MaxUtilizationKey + "=100", "-Dyarnfs.pack.publish=false"}
+var mountFlags = []string{"-D" + diskhealth.MaxUtilizationKey + "=100", "-Dyarnfs.pack.publish=false"}
 
 // standingMount is a yarnfs mount with an empty cache that ends with its scope.
 type standingMount struct {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarnfs/yarnfs/internal/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 )
 
 // prepare does all that is not timed, and returns one round of the cells.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/colinmarc/hdfs/v2"
 
-	"github.com/yarnfs/yarnfs/internal/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 )
 
 // containerRun is when a container's life reached each stage.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 )
 
 const stockNodes = 2

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/yarnfs/yarnfs/internal/faultproxy"
+	"github.com/yarnfs/yarnfs/internal/testing/faultproxy"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 

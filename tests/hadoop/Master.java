@@ -24,7 +24,7 @@ import org.apache.hadoop.yarn.conf.YarnConfiguration;
 
 /**
  * Submits applications and is their unmanaged master, so that tests can start containers on the node
- * of their choice. Answers each line of JSON on its input with one line; internal/hadooptest is the client.
+ * of their choice. Answers each line of JSON on its input with one line; internal/testing/hadooptest is the client.
  *
  * <pre>cluster DIR java Master</pre>
  */

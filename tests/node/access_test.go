@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -27,21 +27,21 @@ func testContainerTokens(t *testing.T, a *app) {
 		_, err := a.client().Start(t.Context(), c, shell("true"))
 		return err
 	}
-	for cause, spoil := range map[string]func(*tracker.Grant, *tracker.Key, *time.Time){
-		"signature is invalid": func(_ *tracker.Grant, k *tracker.Key, _ *time.Time) { k.Secret = []byte("another") },
-		"expired":              func(_ *tracker.Grant, _ *tracker.Key, e *time.Time) { *e = time.Now().Add(-time.Minute) },
-		"for the node other:1": func(g *tracker.Grant, _ *tracker.Key, _ *time.Time) { g.Node = "other:1" },
-		"it is for container_": func(g *tracker.Grant, _ *tracker.Key, _ *time.Time) { g.Container += "0" },
+	for cause, spoil := range map[string]func(*nodeapi.Grant, *nodeapi.Key, *time.Time){
+		"signature is invalid": func(_ *nodeapi.Grant, k *nodeapi.Key, _ *time.Time) { k.Secret = []byte("another") },
+		"expired":              func(_ *nodeapi.Grant, _ *nodeapi.Key, e *time.Time) { *e = time.Now().Add(-time.Minute) },
+		"for the node other:1": func(g *nodeapi.Grant, _ *nodeapi.Key, _ *time.Time) { g.Node = "other:1" },
+		"it is for container_": func(g *nodeapi.Grant, _ *nodeapi.Key, _ *time.Time) { g.Container += "0" },
 	} {
 		wantRefusal(t, start(a.grant(spoil)), api.InvalidToken, cause)
 	}
 	used, oldKey := a.launch(shell("true")), a.grant()
 	a.wantEnd(used, 0)
-	a.rm.order(t, tracker.Command{Forget: []api.ContainerID{used.ID}})
+	a.rm.order(t, nodeapi.Command{Forget: []api.ContainerID{used.ID}})
 	wantRefusal(t, start(used), api.AlreadyStarted, "has been used")
 
 	a.rm.change(func() { a.rm.key = newKey() })
-	a.rm.order(t, tracker.Command{Keys: []tracker.Key{a.rm.look().key}})
+	a.rm.order(t, nodeapi.Command{Keys: []nodeapi.Key{a.rm.look().key}})
 	wantRefusal(t, start(oldKey), api.InvalidToken, "key")
 	running, oldEpoch := a.hold("gate"), a.grant()
 	a.rm.restart(t)
@@ -79,11 +79,11 @@ func testCallers(t *testing.T, a *app) {
 	a.wantEnd(c, 1)
 	other := a.newApp(t)
 	other.output(shell("true"))
-	of := func(name string) string { return a.rm.token(t, web.Caller{Name: name}) }
+	of := func(name string) string { return a.rm.token(t, httpd.Caller{Name: name}) }
 	base := api.Prefix + "/containers/" + string(c.ID)
 	for token, want := range map[string]int{
 		a.token: http.StatusOK, of(user): http.StatusOK, of("admin"): http.StatusOK,
-		of("bob"): http.StatusForbidden, a.rm.token(t, web.Caller{Name: user, Node: true}): http.StatusForbidden,
+		of("bob"): http.StatusForbidden, a.rm.token(t, httpd.Caller{Name: user, Node: true}): http.StatusForbidden,
 		other.token: http.StatusUnauthorized, "": http.StatusUnauthorized,
 	} {
 		for _, path := range []string{base, base + "/logs/stderr", base + "/files/kept", api.Prefix + "/apps/" + string(a.id) + "/logs"} {
@@ -117,7 +117,7 @@ func testCallers(t *testing.T, a *app) {
 
 func TestUnsafeSetUpsAreRefused(t *testing.T) {
 	n := prepare(t)
-	n.Yarnfs(n.args...).Env(web.TokenEnv+"=").Run().Want(1, "without authentication")
+	n.Yarnfs(n.args...).Env(httpd.TokenEnv+"=").Run().Want(1, "without authentication")
 	n.Yarnfs(n.args...).Args("-D", nodeKey+"container-executor.class=org.apache.hadoop.yarn.server.nodemanager.DefaultContainerExecutor").Run().Want(1, "would run as root")
 	n.rm.change(func() { n.rm.open = true })
 	n.Yarnfs(n.args...).Run().Want(1, "the resource manager has no authentication")

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -57,7 +57,7 @@ func testMaster(t *testing.T, a *app) {
 	start := func(l api.Launch) api.Container {
 		c := a.grant()
 		for range 2 { // as after a lost reply
-			a.rm.order(t, tracker.Command{Start: &tracker.StartMaster{Container: c.ID, StartRequest: api.StartRequest{Token: c.Token, Launch: l}, AppToken: a.token, MasterToken: "m"}})
+			a.rm.order(t, nodeapi.Command{Start: &nodeapi.StartMaster{Container: c.ID, StartRequest: api.StartRequest{Token: c.Token, Launch: l}, AppToken: a.token, MasterToken: "m"}})
 		}
 		return c
 	}
@@ -109,7 +109,7 @@ func testStops(t *testing.T, a *app) {
 	rig.Check(t, err)
 	a.wantEnd(byMaster, api.ExitKilledByMaster, "ApplicationMaster")
 	for _, c := range []api.Container{byManager, unstarted} {
-		a.rm.order(t, tracker.Command{Stop: &tracker.Stop{Container: c.ID, ExitCode: api.ExitPreempted, Diagnostics: "for another queue"}})
+		a.rm.order(t, nodeapi.Command{Stop: &nodeapi.Stop{Container: c.ID, ExitCode: api.ExitPreempted, Diagnostics: "for another queue"}})
 		a.wantEnd(c, api.ExitPreempted, "for another queue")
 	}
 	_, err = a.client().Start(t.Context(), unstarted, shell("true"))
@@ -136,7 +136,7 @@ func testMoreResources(t *testing.T, a *app) {
 func testKeptFiles(t *testing.T, a *app) {
 	c := a.launch(api.Launch{Shell: "mkdir -p out/sub a; for f in out/sub/part a/kept a/not outside; do echo $f >$f; done", Keep: []string{"out/", "./a/kept", "absent"}})
 	a.wantEnd(c, 0)
-	a.rm.order(t, tracker.Command{Forget: []api.ContainerID{c.ID}})
+	a.rm.order(t, nodeapi.Command{Forget: []api.ContainerID{c.ID}})
 	rig.Eventually(t, "the removal of the rest", func() bool { return !exists(a.path(c.ID, "a/not")) && !exists(a.path(c.ID, "outside")) })
 	for _, name := range []string{"out/sub/part", "a/kept"} {
 		text, err := drain(a.client().KeptFile(t.Context(), c.ID, name))

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -148,7 +148,7 @@ func TestStoppingAndDecommissioning(t *testing.T) {
 
 func TestDelayedDeletionAndExpiry(t *testing.T) {
 	a := startNode(t, nodeKey+"delete.debug-delay-sec=3600", nodeKey+"duration-to-track-stopped-containers=0", "yarnfs.node.renew-interval=20ms").newApp(t)
-	c := a.grant(func(_ *tracker.Grant, _ *tracker.Key, expiry *time.Time) { *expiry = time.Now().Add(4 * time.Second) })
+	c := a.grant(func(_ *nodeapi.Grant, _ *nodeapi.Key, expiry *time.Time) { *expiry = time.Now().Add(4 * time.Second) })
 	_, err := a.client().Start(t.Context(), c, shell("touch evidence"))
 	rig.Check(t, err)
 	a.wantEnd(c, 0)

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -28,66 +28,66 @@ type manager struct {
 
 	mu sync.Mutex
 	state
-	commands []tracker.Command
+	commands []nodeapi.Command
 	wake     chan struct{}
 }
 
 type state struct {
 	session         string
 	epoch           int64
-	key             tracker.Key
+	key             nodeapi.Key
 	dismissed, open bool
-	registration    tracker.Registration
-	reports         map[api.ContainerID]tracker.Report
+	registration    nodeapi.Registration
+	reports         map[api.ContainerID]nodeapi.Report
 	problem         string
 	done            int64
 	left            bool
 }
 
-func newKey() tracker.Key { return tracker.Key{ID: rand.Text(), Secret: []byte(rand.Text())} }
+func newKey() nodeapi.Key { return nodeapi.Key{ID: rand.Text(), Secret: []byte(rand.Text())} }
 
 func newManager(t *testing.T) *manager {
-	m := &manager{wake: make(chan struct{}), state: state{key: newKey(), reports: map[api.ContainerID]tracker.Report{}}}
+	m := &manager{wake: make(chan struct{}), state: state{key: newKey(), reports: map[api.ContainerID]nodeapi.Report{}}}
 	_, m.signing, _ = ed25519.GenerateKey(nil)
 	mux := http.NewServeMux()
-	mux.Handle("POST "+api.Prefix+tracker.RegisterPath, web.JSONBody(m.register))
-	mux.Handle("POST "+api.Prefix+tracker.HeartbeatPath, web.JSONBody(m.heartbeat))
+	mux.Handle("POST "+api.Prefix+nodeapi.RegisterPath, httpd.JSONBody(m.register))
+	mux.Handle("POST "+api.Prefix+nodeapi.HeartbeatPath, httpd.JSONBody(m.heartbeat))
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	m.url = server.URL
 	return m
 }
 
-func (m *manager) register(_ *http.Request, r tracker.Registration) (tracker.Registered, error) {
+func (m *manager) register(_ *http.Request, r nodeapi.Registration) (nodeapi.Registered, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.dismissed {
-		return tracker.Registered{}, api.Errorf(api.Forbidden, "it is decommissioned")
+		return nodeapi.Registered{}, api.Errorf(api.Forbidden, "it is decommissioned")
 	}
 	m.session, m.registration, m.problem, m.commands, m.done = rand.Text(), r, r.Health.Problem, nil, 0
 	m.note(r.Containers)
-	terms := tracker.Registered{Session: m.session, Epoch: m.epoch, Keys: []tracker.Key{m.key}, Admins: "admin"}
+	terms := nodeapi.Registered{Session: m.session, Epoch: m.epoch, Keys: []nodeapi.Key{m.key}, Admins: "admin"}
 	if !m.open {
 		terms.UserKey = m.signing.Public().(ed25519.PublicKey)
 	}
 	return terms, nil
 }
 
-func (m *manager) note(reports []tracker.Report) {
+func (m *manager) note(reports []nodeapi.Report) {
 	for _, r := range reports {
 		m.reports[r.ID] = r
 	}
 }
 
-func (m *manager) heartbeat(r *http.Request, h tracker.Heartbeat) (tracker.Orders, error) {
+func (m *manager) heartbeat(r *http.Request, h nodeapi.Heartbeat) (nodeapi.Orders, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if h.Session != m.session {
-		return tracker.Orders{}, api.Errorf(api.NotRegistered, "register")
+		return nodeapi.Orders{}, api.Errorf(api.NotRegistered, "register")
 	}
 	m.note(h.Containers)
 	if m.problem, m.left = h.Health.Problem, m.left || h.Leaving; !h.Wait {
-		return tracker.Orders{}, nil
+		return nodeapi.Orders{}, nil
 	}
 	if m.done = h.Done; int(h.Done) == len(m.commands) {
 		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
@@ -101,9 +101,9 @@ func (m *manager) heartbeat(r *http.Request, h tracker.Heartbeat) (tracker.Order
 		m.mu.Lock()
 	}
 	if h.Session != m.session {
-		return tracker.Orders{}, api.Errorf(api.NotRegistered, "register")
+		return nodeapi.Orders{}, api.Errorf(api.NotRegistered, "register")
 	}
-	return tracker.Orders{Commands: slices.Clone(m.commands[h.Done:])}, nil
+	return nodeapi.Orders{Commands: slices.Clone(m.commands[h.Done:])}, nil
 }
 
 func (m *manager) change(do func()) {
@@ -121,14 +121,14 @@ func (m *manager) look() state {
 	return m.state
 }
 
-func (m *manager) report(id api.ContainerID) tracker.Report {
+func (m *manager) report(id api.ContainerID) nodeapi.Report {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.reports[id]
 }
 
 // order returns when the node has carried the command out.
-func (m *manager) order(t *testing.T, c tracker.Command) {
+func (m *manager) order(t *testing.T, c nodeapi.Command) {
 	t.Helper()
 	m.change(func() {
 		c.Number = int64(len(m.commands) + 1)
@@ -142,11 +142,11 @@ func (m *manager) restart(t *testing.T) {
 	t.Helper()
 	m.change(func() { m.session, m.epoch = "", m.epoch+1 })
 	rig.Eventually(t, "a new registration", func() bool { return m.look().session != "" })
-	m.order(t, tracker.Command{})
+	m.order(t, nodeapi.Command{})
 }
 
-func (m *manager) token(t *testing.T, c web.Caller) string {
-	token, err := web.Mint(m.signing, c, time.Hour)
+func (m *manager) token(t *testing.T, c httpd.Caller) string {
+	token, err := httpd.Mint(m.signing, c, time.Hour)
 	rig.Check(t, err)
 	return token
 }

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/tracker"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
@@ -45,7 +45,7 @@ func prepare(t *testing.T, define ...string) *node {
 	t.Parallel()
 	n := &node{Rig: rig.New(t), t: t, rm: newManager(t)}
 	n.localDir, n.logDir, n.stateDir = n.Dir(), n.Dir(), n.Dir()
-	n.Env = append(n.Env, web.TokenEnv+"="+n.rm.token(t, web.Caller{Name: "*", Node: true}))
+	n.Env = append(n.Env, httpd.TokenEnv+"="+n.rm.token(t, httpd.Caller{Name: "*", Node: true}))
 	n.args = []string{"nodemanager", "--rm", n.rm.url, "--listen", host + ":0", "--state-dir", n.stateDir, "--local-dirs", n.localDir, "--log-dirs", n.logDir}
 	for _, pair := range append([]string{
 		nodeKey + "disk-health-checker.max-disk-utilization-per-disk-percentage=100",
@@ -135,10 +135,10 @@ func (a *app) path(id api.ContainerID, name string) string {
 }
 
 // grant makes a token, which change may spoil.
-func (a *app) grant(change ...func(g *tracker.Grant, key *tracker.Key, expiry *time.Time)) api.Container {
+func (a *app) grant(change ...func(g *nodeapi.Grant, key *nodeapi.Key, expiry *time.Time)) api.Container {
 	s, expiry := a.rm.look(), time.Now().Add(time.Hour)
-	g := tracker.Grant{Container: api.NewContainerID(a.id, 1, s.epoch, sequence.Add(1)), Node: s.registration.ID, User: a.user,
-		Size: api.Size{MemoryMB: 512, VCores: 1}, Epoch: s.epoch, AppDigest: tracker.Digest(a.token)}
+	g := nodeapi.Grant{Container: api.NewContainerID(a.id, 1, s.epoch, sequence.Add(1)), Node: s.registration.ID, User: a.user,
+		Size: api.Size{MemoryMB: 512, VCores: 1}, Epoch: s.epoch, AppDigest: nodeapi.Digest(a.token)}
 	id := g.Container
 	for _, f := range change {
 		f(&g, &s.key, &expiry)
@@ -201,7 +201,7 @@ func (a *app) output(l api.Launch) string {
 
 func (a *app) end() {
 	a.t.Helper()
-	a.rm.order(a.t, tracker.Command{EndApp: &tracker.EndApp{App: a.id}})
+	a.rm.order(a.t, nodeapi.Command{EndApp: &nodeapi.EndApp{App: a.id}})
 }
 
 func (a *app) wantNothingLeft() {

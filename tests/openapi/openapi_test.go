@@ -17,9 +17,9 @@ import (
 	"github.com/getkin/kin-openapi/openapi3filter"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/holdings"
-	"github.com/yarnfs/yarnfs/internal/openapitest"
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/testing/openapitest"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -36,7 +36,7 @@ func TestSchemasHaveTheFieldsOfTheWireTypes(t *testing.T) {
 		api.App{}, api.Attempt{}, api.Node{}, api.Decommission{}, api.Queue{}, api.Registration{}, api.Registered{}, api.Ask{},
 		api.AllocateRequest{}, api.AllocateResponse{}, api.Finish{}, api.Container{}, api.StartRequest{}, api.LocalizeRequest{},
 		api.ContainerStatus{}, api.LogFile{}, api.FollowRequest{}, api.LogChunk{}, api.QueueCapacity{}, api.QueueUser{}, api.Move{}, api.Prioritize{}, api.Reloaded{}, api.Preempted{},
-		holdings.Listing{}, holdings.Copy{},
+		inventory.Listing{}, inventory.Copy{},
 	} {
 		wire := reflect.TypeOf(value)
 		var fields []string
@@ -116,13 +116,13 @@ func TestRepliesAreAsDescribed(t *testing.T) {
 	if tail := must(io.ReadAll(must(node.LogTail(ctx, task.ID, "stdout", 2))(t)))(t); string(tail) != "t\n" {
 		t.Errorf("the log ends in %q", tail)
 	}
-	var listing holdings.Listing
+	var listing inventory.Listing
 	agent := *user
 	agent.URL = task.NodeURL
-	rig.Check(t, agent.Call(ctx, http.MethodGet, holdings.ListPath+"?url=more&limit=1", nil, &listing))
-	rig.Check(t, agent.Call(ctx, http.MethodGet, holdings.ListPath+"?key="+listing.Largest[0].Key, nil, &listing))
+	rig.Check(t, agent.Call(ctx, http.MethodGet, inventory.ListPath+"?url=more&limit=1", nil, &listing))
+	rig.Check(t, agent.Call(ctx, http.MethodGet, inventory.ListPath+"?key="+listing.Largest[0].Key, nil, &listing))
 	agent.HTTP = nil // the checker would refuse it first
-	if err := agent.Call(ctx, http.MethodGet, holdings.ListPath+"?limit=-1", nil, &listing); !api.Refused(err, api.BadRequest) {
+	if err := agent.Call(ctx, http.MethodGet, inventory.ListPath+"?limit=-1", nil, &listing); !api.Refused(err, api.BadRequest) {
 		t.Errorf("a negative limit gave %v", err)
 	}
 	must(io.ReadAll(must(node.KeptFile(ctx, task.ID, "result"))(t)))(t)
@@ -147,10 +147,10 @@ func TestRepliesAreAsDescribed(t *testing.T) {
 	}
 
 	const spare = "127.0.0.1:1" // only the web page calls a node
-	var session tracker.Registered
-	registration := tracker.Registration{ID: spare, URL: "http://" + spare, Total: api.Size{MemoryMB: 1024, VCores: 1}}
-	rig.Check(t, user.Call(ctx, http.MethodPost, tracker.RegisterPath, registration, &session))
-	rig.Check(t, user.Call(ctx, http.MethodPost, tracker.HeartbeatPath, tracker.Heartbeat{Node: spare, Session: session.Session}, new(tracker.Orders)))
+	var session nodeapi.Registered
+	registration := nodeapi.Registration{ID: spare, URL: "http://" + spare, Total: api.Size{MemoryMB: 1024, VCores: 1}}
+	rig.Check(t, user.Call(ctx, http.MethodPost, nodeapi.RegisterPath, registration, &session))
+	rig.Check(t, user.Call(ctx, http.MethodPost, nodeapi.HeartbeatPath, nodeapi.Heartbeat{Node: spare, Session: session.Session}, new(nodeapi.Orders)))
 	must(user.Decommission(ctx, spare, api.Decommission{}))(t)
 	must(user.Nodes(ctx))(t)
 

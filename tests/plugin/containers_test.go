@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 

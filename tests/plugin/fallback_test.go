@@ -5,7 +5,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/yarnfs/yarnfs/internal/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 

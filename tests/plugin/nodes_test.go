@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 

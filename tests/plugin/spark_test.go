@@ -10,7 +10,7 @@ import (
 
 	"github.com/colinmarc/hdfs/v2"
 
-	"github.com/yarnfs/yarnfs/internal/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 	"github.com/yarnfs/yarnfs/tests/internal/conda"
 	"github.com/yarnfs/yarnfs/tests/internal/pyspark"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"

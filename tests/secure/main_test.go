@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/remote/backends"
+	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -94,10 +94,13 @@ func (n *node) delegate(user string) (tokens []byte, cancel func() error) {
 	keytab := n.keytab(user)
 	conf, err := hadoopconf.Load(n.cluster.ConfDir, []string{keytab[1], keytab[3]})
 	rig.Check(n.t, err)
-	tokens, cancel, err = cache.Delegate(n.t.Context(), conf, files(n.url(user, "any")))
+	sources, err := backends.New(conf, nil)
 	rig.Check(n.t, err)
-	n.t.Cleanup(func() { _ = cancel() })
-	return tokens, cancel
+	n.t.Cleanup(sources.Close)
+	delegation, err := sources.HDFS.Delegate(n.t.Context(), []string{n.url(user, "any")})
+	rig.Check(n.t, err)
+	n.t.Cleanup(func() { _ = delegation.Close() })
+	return delegation.Tokens(), delegation.Close
 }
 
 func (n *node) tokenFile(tokens []byte) string {

@@ -7,8 +7,8 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/yarnfs/yarnfs/internal/applog"
-	"github.com/yarnfs/yarnfs/internal/files"
+	"github.com/yarnfs/yarnfs/internal/cluster/applog"
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -24,7 +24,7 @@ func testLogs(s *site) {
 			Open:    func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(text)), nil },
 		}}))
 	}
-	read := func(as files.FS) (string, error) {
+	read := func(as remote.Files) (string, error) {
 		var all strings.Builder
 		err := applog.Reader{Files: as}.Each(ctx, api.App{ID: app(1), LogDir: where.AppDir("alice", app(1))}, nil, func(_ api.LogFile, body io.Reader) error {
 			_, err := io.Copy(&all, body)

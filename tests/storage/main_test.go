@@ -17,9 +17,10 @@ import (
 
 	"github.com/colinmarc/hdfs/v2"
 
-	"github.com/yarnfs/yarnfs/internal/files"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/backends"
+	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -27,8 +28,8 @@ import (
 type site struct {
 	*testing.T
 	url, local         string
-	daemon, alice, bob files.FS
-	aliceID            files.Identity
+	daemon, alice, bob remote.Files
+	aliceID            remote.Identity
 	chtimes            func(path string, when time.Time) error
 }
 
@@ -37,20 +38,20 @@ func TestStorage(t *testing.T) {
 		"once": testUploadedOnce, "names": testNamesAndDirectories, "private": testPrivate, "squatters": testSquatters,
 		"shared": testSharedCache, "cleaning": testCleaning, "shared cleaning": testSharedCleaning, "logs": testLogs,
 	}
-	run := func(t *testing.T, home string, daemon files.Identity, chtimes func(string, time.Time) error, open func(dir string) error) {
-		client, err := files.New(hadoopconf.FromMap(nil), nil)
+	run := func(t *testing.T, home string, daemon remote.Identity, chtimes func(string, time.Time) error, open func(dir string) error) {
+		client, err := backends.New(hadoopconf.FromMap(nil), nil)
 		rig.Check(t, err)
-		t.Cleanup(func() { _ = client.Close() })
+		t.Cleanup(client.Close)
 		for name, test := range cases {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				local := t.TempDir()
 				rig.Check(t, os.Chmod(filepath.Dir(local), 0o755))
 				rig.Check(t, open(local+"/remote"))
-				alice := files.Identity{User: "alice", UID: 61001, GID: 61001}
+				alice := remote.Identity{User: "alice", UID: 61001, GID: 61001}
 				test(&site{
-					T: t, url: files.Join(home, local, "remote"), local: local, chtimes: chtimes, aliceID: alice,
-					daemon: client.As(daemon), alice: client.As(alice), bob: client.As(files.Identity{User: "bob", UID: 61002, GID: 61002}),
+					T: t, url: remote.Join(home, local, "remote"), local: local, chtimes: chtimes, aliceID: alice,
+					daemon: client.As(daemon), alice: client.As(alice), bob: client.As(remote.Identity{User: "bob", UID: 61002, GID: 61002}),
 				})
 			})
 		}
@@ -59,7 +60,7 @@ func TestStorage(t *testing.T) {
 		if os.Geteuid() != 0 && os.Getenv("CI") != "true" {
 			t.Skip("acting as several users needs root")
 		}
-		run(t, "file:///", files.Identity{}, func(path string, when time.Time) error { return os.Chtimes(path, when, when) }, func(dir string) error {
+		run(t, "file:///", remote.Identity{}, func(path string, when time.Time) error { return os.Chtimes(path, when, when) }, func(dir string) error {
 			rig.Check(t, os.Mkdir(dir, 0o777))
 			return os.Chmod(dir, 0o777)
 		})
@@ -71,7 +72,7 @@ func TestStorage(t *testing.T) {
 		cluster := hadooptest.New(t, hadooptest.Options{Site: map[string]string{
 			"hadoop.user.group.static.mapping.overrides": "yarn=" + group.Name + ";alice=users;bob=users",
 		}})
-		run(t, cluster.URL, files.Identity{User: "yarn"}, func(path string, when time.Time) error {
+		run(t, cluster.URL, remote.Identity{User: "yarn"}, func(path string, when time.Time) error {
 			return cluster.Do(func(c *hdfs.Client) error { return c.Chtimes(path, when, when) })
 		}, func(dir string) error {
 			rig.Check(t, cluster.Mkdir(dir, 0o755))
@@ -101,7 +102,7 @@ func (s *site) background(run func(context.Context)) {
 	s.Cleanup(running.Wait)
 }
 
-func (s *site) read(as files.FS, url string) (string, error) {
+func (s *site) read(as remote.Files, url string) (string, error) {
 	file, err := as.Stat(s.Context(), url)
 	if err != nil {
 		return "", err
@@ -111,27 +112,27 @@ func (s *site) read(as files.FS, url string) (string, error) {
 	return text.String(), err
 }
 
-func (s *site) want(as files.FS, url, want string) {
+func (s *site) want(as remote.Files, url, want string) {
 	s.Helper()
 	if got, err := s.read(as, url); err != nil || got != want {
 		s.Errorf("%s has %.40q, %v; want %.40q", url, got, err, want)
 	}
 }
 
-func (s *site) put(as files.FS, url, text string) error {
+func (s *site) put(as remote.Files, url, text string) error {
 	return as.Create(s.Context(), url, 0o644, func(w io.Writer) error {
 		_, err := io.WriteString(w, text)
 		return err
 	})
 }
 
-func (s *site) exists(as files.FS, url string) bool {
+func (s *site) exists(as remote.Files, url string) bool {
 	_, err := as.Stat(s.Context(), url)
 	return err == nil
 }
 
 // age makes a tree a month old.
-func (s *site) age(as files.FS, url string) {
+func (s *site) age(as remote.Files, url string) {
 	info, err := as.Stat(s.Context(), url)
 	s.must(err)
 	if info.Mode.IsDir() {

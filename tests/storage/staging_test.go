@@ -17,12 +17,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache"
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/files"
+	"github.com/yarnfs/yarnfs/internal/cluster/staging"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/staging"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
+	"github.com/yarnfs/yarnfs/internal/prepare"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/resolve"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -48,8 +49,8 @@ func (s *site) service() *staging.Service {
 	return service
 }
 
-func (s *site) stager(service *staging.Service, as files.FS, user string) staging.Stager {
-	stager := staging.Stager{Files: as}
+func (s *site) stager(service *staging.Service, as remote.Files, user string) staging.Stager {
+	stager := staging.Stager{Files: as, Preparer: s.preparer(as)}
 	rig.Eventually(s, "the shared cache", func() bool {
 		stager.Cluster.StagingDir, stager.Cluster.SharedCacheDir = service.Dirs(s.Context(), user)
 		return stager.Cluster.SharedCacheDir != ""
@@ -61,7 +62,7 @@ func (s *site) file(name, text string, kind resource.Type, visibility resource.V
 	name = filepath.Join(s.local, name)
 	s.must(os.MkdirAll(filepath.Dir(name), 0o755))
 	s.must(os.WriteFile(name, []byte(text), 0o644))
-	return resource.Resource{URL: files.Join("file:///", name), Type: kind, Visibility: visibility}
+	return resource.Resource{URL: remote.Join("file:///", name), Type: kind, Visibility: visibility}
 }
 
 func (s *site) stage(stager staging.Stager, n int, res resource.Resource) api.LocalResource {
@@ -71,13 +72,16 @@ func (s *site) stage(stager staging.Stager, n int, res resource.Resource) api.Lo
 	return staged[0]
 }
 
+func (s *site) preparer(as remote.Files) *prepare.Preparer {
+	p, err := prepare.New(hadoopconf.FromMap(nil), as, nil)
+	s.must(err)
+	return p
+}
+
 // wantIndexed applies a node's own checks to the index.
 func (s *site) wantIndexed(res resource.Resource) {
 	s.Helper()
-	remote, err := cache.NewRemote(hadoopconf.FromMap(nil), nil)
-	s.must(err)
-	defer remote.Close()
-	if found, err := remote.Index(s.Context(), res, s.aliceID, func(string, int64) func(int) { return nil }); err != nil || !found.UpToDate {
+	if found, err := s.preparer(s.alice).Index(s.Context(), res.URL); err != nil || !found.UpToDate {
 		s.Errorf("%s has no good index: %v", res.URL, err)
 	}
 }
@@ -103,7 +107,7 @@ func testUploadedOnce(s *site) {
 	if !strings.Contains(first.URL, sum(text)) || first.Link != "my env%#1.tar" || first.Visibility != resource.Private || first.ShouldBeUploaded {
 		s.Errorf("got %+v", first)
 	}
-	_, _, err := s.alice.Pin(s.Context(), []resource.Resource{first.Resource})
+	_, _, err := (&resolve.Resolver{Files: s.alice, MaxEntries: 100}).All(s.Context(), []resource.Resource{first.Resource})
 	s.must(err)
 	s.wantIndexed(first.Resource)
 
@@ -193,13 +197,13 @@ func testSharedCache(s *site) {
 	alice, bob := s.stager(service, s.alice, "alice"), s.stager(service, s.bob, "bob")
 	res := s.file("env.tar", text, resource.Archive, resource.Public)
 	first := s.stage(alice, 1, res)
-	_, _, err := s.bob.Pin(s.Context(), []resource.Resource{first.Resource})
+	_, _, err := (&resolve.Resolver{Files: s.bob, MaxEntries: 100}).All(s.Context(), []resource.Resource{first.Resource})
 	s.must(err)
 	service.Share(s.Context(), app(1), s.aliceID, []api.LocalResource{first})
 
 	digits := sum(text)
 	second := s.stage(bob, 2, res)
-	if want := files.Join(s.url, "shared", digits[:1], digits[1:2], digits[2:3], digits, "env.tar"); !first.ShouldBeUploaded || second.URL != want || second.ShouldBeUploaded {
+	if want := remote.Join(s.url, "shared", digits[:1], digits[1:2], digits[2:3], digits, "env.tar"); !first.ShouldBeUploaded || second.URL != want || second.ShouldBeUploaded {
 		s.Fatalf("got %+v, and then %+v", first, second)
 	}
 	s.want(s.bob, second.URL, text)
@@ -224,7 +228,7 @@ func testSharedCache(s *site) {
 func testCleaning(s *site) {
 	alice := s.stager(s.service(), s.alice, "alice")
 	var asked atomic.Int64
-	rm := httptest.NewServer(web.JSON(func(*http.Request) ([]api.App, error) { asked.Add(1); return []api.App{{ID: app(1)}}, nil }))
+	rm := httptest.NewServer(httpd.JSON(func(*http.Request) ([]api.App, error) { asked.Add(1); return []api.App{{ID: app(1)}}, nil }))
 	defer rm.Close()
 	live := s.stage(alice, 1, s.file("live", "live", resource.File, ""))
 	stale := s.stage(alice, 2, s.file("stale", "stale", resource.File, ""))

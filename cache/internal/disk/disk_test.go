@@ -15,7 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
 var modTime = time.Unix(1_600_000_000, 0)
@@ -62,7 +63,7 @@ func written(t *testing.T, d *Disk, dir string, reader uint32) (*Copy, *archive.
 		must(t, err)
 	}
 	must(t, tw.Close())
-	ix, err := archive.Scan(t.Context(), archive.Tar, bytesInput{p: packed.Bytes()}, int64(packed.Len()), "v", archive.Options{ModTime: modTime}, nil, io.Discard)
+	ix, err := archive.Tar.Index(t.Context(), bytesInput{p: packed.Bytes()}, int64(packed.Len()), archive.Options{ModTime: modTime, Encoded: io.Discard})
 	must(t, err)
 
 	c := d.Copy(dir, "env")
@@ -127,7 +128,7 @@ func TestSealReachesEveryEntryOfALargeTree(t *testing.T) {
 	c := openDisk(t).Copy("filecache/10", "env")
 	must(t, c.Create(0))
 	must(t, c.Seal(ix))
-	for id := range archive.EntryID(ix.Len()) {
+	for id := range filetree.ID(ix.Len()) {
 		if info, err := os.Lstat(filepath.Join(c.Path(), ix.Path(id))); err != nil || !info.ModTime().Equal(modTime) {
 			t.Fatalf("%q is missing, or has the wrong time: %v", ix.Path(id), err)
 		}

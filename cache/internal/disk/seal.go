@@ -11,7 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
 // Seal turns a copy whose content has all been written into the final tree: it adds the entries
@@ -54,7 +55,7 @@ type sealer struct {
 	handle *os.File
 }
 
-type sealStep func(*sealer, archive.EntryID, archive.Entry) error
+type sealStep func(*sealer, filetree.ID, filetree.Entry) error
 
 func (s *sealer) close() {
 	_ = s.handle.Close() // it may be nil
@@ -67,7 +68,7 @@ func (s *sealer) run(step sealStep, taken *atomic.Int64) error {
 		if end-sealBatch >= s.ix.Len() {
 			return nil
 		}
-		for id := archive.EntryID(end - sealBatch); int(id) < min(end, s.ix.Len()); id++ {
+		for id := filetree.ID(end - sealBatch); int(id) < min(end, s.ix.Len()); id++ {
 			if err := step(s, id, s.ix.Entry(id)); err != nil {
 				return fmt.Errorf("finish %q: %w", path.Join(s.copy.Path(), s.ix.Path(id)), err)
 			}
@@ -76,7 +77,7 @@ func (s *sealer) run(step sealStep, taken *atomic.Int64) error {
 }
 
 // enter makes dir the directory that holds an entry, and returns the entry's name there.
-func (s *sealer) enter(id archive.EntryID) (string, error) {
+func (s *sealer) enter(id filetree.ID) (string, error) {
 	dir, name, err := s.parent(s.ix.Path(id))
 	if err != nil || dir == s.dir {
 		return name, err
@@ -89,21 +90,21 @@ func (s *sealer) enter(id archive.EntryID) (string, error) {
 	return name, err
 }
 
-func (s *sealer) setTime(name string, e archive.Entry) error {
+func (s *sealer) setTime(name string, e filetree.Entry) error {
 	at := unix.Timespec{Sec: e.ModTime.Unix(), Nsec: int64(e.ModTime.Nanosecond())}
 	err := unix.UtimesNanoAt(int(s.handle.Fd()), name, []unix.Timespec{at, at}, unix.AT_SYMLINK_NOFOLLOW)
 	return os.NewSyscallError("utimensat", err)
 }
 
-func (s *sealer) file(id archive.EntryID, e archive.Entry) error {
-	if e.Kind == archive.Symlink || e.Inode != id {
+func (s *sealer) file(id filetree.ID, e filetree.Entry) error {
+	if e.Kind == filetree.Symlink || e.Inode != id {
 		return nil
 	}
 	name, err := s.enter(id)
 	if err != nil {
 		return err
 	}
-	if e.Kind == archive.Directory {
+	if e.Kind == filetree.Directory {
 		return s.mkdir(s.dir, name)
 	}
 	var stat unix.Stat_t
@@ -117,7 +118,7 @@ func (s *sealer) file(id archive.EntryID, e archive.Entry) error {
 }
 
 // addFinalHole makes an empty file, or lengthens one whose rest is known to hold no data.
-func (w *Writer) addFinalHole(ix *archive.Index, id archive.EntryID, written int64) error {
+func (w *Writer) addFinalHole(ix *archive.Index, id filetree.ID, written int64) error {
 	size := ix.Entry(id).Size
 	if first, end := ix.Covering(id, min(written, size), max(size-written, 0)); first < end {
 		return errors.New("the file has lost bytes on disk")
@@ -129,8 +130,8 @@ func (w *Writer) addFinalHole(ix *archive.Index, id archive.EntryID, written int
 	return errors.Join(f.Truncate(size), f.Close())
 }
 
-func (s *sealer) symlink(id archive.EntryID, e archive.Entry) error {
-	if e.Kind != archive.Symlink || e.Inode != id {
+func (s *sealer) symlink(id filetree.ID, e filetree.Entry) error {
+	if e.Kind != filetree.Symlink || e.Inode != id {
 		return nil
 	}
 	name, err := s.enter(id)
@@ -143,15 +144,15 @@ func (s *sealer) symlink(id archive.EntryID, e archive.Entry) error {
 	return s.setTime(name, e)
 }
 
-func (s *sealer) hardLink(id archive.EntryID, e archive.Entry) error {
+func (s *sealer) hardLink(id filetree.ID, e filetree.Entry) error {
 	if e.Inode != id {
 		return ignoreExist(s.Link(s.ix.Path(e.Inode), s.ix.Path(id)))
 	}
 	return nil
 }
 
-func (s *sealer) directory(id archive.EntryID, e archive.Entry) error {
-	if e.Kind != archive.Directory {
+func (s *sealer) directory(id filetree.ID, e filetree.Entry) error {
+	if e.Kind != filetree.Directory {
 		return nil
 	}
 	name, err := s.enter(id)
@@ -172,7 +173,7 @@ func chmodUnlessRoot(dir *os.Root, name string, mode fs.FileMode) error {
 
 // Replace swaps one file of a sealed copy for what write produces. Jobs may be reading the copy
 // directly, so each name changes in one step. Call Seal afterwards.
-func (c *Copy) Replace(ix *archive.Index, file archive.EntryID, write func(*os.File) error) error {
+func (c *Copy) Replace(ix *archive.Index, file filetree.ID, write func(*os.File) error) error {
 	w, err := c.Writer()
 	if err != nil {
 		return err

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/yarnfs/yarnfs/cache/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/archive"
 )
 
 const (

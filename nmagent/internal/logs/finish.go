@@ -13,8 +13,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/yarnfs/yarnfs/internal/applog"
-	"github.com/yarnfs/yarnfs/internal/files"
+	"github.com/yarnfs/yarnfs/internal/cluster/applog"
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/workdir"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -29,7 +29,7 @@ const (
 // Finish is for an application whose last container has ended. It aggregates the logs with who's
 // rights, and deletes them. Where that is off or fails, they stay for yarn.nodemanager.log.retain-seconds.
 // It errs only if ctx ends, and is then to be called again.
-func (s *Store) Finish(ctx context.Context, id api.AppID, who files.Identity) error {
+func (s *Store) Finish(ctx context.Context, id api.AppID, who remote.Identity) error {
 	s.mu.Lock()
 	app := s.apps[id]
 	if app == nil || app.expiry != nil {
@@ -49,7 +49,7 @@ func (s *Store) Finish(ctx context.Context, id api.AppID, who files.Identity) er
 	if s.aggregation.Enabled {
 		_, err := backoff.Retry(ctx, func() (struct{}, error) {
 			err := s.aggregate(ctx, app, containers, who)
-			if errors.Is(err, fs.ErrPermission) || errors.Is(err, files.ErrCredentials) || errors.Is(err, fs.ErrInvalid) {
+			if errors.Is(err, fs.ErrPermission) || errors.Is(err, remote.ErrCredentials) || errors.Is(err, fs.ErrInvalid) {
 				err = backoff.Permanent(err)
 			}
 			return struct{}{}, err
@@ -75,7 +75,7 @@ func (s *Store) Finish(ctx context.Context, id api.AppID, who files.Identity) er
 	return nil
 }
 
-func (s *Store) aggregate(ctx context.Context, app *application, containers []*container, who files.Identity) error {
+func (s *Store) aggregate(ctx context.Context, app *application, containers []*container, who remote.Identity) error {
 	select {
 	case s.uploads <- struct{}{}:
 		defer func() { <-s.uploads }()
@@ -98,7 +98,7 @@ func (s *Store) aggregate(ctx context.Context, app *application, containers []*c
 			}})
 		}
 	}
-	self, err := files.Self()
+	self, err := remote.Self()
 	if err == nil {
 		err = s.aggregation.Prepare(ctx, s.opt.Files.As(self))
 	}

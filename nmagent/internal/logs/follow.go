@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -111,7 +111,7 @@ func (s *Store) readEvents() {
 // ServeFollow answers api.NodeClient.Follow. It errs only before it has sent anything.
 func (s *Store) ServeFollow(w http.ResponseWriter, r *http.Request, id api.AppID) error {
 	var request api.FollowRequest
-	if err := web.Decode(w, r, &request); err != nil {
+	if err := httpd.Decode(w, r, &request); err != nil {
 		return err
 	}
 	f := &follower{

@@ -16,10 +16,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/applog"
-	"github.com/yarnfs/yarnfs/internal/files"
+	"github.com/yarnfs/yarnfs/internal/cluster/applog"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/backends"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -32,7 +33,7 @@ type node struct {
 	store  atomic.Pointer[Store]
 	server *httptest.Server
 	reader applog.Reader
-	self   files.Identity
+	self   remote.Identity
 	app    api.App
 	ended  chan struct{}
 }
@@ -51,19 +52,19 @@ func newNode(t *testing.T, keys map[string]string) *node {
 		all[key] = value
 	}
 	conf := hadoopconf.FromMap(all)
-	client, err := files.New(conf, nil)
+	client, err := backends.New(conf, nil)
 	n.must(err)
-	n.self, err = files.Self()
+	n.self, err = remote.Self()
 	n.must(err)
-	n.opt = Options{Conf: conf, Files: client, Dirs: []string{t.TempDir(), t.TempDir()}, Node: "host:1", Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	n.opt = Options{Conf: conf, Files: client.Client, Dirs: []string{t.TempDir(), t.TempDir()}, Node: "host:1", Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
 	mux := http.NewServeMux()
-	handle := func(method, path string, h web.Handler) { mux.Handle(method+" "+api.Prefix+path, h) }
-	handle("GET", "/apps/{app}/logs", web.JSON(func(*http.Request) ([]api.LogFile, error) { return n.store.Load().List(testApp) }))
+	handle := func(method, path string, h httpd.Handler) { mux.Handle(method+" "+api.Prefix+path, h) }
+	handle("GET", "/apps/{app}/logs", httpd.JSON(func(*http.Request) ([]api.LogFile, error) { return n.store.Load().List(testApp) }))
 	handle("POST", "/apps/{app}/logs/follow", func(w http.ResponseWriter, r *http.Request) error { return n.store.Load().ServeFollow(w, r, testApp) })
 	handle("GET", "/containers/{id}/logs/{name}", func(w http.ResponseWriter, r *http.Request) error {
 		return n.store.Load().ServeLog(w, api.ContainerID(r.PathValue("id")), r.PathValue("name"), 1<<40)
 	})
-	handle("GET", "/apps/{app}", web.JSON(func(r *http.Request) (api.App, error) {
+	handle("GET", "/apps/{app}", httpd.JSON(func(r *http.Request) (api.App, error) {
 		app := n.app
 		if r.URL.Query().Has("version") {
 			select {
@@ -80,7 +81,8 @@ func newNode(t *testing.T, keys map[string]string) *node {
 	n.reader = applog.Reader{Client: &api.Client{URL: n.server.URL, Patience: time.Minute}, Files: client.As(n.self), Warn: func(err error) { t.Error(err) }}
 	t.Cleanup(func() {
 		n.server.Close()
-		n.must(errors.Join(n.store.Load().Close(), client.Close()))
+		n.must(n.store.Load().Close())
+		client.Close()
 	})
 	return n
 }

@@ -19,9 +19,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/yarnfs/yarnfs/internal/applog"
-	"github.com/yarnfs/yarnfs/internal/files"
+	"github.com/yarnfs/yarnfs/internal/cluster/applog"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -40,7 +40,7 @@ var streams = [...]string{"stdout", "stderr"}
 // Options are what a Store needs.
 type Options struct {
 	Conf  *hadoopconf.Config
-	Files *files.Client
+	Files remote.Client
 	// Dirs are the log dirs, and Node is this node's id.
 	Dirs []string
 	Node string

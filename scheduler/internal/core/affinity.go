@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/holdings"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -54,7 +54,7 @@ type appAffinity struct {
 
 // needs is a container's resources.
 type needs struct {
-	keys []holdings.Key
+	keys []inventory.Key
 	// largest has those that count, largest first, as known at weighedAt. total is their sum.
 	largest   []need
 	total     int64
@@ -62,19 +62,19 @@ type needs struct {
 }
 
 type need struct {
-	key   holdings.Key
+	key   inventory.Key
 	bytes int64
 }
 
 // SetHoldings says what a node's cache holds.
-func (s *Scheduler) SetHoldings(id string, summary holdings.Summary) {
+func (s *Scheduler) SetHoldings(id string, summary inventory.Summary) {
 	if n := s.nodes[id]; n != nil && s.conf.Affinity.Enabled {
 		s.affinity.replace(n, summary)
 	}
 }
 
 // SetResources says what an application's master needs, or else each of its other containers.
-func (s *Scheduler) SetResources(id api.AppID, master bool, keys []holdings.Key) {
+func (s *Scheduler) SetResources(id api.AppID, master bool, keys []inventory.Key) {
 	if a := s.apps[id]; a != nil {
 		*a.affinity.needs(master) = needs{keys: slices.Compact(slices.Sorted(slices.Values(keys)))}
 	}
@@ -100,7 +100,7 @@ func (s *Scheduler) weigh(a *app, master bool) *needs {
 	for _, key := range w.keys {
 		bytes := int64(guessedBytes)
 		if size := s.affinity.rings[key].size; size != 0 {
-			bytes = holdings.Item(size).Bytes()
+			bytes = inventory.Item(size).Bytes()
 		}
 		w.largest = append(w.largest, need{key, bytes})
 	}

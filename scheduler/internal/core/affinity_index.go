@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/holdings"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 )
 
 // sentLife is how long a node counts as holding what it has been sent, unless it reports it.
@@ -14,7 +14,7 @@ const sentLife = 30 * time.Second
 // holderIndex leads from a resource to its nodes. The holders of each form a ring, linked by the nodes'
 // numbers, so an item costs 16 bytes, and gives the garbage collector nothing to follow.
 type holderIndex struct {
-	rings map[holdings.Key]ring
+	rings map[inventory.Key]ring
 	// nodes is by number, from 1. spare has the numbers of those that have gone.
 	nodes []*node
 	spare []int32
@@ -24,7 +24,7 @@ type holderIndex struct {
 
 type ring struct {
 	head int32
-	// size is the most that a node has reported, as in a holdings.Item, or 0.
+	// size is the most that a node has reported, as in a inventory.Item, or 0.
 	size uint8
 }
 
@@ -35,23 +35,23 @@ type nodeAffinity struct {
 
 // holding has an item without a size while the resource is only sent.
 type holding struct {
-	item       holdings.Item
+	item       inventory.Item
 	prev, next int32
 }
 
 type sending struct {
 	node  *node
-	key   holdings.Key
+	key   inventory.Key
 	until time.Time
 }
 
 func (h *holding) onlySent() bool { return uint8(h.item) == 0 }
 
-func (n *node) findHolding(key holdings.Key) (int, bool) {
-	return slices.BinarySearchFunc(n.affinity.held, key, func(h holding, key holdings.Key) int { return cmp.Compare(h.item.Key(), key) })
+func (n *node) findHolding(key inventory.Key) (int, bool) {
+	return slices.BinarySearchFunc(n.affinity.held, key, func(h holding, key inventory.Key) int { return cmp.Compare(h.item.Key(), key) })
 }
 
-func (n *node) holding(key holdings.Key) *holding {
+func (n *node) holding(key inventory.Key) *holding {
 	if i, found := n.findHolding(key); found {
 		return &n.affinity.held[i]
 	}
@@ -59,7 +59,7 @@ func (n *node) holding(key holdings.Key) *holding {
 }
 
 // replace makes the summary what the node holds, beside what it has just been sent.
-func (x *holderIndex) replace(n *node, summary holdings.Summary) {
+func (x *holderIndex) replace(n *node, summary inventory.Summary) {
 	held := make([]holding, 0, len(summary))
 	old := n.affinity.held
 	passOld := func() {
@@ -93,7 +93,7 @@ func (x *holderIndex) replace(n *node, summary holdings.Summary) {
 }
 
 // link puts a node first in an item's ring. The caller stores the result in the node.
-func (x *holderIndex) link(n *node, item holdings.Item) holding {
+func (x *holderIndex) link(n *node, item inventory.Item) holding {
 	me, key := x.numberOf(n), item.Key()
 	r, known := x.rings[key]
 	x.rings[key] = ring{me, max(r.size, uint8(item))}
@@ -121,7 +121,7 @@ func (x *holderIndex) unlink(n *node, h holding) {
 
 func (x *holderIndex) numberOf(n *node) int32 {
 	if x.rings == nil {
-		x.rings, x.nodes = map[holdings.Key]ring{}, []*node{nil}
+		x.rings, x.nodes = map[inventory.Key]ring{}, []*node{nil}
 	}
 	if last := len(x.spare) - 1; n.affinity.number == 0 && last >= 0 {
 		n.affinity.number, x.spare = x.spare[last], x.spare[:last]
@@ -142,9 +142,9 @@ func (x *holderIndex) forget(n *node) {
 	n.affinity = nodeAffinity{}
 }
 
-func (x *holderIndex) send(n *node, key holdings.Key, now time.Time) {
-	if i, found := n.findHolding(key); !found && len(n.affinity.held) < 2*holdings.Max {
-		h := x.link(n, holdings.Item(key))
+func (x *holderIndex) send(n *node, key inventory.Key, now time.Time) {
+	if i, found := n.findHolding(key); !found && len(n.affinity.held) < 2*inventory.Max {
+		h := x.link(n, inventory.Item(key))
 		n.affinity.held = slices.Insert(n.affinity.held, i, h)
 		x.sent = append(x.sent, sending{n, key, now.Add(sentLife)})
 	}
@@ -163,7 +163,7 @@ func (x *holderIndex) expire(now time.Time) {
 
 // visit shows up to most holders of a resource, until see returns false. The next visit starts after
 // the last one shown, so that holders take turns.
-func (x *holderIndex) visit(key holdings.Key, most int, see func(*node) bool) {
+func (x *holderIndex) visit(key inventory.Key, most int, see func(*node) bool) {
 	r, known := x.rings[key]
 	if !known {
 		return

@@ -9,16 +9,16 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/yarnfs/yarnfs/internal/holdings"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
 const (
-	envKey holdings.Key = (1 + iota) << 8
+	envKey inventory.Key = (1 + iota) << 8
 	jarKey
 )
 
-var heldEnv, heldJar = holdings.NewItem(envKey, 1<<30), holdings.NewItem(jarKey, 64<<20)
+var heldEnv, heldJar = inventory.NewItem(envKey, 1<<30), inventory.NewItem(jarKey, 64<<20)
 
 // cachingCluster has the applications a and b, in queues of their own. a needs envKey and jarKey.
 func cachingCluster(t *testing.T, memory ...int64) cluster {
@@ -30,13 +30,13 @@ func cachingClusterOf(t *testing.T, conf Config, memory ...int64) cluster {
 	c := fairCluster(t, conf, memory...)
 	c.submit("a", "qa")
 	c.submit("b", "qb")
-	c.SetResources("a", false, []holdings.Key{jarKey, envKey})
+	c.SetResources("a", false, []inventory.Key{jarKey, envKey})
 	return c
 }
 
 // fillHolder makes h1 a full node that has a's environment.
 func (c cluster) fillHolder() *Container {
-	c.SetHoldings("h1:1", holdings.Summary{heldEnv})
+	c.SetHoldings("h1:1", inventory.Summary{heldEnv})
 	return c.Recover(Container{App: "b", Node: "h1:1", Size: c.nodes["h1:1"].Total})
 }
 
@@ -58,9 +58,9 @@ func TestMostBytesWin(t *testing.T) {
 	eachPolicy(t, func(t *testing.T, conf Config) {
 		c := cachingClusterOf(t, conf, 8192, 1024, 1024, 1024)
 		c.conf.Affinity.MaxWait = 0
-		c.SetHoldings("h2:1", holdings.Summary{heldJar})
-		c.SetHoldings("h3:1", holdings.Summary{heldEnv, heldJar})
-		c.SetHoldings("h4:1", holdings.Summary{heldEnv})
+		c.SetHoldings("h2:1", inventory.Summary{heldJar})
+		c.SetHoldings("h3:1", inventory.Summary{heldEnv, heldJar})
+		c.SetHoldings("h4:1", inventory.Summary{heldEnv})
 		c.ask("a", ask("*", 4, 1024))
 		c.grants("a@h3 a@h4 a@h2 a@h1")
 	})
@@ -69,7 +69,7 @@ func TestMostBytesWin(t *testing.T) {
 func TestNobodyIsPreemptedForOneWhoChoosesToWait(t *testing.T) {
 	eachPolicy(t, func(t *testing.T, conf Config) {
 		c := cachingClusterOf(t, conf, 4096, 1024)
-		c.SetHoldings("h1:1", holdings.Summary{heldEnv})
+		c.SetHoldings("h1:1", inventory.Summary{heldEnv})
 		for range 4 {
 			c.Recover(Container{App: "b", Node: "h1:1", Size: mb(1024)})
 		}
@@ -111,12 +111,12 @@ func TestACacheDoesNotAttract(t *testing.T) {
 		"against a host":        func(c cluster) { c.ask("a", ask("h3", 1, 1024)) },
 		"against a rack":        func(c cluster) { c.ask("a", ask("/r2", 1, 1024)) },
 		"for a few bytes": func(c cluster) {
-			c.SetHoldings("h1:1", holdings.Summary{holdings.NewItem(envKey, 1000)})
+			c.SetHoldings("h1:1", inventory.Summary{inventory.NewItem(envKey, 1000)})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := cachingCluster(t, 2048, 1024, 4096)
-			c.SetHoldings("h1:1", holdings.Summary{heldEnv})
+			c.SetHoldings("h1:1", inventory.Summary{heldEnv})
 			change(c)
 			c.ask("a", ask("*", 1, 1024))
 			c.grants("a@h3")
@@ -127,8 +127,8 @@ func TestACacheDoesNotAttract(t *testing.T) {
 func TestAMasterPrefersItsOwnResourcesAndNeverWaits(t *testing.T) {
 	c := cachingCluster(t, 4096, 4096, 8192)
 	c.fillHolder()
-	c.SetHoldings("h3:1", holdings.Summary{heldJar})
-	c.SetResources("a", true, []holdings.Key{envKey, jarKey})
+	c.SetHoldings("h3:1", inventory.Summary{heldJar})
+	c.SetResources("a", true, []inventory.Key{envKey, jarKey})
 	c.AskMaster("a")
 	c.grants("a@h3")
 }
@@ -147,8 +147,8 @@ func TestAWaitIsBounded(t *testing.T) {
 	for bytes, want := range map[int64]time.Duration{1 << 30: 3 * time.Second, 1 << 26: time.Second * (1 << 26) / fetchRate} {
 		c := cachingCluster(t, 1024, 1024, 1024)
 		c.fillHolder()
-		c.SetHoldings("h1:1", holdings.Summary{holdings.NewItem(envKey, bytes)})
-		c.SetResources("a", false, []holdings.Key{envKey})
+		c.SetHoldings("h1:1", inventory.Summary{inventory.NewItem(envKey, bytes)})
+		c.SetResources("a", false, []inventory.Key{envKey})
 		c.ask("a", ask("*", 2, 1024))
 		c.grants("")
 		plan := c.after(want / 2)
@@ -180,13 +180,13 @@ func checkSameShares(t *testing.T, conf Config) {
 		conf.Affinity = AffinityConfig{Enabled: true, MaxWait: time.Minute}
 		aware := fairCluster(t, conf, memory...)
 		for i := range memory {
-			aware.SetHoldings(fmt.Sprintf("h%d:1", i+1), rapid.SampledFrom([]holdings.Summary{nil, {heldEnv}, {heldJar}}).Draw(rt, "held"))
+			aware.SetHoldings(fmt.Sprintf("h%d:1", i+1), rapid.SampledFrom([]inventory.Summary{nil, {heldEnv}, {heldJar}}).Draw(rt, "held"))
 		}
 		for i, queue := range rapid.SliceOfN(rapid.SampledFrom([]string{"p.x", "p.y", "qa", "qb"}), 1, 5).Draw(rt, "queues") {
 			id, count := api.AppID(fmt.Sprint(i)), rapid.IntRange(1, 5).Draw(rt, "containers")
 			plain.submit(id, queue, ask("*", count, 1024))
 			aware.submit(id, queue, ask("*", count, 1024))
-			aware.SetResources(id, false, []holdings.Key{rapid.SampledFrom([]holdings.Key{envKey, jarKey}).Draw(rt, "needs")})
+			aware.SetResources(id, false, []inventory.Key{rapid.SampledFrom([]inventory.Key{envKey, jarKey}).Draw(rt, "needs")})
 		}
 		for _, c := range []cluster{plain, aware} {
 			for now := start; !now.IsZero() && !now.After(start.Add(time.Minute)); {
@@ -207,19 +207,19 @@ func TestTheIndexFindsEachHolder(t *testing.T) {
 		nodes := []*node{{}, {}, {}, {}}
 		type copyOf struct {
 			node *node
-			key  holdings.Key
+			key  inventory.Key
 		}
 		reported := map[copyOf]bool{} // false if only sent
-		keys := rapid.Map(rapid.IntRange(1, 5), func(i int) holdings.Key { return holdings.Key(i << 8) })
+		keys := rapid.Map(rapid.IntRange(1, 5), func(i int) inventory.Key { return inventory.Key(i << 8) })
 		t.Repeat(map[string]func(*rapid.T){
 			"report": func(t *rapid.T) {
 				n := rapid.SampledFrom(nodes).Draw(t, "node")
 				maps.DeleteFunc(reported, func(c copyOf, was bool) bool { return c.node == n && was })
-				var items []holdings.Item
+				var items []inventory.Item
 				for _, key := range rapid.SliceOf(keys).Draw(t, "keys") {
-					items, reported[copyOf{n, key}] = append(items, holdings.NewItem(key, 1000)), true
+					items, reported[copyOf{n, key}] = append(items, inventory.NewItem(key, 1000)), true
 				}
-				x.replace(n, holdings.NewSummary(items))
+				x.replace(n, inventory.NewSummary(items))
 			},
 			"send": func(t *rapid.T) {
 				c := copyOf{rapid.SampledFrom(nodes).Draw(t, "node"), keys.Draw(t, "key")}

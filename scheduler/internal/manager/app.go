@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/holdings"
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/core"
 )
@@ -85,7 +85,7 @@ func (m *Manager) activate(a *app) {
 	m.live[a.ID] = a
 	m.liveBytes += a.launchBytes
 	m.core.AddApp(core.App{ID: a.ID, User: a.User, Queue: a.Queue, Priority: a.Priority, MasterSize: a.MasterSize})
-	m.core.SetResources(a.ID, true, holdings.Keys(tracker.Bare(a.launch.Resources), a.User, string(a.ID)))
+	m.core.SetResources(a.ID, true, inventory.Keys(nodeapi.Bare(a.launch.Resources), a.User, string(a.ID)))
 }
 
 func (m *Manager) newAttempt(a *app) {
@@ -230,7 +230,7 @@ func (m *Manager) clearNodes(a *app) {
 	for id := range a.nodes {
 		if n := m.nodes[id]; n != nil {
 			delete(n.apps, a.ID)
-			n.send(tracker.Command{EndApp: &tracker.EndApp{App: a.ID}})
+			n.send(nodeapi.Command{EndApp: &nodeapi.EndApp{App: a.ID}})
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -67,7 +67,7 @@ func TestLongPollsEndWithNews(t *testing.T) {
 			woken <- a.State == api.AppKilled
 		}()
 		go func() {
-			orders, _ := c.Heartbeat(context.Background(), tracker.Heartbeat{Node: n.id, Session: n.Session, Done: n.done, Wait: true})
+			orders, _ := c.Heartbeat(context.Background(), nodeapi.Heartbeat{Node: n.id, Session: n.Session, Done: n.done, Wait: true})
 			woken <- len(orders.Commands) > 0
 		}()
 		go func() {
@@ -148,7 +148,7 @@ func TestNothingIsPromisedThatIsNotStored(t *testing.T) {
 			_, err := c.Submit("alice", reserved.ID, trivial)
 			c.refused(err, api.Unavailable)
 		}
-		_, err := c.Heartbeat(context.Background(), tracker.Heartbeat{Node: n.id, Session: n.Session, Wait: true})
+		_, err := c.Heartbeat(context.Background(), nodeapi.Heartbeat{Node: n.id, Session: n.Session, Wait: true})
 		c.refused(err, api.Unavailable)
 	})
 }

@@ -1,7 +1,7 @@
 package manager
 
 import (
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/core"
 )
@@ -23,7 +23,7 @@ type container struct {
 	warned bool
 	expiry *alarm
 	// stop has been sent, for no other cause than an unused token if expired.
-	stop    *tracker.Stop
+	stop    *nodeapi.Stop
 	expired bool
 	end     *api.ContainerStatus
 }
@@ -78,7 +78,7 @@ func (m *Manager) grant(room *core.Container) {
 
 func (m *Manager) startMaster(c *container) {
 	a := c.app
-	c.node.send(tracker.Command{Start: &tracker.StartMaster{
+	c.node.send(nodeapi.Command{Start: &nodeapi.StartMaster{
 		StartRequest: api.StartRequest{Token: m.issue(c), Launch: a.launch},
 		Container:    c.ID, AppToken: m.appToken(a), MasterToken: m.masterToken(a.ID, a.attempt().Number),
 	}})
@@ -111,8 +111,8 @@ func (m *Manager) stop(c *container, exitCode int, why string) {
 		m.complete(c, exitCode, why)
 	default:
 		c.expiry.cancel()
-		c.stop = &tracker.Stop{Container: c.ID, ExitCode: exitCode, Diagnostics: why}
-		c.node.send(tracker.Command{Stop: c.stop})
+		c.stop = &nodeapi.Stop{Container: c.ID, ExitCode: exitCode, Diagnostics: why}
+		c.node.send(nodeapi.Command{Stop: c.stop})
 	}
 }
 
@@ -157,6 +157,6 @@ func forget(containers []*container) {
 		}
 	}
 	for n, ids := range byNode {
-		n.send(tracker.Command{Forget: ids})
+		n.send(nodeapi.Command{Forget: ids})
 	}
 }

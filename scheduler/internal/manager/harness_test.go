@@ -13,8 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/tracker"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -85,7 +85,7 @@ func withCluster(t *testing.T, nodes int, keys map[string]string, test func(c *c
 		c.restart()
 		defer func() { c.Close() }()
 		for i := range nodes {
-			c.fleet = append(c.fleet, &agent{c: c, id: fmt.Sprintf("host%d:1", i), held: map[api.ContainerID]*tracker.Report{}, apps: map[api.AppID]bool{}})
+			c.fleet = append(c.fleet, &agent{c: c, id: fmt.Sprintf("host%d:1", i), held: map[api.ContainerID]*nodeapi.Report{}, apps: map[api.AppID]bool{}})
 		}
 		c.settle()
 		test(c)
@@ -232,10 +232,10 @@ type agent struct {
 	problem string
 	// memoryMB is 4096 unless it is set.
 	memoryMB int64
-	tracker.Registered
+	nodeapi.Registered
 	done int64
-	held map[api.ContainerID]*tracker.Report
-	news []tracker.Report
+	held map[api.ContainerID]*nodeapi.Report
+	news []nodeapi.Report
 	apps map[api.AppID]bool
 }
 
@@ -247,8 +247,8 @@ func (n *agent) beat(deaf bool) bool {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	news := n.news
-	orders, err := n.c.Heartbeat(ctx, tracker.Heartbeat{
-		Node: n.id, Session: n.Session, Wait: true, Done: n.done, Containers: news, Health: tracker.Health{Problem: n.problem}})
+	orders, err := n.c.Heartbeat(ctx, nodeapi.Heartbeat{
+		Node: n.id, Session: n.Session, Wait: true, Done: n.done, Containers: news, Health: nodeapi.Health{Problem: n.problem}})
 	if deaf {
 		return true
 	} else if api.Refused(err, api.NotRegistered) {
@@ -264,9 +264,9 @@ func (n *agent) beat(deaf bool) bool {
 }
 
 func (n *agent) register(deaf bool) bool {
-	r := tracker.Registration{
+	r := nodeapi.Registration{
 		ID: n.id, URL: "http://" + n.id, Rack: "/rack", Total: api.Size{MemoryMB: cmp.Or(n.memoryMB, 4096), VCores: 4},
-		Apps: slices.Collect(maps.Keys(n.apps)), Health: tracker.Health{Problem: n.problem},
+		Apps: slices.Collect(maps.Keys(n.apps)), Health: nodeapi.Health{Problem: n.problem},
 	}
 	for _, id := range slices.Sorted(maps.Keys(n.held)) {
 		r.Containers = append(r.Containers, *n.held[id])
@@ -283,7 +283,7 @@ func (n *agent) register(deaf bool) bool {
 	return true
 }
 
-func (n *agent) obey(command tracker.Command) {
+func (n *agent) obey(command nodeapi.Command) {
 	n.c.equal("command's number", command.Number, n.done+1)
 	switch n.done++; {
 	case command.Start != nil:
@@ -293,7 +293,7 @@ func (n *agent) obey(command tracker.Command) {
 	case command.Stop != nil:
 		id := command.Stop.Container
 		if n.held[id] == nil {
-			n.held[id] = &tracker.Report{ContainerStatus: api.ContainerStatus{ID: id}}
+			n.held[id] = &nodeapi.Report{ContainerStatus: api.ContainerStatus{ID: id}}
 		}
 		n.exit(id, command.Stop.ExitCode)
 	case command.EndApp != nil:
@@ -314,7 +314,7 @@ func (n *agent) obey(command tracker.Command) {
 }
 
 func (n *agent) start(token string) error {
-	g, err := tracker.Verify(token, n.Keys)
+	g, err := nodeapi.Verify(token, n.Keys)
 	switch {
 	case n.Session == "":
 		return api.Errorf(api.Unavailable, "registering")
@@ -329,7 +329,7 @@ func (n *agent) start(token string) error {
 	}
 	app, _ := g.Container.Owner()
 	n.c.began[g.Container], n.apps[app] = true, true
-	n.held[g.Container] = &tracker.Report{
+	n.held[g.Container] = &nodeapi.Report{
 		ContainerStatus: api.ContainerStatus{ID: g.Container, RequestID: g.RequestID, State: api.Running}, Size: g.Size, Master: g.Master}
 	n.news = append(n.news, *n.held[g.Container])
 	return nil

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/core"
 )
@@ -214,7 +214,7 @@ func pause(ctx context.Context, news <-chan struct{}, limit time.Duration) {
 
 func now() int64 { return time.Now().UnixMilli() }
 
-func (m *Manager) keysForNodes() (keys []tracker.Key) {
+func (m *Manager) keysForNodes() (keys []nodeapi.Key) {
 	for _, k := range m.keys {
 		keys = append(keys, k.Key)
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/holdings"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -217,7 +217,7 @@ func (m *Manager) apply(a *app, r api.AllocateRequest) error {
 		return err
 	}
 	if len(r.Resources) > 0 {
-		m.core.SetResources(a.ID, false, holdings.Keys(r.Resources, a.User, string(a.ID)))
+		m.core.SetResources(a.ID, false, inventory.Keys(r.Resources, a.User, string(a.ID)))
 	}
 	if err := m.core.Ask(a.ID, r.Asks); err != nil {
 		return err

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -27,10 +27,10 @@ type node struct {
 	lastSeen time.Time
 	// deadline is its expiry, or once it is gone the end of its listing.
 	deadline, grace *alarm
-	key             tracker.Key
+	key             nodeapi.Key
 
 	// commands have not been acknowledged. numbered is the number of the last.
-	commands []tracker.Command
+	commands []nodeapi.Command
 	numbered int64
 	news     signal
 
@@ -61,7 +61,7 @@ func (n *node) state() api.NodeState {
 }
 
 // send drops a command for a node without a session, whose registration will bring it up again.
-func (n *node) send(c tracker.Command) {
+func (n *node) send(c nodeapi.Command) {
 	if n.session != "" {
 		n.numbered++
 		c.Number = n.numbered

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -58,7 +58,7 @@ func TestMasterOnALostNodeMovesForFree(t *testing.T) {
 		c.settle()
 		first := c.app(id).Attempts[0]
 		n := c.agentOf(first.Node)
-		_, err := c.Heartbeat(context.Background(), tracker.Heartbeat{Node: n.id, Session: n.Session, Done: n.done, Leaving: true})
+		_, err := c.Heartbeat(context.Background(), nodeapi.Heartbeat{Node: n.id, Session: n.Session, Done: n.done, Leaving: true})
 		c.check(err)
 		c.settle()
 		a := c.app(id)
@@ -149,10 +149,10 @@ func TestIncludeAndExclude(t *testing.T) {
 func TestIdleHeartbeatLeavesTheStoreAlone(t *testing.T) {
 	withCluster(t, 1, nil, func(c *cluster) {
 		n, syncs, began := c.fleet[0], c.disk.syncs, time.Now()
-		_, err := c.Heartbeat(context.Background(), tracker.Heartbeat{Node: n.id, Session: n.Session, Wait: true})
+		_, err := c.Heartbeat(context.Background(), nodeapi.Heartbeat{Node: n.id, Session: n.Session, Wait: true})
 		c.check(err)
 		c.equal("syncs, writes and wait", []any{c.disk.syncs - syncs, len(c.disk.flushed), time.Since(began)}, "[0 0 1s]")
-		_, err = c.Heartbeat(context.Background(), tracker.Heartbeat{Node: n.id, Session: "another"})
+		_, err = c.Heartbeat(context.Background(), nodeapi.Heartbeat{Node: n.id, Session: "another"})
 		c.refused(err, api.NotRegistered)
 	})
 }

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/holdings"
-	"github.com/yarnfs/yarnfs/internal/tracker"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -174,8 +174,8 @@ func TestContainersGoWhereTheirResourcesAre(t *testing.T) {
 	for chosen := range 3 {
 		withCluster(t, 3, nil, func(c *cluster) {
 			env := resource.Resource{URL: "file:///env.zip", Type: resource.Archive, Visibility: resource.Private, Timestamp: 1}
-			n, cache := c.fleet[chosen], holdings.NewSummary([]holdings.Item{holdings.NewItem(holdings.KeyOf(env, "alice", ""), 1<<30)})
-			_, err := c.Heartbeat(context.Background(), tracker.Heartbeat{Node: n.id, Session: n.Session, Done: n.done, Cache: &cache})
+			n, cache := c.fleet[chosen], inventory.NewSummary([]inventory.Item{inventory.NewItem(inventory.KeyOf(env, "alice", ""), 1<<30)})
+			_, err := c.Heartbeat(context.Background(), nodeapi.Heartbeat{Node: n.id, Session: n.Session, Done: n.done, Cache: &cache})
 			c.check(err)
 			m := c.launch(api.Submission{Master: api.Launch{Resources: []api.LocalResource{{Resource: env}}}})
 			c.equal("the master's node", c.app(m.id).Attempts[0].Node, n.id)

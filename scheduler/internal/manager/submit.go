@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/core"
 	"github.com/yarnfs/yarnfs/scheduler/internal/queues"
@@ -63,7 +63,7 @@ func measure(s api.Submission) (digest string, size int) {
 	if err != nil {
 		panic(err)
 	}
-	return tracker.Digest(string(text)), size + len(text)
+	return nodeapi.Digest(string(text)), size + len(text)
 }
 
 func (m *Manager) accept(who queues.User, id api.AppID, s api.Submission, digest string, size int) (*app, error) {
@@ -128,7 +128,7 @@ func checkSubmission(s api.Submission) error {
 	case s.MaxAttempts < 0 || s.FailuresValidMS < 0:
 		return api.Errorf(api.BadRequest, "max_attempts and failures_valid_ms cannot be negative")
 	}
-	if err := tracker.CheckLaunch(&s.Master); err != nil {
+	if err := nodeapi.CheckLaunch(&s.Master); err != nil {
 		return api.Errorf(api.BadRequest, "the master cannot be started: %v", err)
 	}
 	return nil

@@ -11,13 +11,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
 // signingKey is not stored, since a new epoch voids every container token anyway.
 type signingKey struct {
-	tracker.Key
+	nodeapi.Key
 	replaced time.Time
 }
 
@@ -29,10 +29,10 @@ func (m *Manager) rollKeys() {
 	for len(m.keys) > 0 && time.Since(m.keys[0].replaced) > m.config.NodeExpiry+m.config.AllocationExpiry {
 		m.keys = m.keys[1:]
 	}
-	m.keys = append(m.keys, signingKey{Key: tracker.Key{ID: rand.Text(), Secret: []byte(rand.Text() + rand.Text())}})
+	m.keys = append(m.keys, signingKey{Key: nodeapi.Key{ID: rand.Text(), Secret: []byte(rand.Text() + rand.Text())}})
 	keys := m.keysForNodes()
 	for _, n := range m.nodes {
-		n.send(tracker.Command{Keys: keys})
+		n.send(nodeapi.Command{Keys: keys})
 	}
 	m.after(m.config.KeyInterval, m.rollKeys)
 }
@@ -45,9 +45,9 @@ func (m *Manager) issue(c *container) string {
 		m.stop(c, api.ExitAborted, fmt.Sprintf("Container expired since it was unused for %v", life))
 		c.expired = true
 	})
-	grant := tracker.Grant{
+	grant := nodeapi.Grant{
 		Container: c.ID, Node: c.node.ID, User: c.app.User, Size: c.Size, Priority: c.Priority, RequestID: c.RequestID,
-		Master: c.master, Epoch: m.cluster.Epoch, AppDigest: tracker.Digest(m.appToken(c.app)), LogDir: c.app.LogDir,
+		Master: c.master, Epoch: m.cluster.Epoch, AppDigest: nodeapi.Digest(m.appToken(c.app)), LogDir: c.app.LogDir,
 	}
 	token, err := grant.Sign(c.node.key, time.Now().Add(life+time.Second)) // a token's times are cut to seconds
 	if err != nil {

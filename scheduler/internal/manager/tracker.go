@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/core"
 )
@@ -20,7 +20,7 @@ const (
 )
 
 // RegisterNode opens a node's session. r has been checked and has its rack; address is where it came from.
-func (m *Manager) RegisterNode(r tracker.Registration, address string) (reply tracker.Registered, err error) {
+func (m *Manager) RegisterNode(r nodeapi.Registration, address string) (reply nodeapi.Registered, err error) {
 	err = m.change(func() error {
 		n, known := m.nodes[r.ID]
 		if !known {
@@ -44,14 +44,14 @@ func (m *Manager) RegisterNode(r tracker.Registration, address string) (reply tr
 		m.publish(n, known && !awaited && n.state() != before)
 		m.saveNode(n)
 		m.log.Info("node registered", "node", n.ID, "rack", n.Rack, "memory_mb", n.Total.MemoryMB, "vcores", n.Total.VCores, "containers", len(r.Containers))
-		reply = tracker.Registered{Session: n.session, Epoch: m.cluster.Epoch, Keys: m.keysForNodes()}
+		reply = nodeapi.Registered{Session: n.session, Epoch: m.cluster.Epoch, Keys: m.keysForNodes()}
 		return nil
 	})
 	return reply, err
 }
 
 // reconcile squares our books with a node's whole truth. Only an awaited node can know better than we.
-func (m *Manager) reconcile(n *node, r tracker.Registration, awaited bool) {
+func (m *Manager) reconcile(n *node, r nodeapi.Registration, awaited bool) {
 	void, listed := map[api.ContainerID]bool{}, map[api.ContainerID]bool{}
 	for _, id := range n.Void {
 		void[id] = true
@@ -95,7 +95,7 @@ func (m *Manager) reconcile(n *node, r tracker.Registration, awaited bool) {
 	}
 	for _, id := range r.Apps {
 		if !n.apps[id] && m.live[id] == nil {
-			n.send(tracker.Command{EndApp: &tracker.EndApp{App: id}})
+			n.send(nodeapi.Command{EndApp: &nodeapi.EndApp{App: id}})
 		} else {
 			n.apps[id] = true
 		}
@@ -103,7 +103,7 @@ func (m *Manager) reconcile(n *node, r tracker.Registration, awaited bool) {
 }
 
 // adopt books a container that we did not know of, for its application if that can still want it.
-func (m *Manager) adopt(n *node, r tracker.Report, trusted bool) *container {
+func (m *Manager) adopt(n *node, r nodeapi.Report, trusted bool) *container {
 	id, attempt := r.ID.Owner()
 	a := m.live[id]
 	if a != nil && (!trusted || r.Master || a.containers[r.ID] != nil || attempt != a.attempt().Number && !a.KeepContainers) {
@@ -120,7 +120,7 @@ func (m *Manager) repeatOrders(c *container, listed bool) {
 	case !listed && c.started:
 		m.complete(c, api.ExitAborted, "Container lost: its node "+c.node.ID+" came back without it")
 	case c.stop != nil:
-		c.node.send(tracker.Command{Stop: c.stop})
+		c.node.send(nodeapi.Command{Stop: c.stop})
 	case !listed && c.master:
 		if c.room == nil {
 			m.occupy(c, m.core.Recover(core.Container{App: c.app.ID, Node: c.node.ID, Size: c.Size, Master: true}))
@@ -130,27 +130,27 @@ func (m *Manager) repeatOrders(c *container, listed bool) {
 }
 
 // hear takes in a node's report, which may be late or repeated.
-func (m *Manager) hear(n *node, r tracker.Report) {
+func (m *Manager) hear(n *node, r nodeapi.Report) {
 	switch c := n.containers[r.ID]; {
 	case c == nil && r.State == api.Done:
-		n.send(tracker.Command{Forget: []api.ContainerID{r.ID}})
+		n.send(nodeapi.Command{Forget: []api.ContainerID{r.ID}})
 	case r.State == api.Done:
 		m.complete(c, r.ExitCode, r.Diagnostics)
 	case c == nil || c.end != nil:
-		n.send(tracker.Command{Stop: giveUp(r.ID)})
+		n.send(nodeapi.Command{Stop: giveUp(r.ID)})
 		if id, _ := r.ID.Owner(); m.live[id] == nil && !n.apps[id] {
-			n.send(tracker.Command{EndApp: &tracker.EndApp{App: id}})
+			n.send(nodeapi.Command{EndApp: &nodeapi.EndApp{App: id}})
 		}
 	default:
 		m.noteStart(c)
 	}
 }
 
-func giveUp(id api.ContainerID) *tracker.Stop {
-	return &tracker.Stop{Container: id, ExitCode: api.ExitKilledByRM, Diagnostics: "Container killed: the resource manager has given it up"}
+func giveUp(id api.ContainerID) *nodeapi.Stop {
+	return &nodeapi.Stop{Container: id, ExitCode: api.ExitKilledByRM, Diagnostics: "Container killed: the resource manager has given it up"}
 }
 
-func (m *Manager) sessionOf(h tracker.Heartbeat) (*node, error) {
+func (m *Manager) sessionOf(h nodeapi.Heartbeat) (*node, error) {
 	n := m.nodes[h.Node]
 	if n == nil || n.session == "" || subtle.ConstantTimeCompare([]byte(n.session), []byte(h.Session)) != 1 {
 		return nil, api.Errorf(api.NotRegistered, "%.300q has no such session, and must register again", h.Node)
@@ -160,7 +160,7 @@ func (m *Manager) sessionOf(h tracker.Heartbeat) (*node, error) {
 
 // Heartbeat takes a node's news. Its cost does not grow with the cluster, and without news or
 // commands it does not wait for the store.
-func (m *Manager) Heartbeat(ctx context.Context, h tracker.Heartbeat) (orders tracker.Orders, err error) {
+func (m *Manager) Heartbeat(ctx context.Context, h nodeapi.Heartbeat) (orders nodeapi.Orders, err error) {
 	var news <-chan struct{}
 	err = m.step(func() error {
 		n, err := m.sessionOf(h)
@@ -191,13 +191,13 @@ func (m *Manager) Heartbeat(ctx context.Context, h tracker.Heartbeat) (orders tr
 	return orders, err
 }
 
-func (m *Manager) applyHeartbeat(n *node, h tracker.Heartbeat) {
+func (m *Manager) applyHeartbeat(n *node, h nodeapi.Heartbeat) {
 	n.lastSeen = time.Now()
 	for len(n.commands) > 0 && n.commands[0].Number <= h.Done {
 		if keys := n.commands[0].Keys; keys != nil {
 			n.key = keys[len(keys)-1]
 		}
-		n.commands[0], n.commands = tracker.Command{}, n.commands[1:]
+		n.commands[0], n.commands = nodeapi.Command{}, n.commands[1:]
 	}
 	if problem := shorten(h.Health.Problem); problem != n.problem {
 		before := n.state()

@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/internal/web"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -22,7 +21,7 @@ func ParseACL(text string) ACL {
 }
 
 func (a ACL) admits(u User) bool {
-	return a == everyone || a != "" && web.Admits(string(a), u.Name, func(string) []string { return u.Groups })
+	return a == everyone || a != "" && hadoopconf.Admits(string(a), u.Name, func(string) []string { return u.Groups })
 }
 
 func (a ACL) namesGroups() bool {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yarnfs/yarnfs/internal/textfile"
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -109,7 +109,7 @@ func (l *capacityLoader) readMappingJSON(p properties) {
 		if key, _ = p.key("mapping-rule-json-file"); l.conf.Get(key) == "" {
 			return
 		}
-		text, err = textfile.Settings(l.conf.Get(key))
+		text, err = hadoopconf.ReadTextFile(l.conf.Get(key))
 	}
 	var doc struct{ Rules []jsonMapping }
 	if err == nil {

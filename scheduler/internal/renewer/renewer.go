@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/yarnfs/yarnfs/internal/files"
-	"github.com/yarnfs/yarnfs/internal/tracker"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/manager"
 )
@@ -29,7 +29,7 @@ const (
 	cancelPatience = 24 * time.Hour
 )
 
-// HDFS is what files.Client does.
+// HDFS is what hdfs.Backend does.
 type HDFS interface {
 	RenewTokens(ctx context.Context, tokens []byte) (time.Time, error)
 	CancelTokens(ctx context.Context, tokens []byte, inUse [][]byte) error
@@ -97,7 +97,7 @@ type shared struct {
 func (r *Renewer) round(ctx context.Context, apps Apps) {
 	held := map[string]*shared{}
 	for id, c := range apps.Credentials() {
-		digest := tracker.Digest(string(c.Tokens))
+		digest := nodeapi.Digest(string(c.Tokens))
 		if held[digest] == nil {
 			held[digest] = &shared{tokens: c.Tokens}
 		}
@@ -177,5 +177,5 @@ func (r *Renewer) cancel(ctx context.Context, apps Apps, digest string, s *share
 
 // refused means a bad token or login, or a token that names another renewer.
 func refused(err error) bool {
-	return errors.Is(err, files.ErrCredentials) || errors.Is(err, fs.ErrPermission)
+	return errors.Is(err, remote.ErrCredentials) || errors.Is(err, fs.ErrPermission)
 }

@@ -11,7 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/files"
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/manager"
 )
@@ -40,7 +40,7 @@ func (w *world) RenewTokens(context.Context, []byte) (time.Time, error) {
 	case w.down:
 		return time.Time{}, errors.New("connection refused")
 	case w.cancelled || time.Now().After(w.expiry):
-		return time.Time{}, files.ErrCredentials
+		return time.Time{}, remote.ErrCredentials
 	}
 	w.expiry = time.Now().Add(time.Hour)
 	return w.expiry, nil

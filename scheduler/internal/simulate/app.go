@@ -4,7 +4,7 @@ import (
 	"container/heap"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/holdings"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/core"
 	"github.com/yarnfs/yarnfs/scheduler/internal/queues"
@@ -69,7 +69,7 @@ func (s *simulation) arrive(a *app) {
 	}
 	a.tally = s.tallies[a.Queue]
 
-	var keys []holdings.Key
+	var keys []inventory.Key
 	for _, r := range a.spec.Resources {
 		n := r.need(a.spec.User, string(a.id))
 		a.needs, keys = append(a.needs, n), append(keys, n.key)

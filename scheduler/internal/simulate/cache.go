@@ -7,18 +7,18 @@ import (
 	"strings"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/holdings"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 )
 
 // need is a resource under the key that a node would report.
 type need struct {
-	key   holdings.Key
+	key   inventory.Key
 	bytes int64
 }
 
 func (r Resource) need(user, app string) need {
 	bytes := int64(r.SizeMB * (1 << 20))
-	return need{holdings.KeyOf(resource.Resource{
+	return need{inventory.KeyOf(resource.Resource{
 		URL: "hdfs:///" + url.PathEscape(r.Name), Timestamp: bytes, // another size is another version
 		Visibility: cmp.Or(resource.Visibility(strings.ToUpper(r.Visibility)), resource.Public),
 	}, user, app), bytes}
@@ -27,7 +27,7 @@ func (r Resource) need(user, app string) need {
 // cache is a node's. Over its limit, it drops the least recently used of what no container needs.
 type cache struct {
 	limit, bytes int64
-	entries      map[holdings.Key]*entry
+	entries      map[inventory.Key]*entry
 	unused       list.List // of *entry, oldest first
 	changed      bool
 }
@@ -41,7 +41,7 @@ type entry struct {
 // take gives how many bytes had to be fetched.
 func (c *cache) take(needs []need) (fetched int64) {
 	if c.entries == nil {
-		c.entries = map[holdings.Key]*entry{}
+		c.entries = map[inventory.Key]*entry{}
 	}
 	for _, n := range needs {
 		e := c.entries[n.key]
@@ -75,10 +75,10 @@ func (c *cache) trim() {
 	}
 }
 
-func (c *cache) summary() holdings.Summary {
-	items := make([]holdings.Item, 0, len(c.entries))
+func (c *cache) summary() inventory.Summary {
+	items := make([]inventory.Item, 0, len(c.entries))
 	for _, e := range c.entries {
-		items = append(items, holdings.NewItem(e.key, e.bytes))
+		items = append(items, inventory.NewItem(e.key, e.bytes))
 	}
-	return holdings.NewSummary(items)
+	return inventory.NewSummary(items)
 }

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/yarnfs/yarnfs/internal/holdings"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 )
 
 const (
@@ -88,7 +88,7 @@ func (a Apps) check() error {
 		within("priority", a.Priority, math.MinInt32, math.MaxInt32),
 		within("arrival_s", a.Arrival, 0, maxSeconds), within("duration_s", a.Duration, 0, maxSeconds),
 		within("interval_s", a.Interval, 0, math.Floor(maxSeconds/float64(max(a.Count, 1)))),
-		within("the count of resources", len(a.Resources), 0, holdings.Max),
+		within("the count of resources", len(a.Resources), 0, inventory.Max),
 		within("the length of name, user or queue", max(len(a.Name), len(a.User), len(a.Queue)), 0, 1024),
 	)
 }

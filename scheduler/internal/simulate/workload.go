@@ -9,7 +9,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/yarnfs/yarnfs/internal/textfile"
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 )
 
 const maxWorkloadMiB = 256
@@ -72,7 +72,7 @@ type Resource struct {
 
 // Parse reads a workload in JSON, and fills in the defaults.
 func Parse(r io.Reader) (w Workload, err error) {
-	data, err := textfile.Read(r, maxWorkloadMiB)
+	data, err := hadoopconf.ReadText(r, maxWorkloadMiB)
 	if err != nil {
 		return w, err
 	}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -70,7 +70,7 @@ func (b boundedReplies) RoundTrip(r *http.Request) (*http.Response, error) {
 func (n *Nodes) as(user string, key ed25519.PrivateKey) (client *api.Client, err error) {
 	client = &api.Client{User: user, HTTP: n.http}
 	if key != nil {
-		client.Token, err = web.MintReadOnly(key, user, tokenLife)
+		client.Token, err = httpd.MintReadOnly(key, user, tokenLife)
 	}
 	return client, err
 }

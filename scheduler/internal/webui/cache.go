@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/yarnfs/yarnfs/internal/holdings"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -22,35 +22,35 @@ const (
 
 // survey is what some of the nodes hold.
 type survey struct {
-	holdings.Sums
+	inventory.Sums
 	Answered  int
 	NodesSpan span
 	Missing   []missing
 }
 
 // survey passes use each listing as it comes, so that no more than a few are in memory at once.
-func (s *Site) survey(v *visit, nodes []api.Node, query url.Values, use func(node string, l *holdings.Listing)) (found survey) {
+func (s *Site) survey(v *visit, nodes []api.Node, query url.Values, use func(node string, l *inventory.Listing)) (found survey) {
 	nodes = slices.DeleteFunc(nodes, func(n api.Node) bool { return n.State == api.NodeShutdown || n.State == api.NodeDecommissioned })
 	nodes, found.NodesSpan = cut(v, nodesParam, "Nodes", cacheNodes, nodes)
 	ids, byID := make([]string, len(nodes)), map[string]api.Node{}
 	for i, n := range nodes {
 		ids[i], byID[n.ID] = n.ID, n
 	}
-	limit := min(cacheCopies/max(len(nodes), 1), holdings.MaxListed)
+	limit := min(cacheCopies/max(len(nodes), 1), inventory.MaxListed)
 	query.Set("limit", strconv.Itoa(limit))
-	found.Missing = askEach(v.Context(), s.Nodes, ids, func(ctx context.Context, id string) (*holdings.Listing, error) {
+	found.Missing = askEach(v.Context(), s.Nodes, ids, func(ctx context.Context, id string) (*inventory.Listing, error) {
 		if byID[id].State == api.NodeLost {
 			return nil, errors.New("it is lost")
 		}
 		client := *v.client
 		client.URL = byID[id].URL
-		var listing holdings.Listing
-		if err := client.Call(ctx, http.MethodGet, holdings.ListPath+"?"+query.Encode(), nil, &listing); err != nil {
+		var listing inventory.Listing
+		if err := client.Call(ctx, http.MethodGet, inventory.ListPath+"?"+query.Encode(), nil, &listing); err != nil {
 			return nil, err
 		}
 		listing.Largest = listing.Largest[:min(len(listing.Largest), limit)]
 		return &listing, nil
-	}, func(id string, listing *holdings.Listing) {
+	}, func(id string, listing *inventory.Listing) {
 		if listing != nil {
 			found.Answered++
 			found.Add(listing.Sums)
@@ -71,8 +71,8 @@ type cachePage struct {
 
 // resourceRow sums up a resource's copies. First is any one of them.
 type resourceRow struct {
-	holdings.Sums
-	First holdings.Copy
+	inventory.Sums
+	First inventory.Copy
 	// Link leads to its copies on the same nodes.
 	Link   string
 	Leases int
@@ -82,14 +82,14 @@ type resourceRow struct {
 
 type holderRow struct {
 	Node string
-	holdings.Listing
+	inventory.Listing
 }
 
 func (s *Site) cache(v *visit) (any, error) {
 	var p cachePage
 	rows := map[string]*resourceRow{}
 	sameNodes := url.Values{"node": {v.Asked("node")}, nodesParam: {v.Asked(nodesParam)}}
-	p.survey = s.survey(v, s.matchingNodes(v), url.Values{"url": {v.Asked("q")}}, func(node string, l *holdings.Listing) {
+	p.survey = s.survey(v, s.matchingNodes(v), url.Values{"url": {v.Asked("q")}}, func(node string, l *inventory.Listing) {
 		for _, c := range l.Largest {
 			row := rows[c.Key]
 			if row == nil {
@@ -122,12 +122,12 @@ type resourcePage struct {
 
 type copyRow struct {
 	Node string
-	holdings.Copy
+	inventory.Copy
 }
 
 func (s *Site) resource(v *visit) (any, error) {
 	var p resourcePage
-	p.survey = s.survey(v, s.matchingNodes(v), url.Values{"key": {v.PathValue("key")}}, func(node string, l *holdings.Listing) {
+	p.survey = s.survey(v, s.matchingNodes(v), url.Values{"key": {v.PathValue("key")}}, func(node string, l *inventory.Listing) {
 		for _, c := range l.Largest {
 			p.Rows = append(p.Rows, copyRow{node, c})
 		}

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/holdings"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -38,7 +38,7 @@ func fakeNodes(t *testing.T, count int, answer func(w http.ResponseWriter, r *ht
 
 func surveyOf(s *Site, query string, nodes []api.Node) (found survey, copies int) {
 	v := &visit{Request: httptest.NewRequest(http.MethodGet, "/cluster/cache"+query, nil), Site: s, client: &api.Client{HTTP: s.Nodes.http}}
-	found = s.survey(v, nodes, url.Values{}, func(_ string, l *holdings.Listing) { copies += len(l.Largest) })
+	found = s.survey(v, nodes, url.Values{}, func(_ string, l *inventory.Listing) { copies += len(l.Largest) })
 	return found, copies
 }
 
@@ -48,17 +48,17 @@ func TestAViewOfTenThousandNodesAsksOneBatch(t *testing.T) {
 		if asked.Add(1); node < 500 || node >= 1000 || r.URL.Query().Get("limit") != "100" {
 			t.Errorf("node %d was asked %s", node, r.URL)
 		}
-		listing := holdings.Listing{Sums: holdings.Sums{SavedBytes: 2}}
+		listing := inventory.Listing{Sums: inventory.Sums{SavedBytes: 2}}
 		switch node {
 		case 600: // more than it was asked for
-			listing.Largest = make([]holdings.Copy, 101)
+			listing.Largest = make([]inventory.Copy, 101)
 		case 601:
-			listing.Largest = []holdings.Copy{{URL: strings.Repeat("x", maxReplyBytes)}}
+			listing.Largest = []inventory.Copy{{URL: strings.Repeat("x", maxReplyBytes)}}
 		case 602:
 			http.Redirect(w, r, "/0", http.StatusFound)
 			return
 		}
-		web.Reply(w, http.StatusOK, listing)
+		httpd.Reply(w, http.StatusOK, listing)
 	})
 	nodes[603].State = api.NodeLost
 	found, copies := surveyOf(s, "?batch=2", nodes)

@@ -10,7 +10,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/yarnfs/yarnfs/internal/applog"
+	"github.com/yarnfs/yarnfs/internal/cluster/applog"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 

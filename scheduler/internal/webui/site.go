@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/files"
-	"github.com/yarnfs/yarnfs/internal/web"
+	"github.com/yarnfs/yarnfs/internal/httpd"
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/manager"
 )
@@ -43,7 +43,7 @@ type Site struct {
 	// Withhold takes out of applications what the API would not tell a user.
 	Withhold func(user string, apps []api.App) []api.App
 	// LogFiles gives the rights with which a user's aggregated logs are read.
-	LogFiles func(owner string) files.FS
+	LogFiles func(owner string) remote.Files
 	// ReloadError says why the scheduler's file was refused, if it was.
 	ReloadError func() string
 	Audit       func(r *http.Request, user, operation, target string, err error)
@@ -101,7 +101,7 @@ func (s *Site) Handler() http.Handler {
 		mux.HandleFunc("POST "+Root+"/signin", func(w http.ResponseWriter, r *http.Request) { s.signIn(w, r, problem) })
 	}
 	mux.HandleFunc("POST "+Root+"/signout", func(w http.ResponseWriter, r *http.Request) {
-		web.SignOut(w, Root)
+		httpd.SignOut(w, Root)
 		http.Redirect(w, r, Root, http.StatusSeeOther)
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -123,11 +123,11 @@ func (v *visit) identify() error {
 	if v.Secure() {
 		key = v.Site.Key.Public().(ed25519.PublicKey)
 	}
-	user, err := web.Viewer(v.Request, key)
+	user, err := httpd.Viewer(v.Request, key)
 	if err == nil {
 		v.User, v.signedIn = user, true
 		v.client, err = v.Site.Nodes.as(user, v.Site.Key)
-	} else if !errors.Is(err, web.ErrSignedOut) {
+	} else if !errors.Is(err, httpd.ErrSignedOut) {
 		v.Site.Audit(v.Request, "", "authenticate", v.URL.Path, err)
 	}
 	return err
@@ -138,7 +138,7 @@ func (s *Site) signIn(w http.ResponseWriter, r *http.Request, problem *template.
 	if !strings.HasPrefix(next, Root) || strings.Contains(next, `\`) { // a browser takes that for a slash
 		next = Root
 	}
-	user, err := web.SignIn(w, r, s.Key, r.PostFormValue("token"), Root)
+	user, err := httpd.SignIn(w, r, s.Key, r.PostFormValue("token"), Root)
 	if s.Audit(r, user, "sign-in", "", err); err != nil {
 		(&visit{Request: r, Site: s}).refuse(w, problem, err)
 		return
@@ -161,7 +161,7 @@ func (v *visit) refuse(w http.ResponseWriter, page *template.Template, err error
 	p := problemPage{Title: http.StatusText(status), Message: err.Error(), Next: v.URL.RequestURI()}
 	if p.SignIn = v.Secure() && !v.signedIn; p.SignIn {
 		w.Header().Set("WWW-Authenticate", "Bearer")
-		if p.Title = "Sign in"; errors.Is(err, web.ErrSignedOut) {
+		if p.Title = "Sign in"; errors.Is(err, httpd.ErrSignedOut) {
 			p.Message = ""
 		}
 		if v.Method == http.MethodPost {

@@ -3,7 +3,7 @@ package rig
 import (
 	"time"
 
-	"github.com/yarnfs/yarnfs/internal/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 )
 
 // Stock is stock HDFS and YARN with the plug-in, and a mount for each NodeManager.

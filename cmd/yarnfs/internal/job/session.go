@@ -1,0 +1,169 @@
+// Package job is a command-line user's side of a mount: it takes leases, and runs commands under them.
+package job
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/backends"
+	"github.com/yarnfs/yarnfs/mount"
+	"github.com/yarnfs/yarnfs/mount/control"
+)
+
+const (
+	renewInterval = 5 * time.Second
+	// closeTimeout bounds the steps after a job, so that a hung mount does not hold back its status.
+	closeTimeout = time.Minute
+)
+
+// Target says which mount to use: the one at Socket, or else a private one over LocalDirs.
+type Target struct {
+	Socket    string
+	LocalDirs []string
+	// MountCommand gives the arguments that start a private mount.
+	MountCommand func(mountPoint, socket string) []string
+}
+
+// Session is a connection to a mount.
+type Session struct {
+	*control.Client
+	private *mount.Private
+	leaseID string // of the one lease that it may hold
+}
+
+// Connect reaches the target, starting it if it is private.
+func Connect(ctx context.Context, t Target) (*Session, error) {
+	id := "run-" + strings.ToLower(rand.Text())
+	if t.Socket != "" {
+		return &Session{Client: control.NewClient(t.Socket), leaseID: id}, nil
+	}
+	private, err := mount.JoinPrivate(ctx, t.LocalDirs, t.MountCommand)
+	if err != nil {
+		return nil, err
+	}
+	return &Session{Client: control.NewClient(private.Socket()), private: private, leaseID: id}, nil
+}
+
+// Close ends a private mount that nobody else uses.
+func (s *Session) Close() error {
+	s.Client.Close()
+	if s.private == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	return s.private.Leave(ctx)
+}
+
+// TokensFor returns the user's token file, or else tokens that are made from a Kerberos login and
+// last until end is called.
+func TokensFor(ctx context.Context, conf *hadoopconf.Config, resources []resource.Resource) (tokens []byte, end func() error, err error) {
+	if tokens, err = remote.OwnTokens(); err != nil || tokens != nil {
+		return tokens, func() error { return nil }, err
+	}
+	sources, err := backends.New(conf, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	var urls []string
+	for _, r := range resources {
+		urls = append(urls, r.URL)
+	}
+	delegation, err := sources.HDFS.Delegate(ctx, urls)
+	if err != nil {
+		sources.Close()
+		return nil, nil, err
+	}
+	return delegation.Tokens(), func() error {
+		defer sources.Close()
+		return delegation.Close()
+	}, nil
+}
+
+// Held is a lease of this process, which is renewed until it is released.
+type Held struct {
+	control.Lease
+	session   *Session
+	stopRenew func()
+	endTokens func() error
+}
+
+// Hold takes a lease that is bound to this process, with the user's tokens or Kerberos login.
+func (s *Session) Hold(ctx context.Context, conf *hadoopconf.Config, req control.LeaseRequest) (_ *Held, err error) {
+	h := &Held{session: s, stopRenew: func() {}}
+	if req.Tokens, h.endTokens, err = TokensFor(ctx, conf, req.Resources); err != nil {
+		return nil, err
+	}
+	req.Bound = true
+	if h.Lease, err = s.Lease(ctx, s.leaseID, req); err != nil {
+		if h.ID = s.leaseID; ctx.Err() != nil { // it may have been granted just as we gave up
+			_, _ = h.Release()
+			return nil, err
+		}
+		return nil, errors.Join(err, h.endTokens())
+	}
+	req.Resources = nil
+	for _, r := range h.Resources {
+		req.Renew = append(req.Renew, r.ID)
+	}
+	stop, stopped := make(chan struct{}), make(chan struct{})
+	h.stopRenew = func() { close(stop); <-stopped }
+	go func() {
+		defer close(stopped)
+		h.renew(req, stop)
+	}()
+	return h, nil
+}
+
+// Progress says how far the fetching for the session's lease has come. A pass over an archive
+// counts in packed bytes, since the unpacked size is not yet known.
+func (s *Session) Progress(ctx context.Context) (done, total int64, err error) {
+	held, err := s.Holding(ctx, s.leaseID)
+	if err != nil {
+		return 0, 0, err
+	}
+	all, err := s.Resources(ctx)
+	for _, r := range all {
+		switch _, ours := slices.BinarySearch(held.Resources, r.ID); {
+		case ours && r.State == resource.Preparing:
+			done, total = done+min(r.FetchedBytes, r.SourceSize), total+r.SourceSize
+		case ours:
+			done, total = done+r.ResidentBytes, total+r.Size
+		}
+	}
+	return done, total, err
+}
+
+func (h *Held) renew(req control.LeaseRequest, stop <-chan struct{}) {
+	ticker := time.NewTicker(renewInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-stop:
+			return
+		case <-ticker.C:
+		}
+		if tokens, err := remote.OwnTokens(); err == nil && tokens != nil { // someone may have refreshed the file
+			req.Tokens = tokens
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), renewInterval)
+		_, _ = h.session.Lease(ctx, h.ID, req) // the next tick tries again
+		cancel()
+	}
+}
+
+// Release ends the lease, and returns the causes of the reads that failed under it.
+func (h *Held) Release() (failures []string, err error) {
+	h.stopRenew()
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	held, err := h.session.Release(ctx, h.ID)
+	return held.Failures, errors.Join(err, h.endTokens())
+}

@@ -1,0 +1,140 @@
+// Package archive indexes zip, tar and tar.gz archives and plain files, and
+// extracts any part of them through ranged reads.
+//
+// Every format is reduced to one model. The stream is the source once
+// decompressed: the tar itself, or the contents of the zip's members or of the
+// plain files end to end. Extents place the bytes of files in the stream.
+// Chunks tile the stream, and each can be produced from one range of the
+// source. docs/index-format.md describes the encoded form.
+package archive
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"time"
+
+	"github.com/yarnfs/yarnfs/internal/filetree"
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+)
+
+var (
+	// ErrCorrupt means that the bytes of an archive or an index are bad. A
+	// failure of an Input, Sink or Unpacker is never reported as ErrCorrupt.
+	ErrCorrupt = errors.New("corrupt or unsupported data")
+	// ErrLimit means that an archive or an index is past one of the Limits.
+	ErrLimit = errors.New("limit exceeded")
+	// ErrUnsafe means that a member would land outside the archive's folder.
+	ErrUnsafe = errors.New("unsafe path")
+	// ErrWindow means that Extract could not get a sound window for its first
+	// chunk, and wrote nothing. Chunk 0 needs no window.
+	ErrWindow = errors.New("gzip window unavailable")
+	// ErrStale means that an index is bound to another version of the source,
+	// or is of an unknown format version.
+	ErrStale = errors.New("stale index")
+)
+
+func failf(class error, format string, args ...any) error {
+	return fmt.Errorf("%w: %s", class, fmt.Sprintf(format, args...))
+}
+
+func corruptf(format string, args ...any) error { return failf(ErrCorrupt, format, args...) }
+
+// inMember names the member in an error. A refused name can be a megabyte long.
+func inMember(name string, err error) error { return fmt.Errorf("member %.300q: %w", name, err) }
+
+// Input supplies the bytes of a source. It must be safe for concurrent use.
+type Input interface {
+	// ReadRange returns a reader of exactly length bytes. Part is 0 except for
+	// an index made by FromFiles.
+	ReadRange(ctx context.Context, part int, offset, length int64) (io.ReadCloser, error)
+}
+
+// IndexedInput also supplies the source's whole encoded index, for the gzip windows in it.
+type IndexedInput interface {
+	Input
+	ReadIndex(ctx context.Context, offset, length int64) ([]byte, error)
+}
+
+// Options adjust how an archive is indexed.
+type Options struct {
+	Limits Limits
+	// Pattern keeps only the members of a zip whose names it matches.
+	Pattern *regexp.Regexp
+	// JarName, if set, adds the whole zip to the top under this name.
+	JarName string
+	// ModTime is the archive's. The top, implied directories and the whole jar get it.
+	ModTime time.Time
+
+	// Encoded receives the whole index of a format that needs a pass, bound to Version.
+	Encoded io.Writer
+	Version string
+	// Unpack, if set, receives the files of a format that has windows, during the pass. They are not
+	// known to be sound until that has succeeded.
+	Unpack Unpacker
+}
+
+// The configuration keys of the Limits, which a refusal names.
+const (
+	EntriesKey = "yarnfs.limit.entries"
+	BytesKey   = "yarnfs.limit.unpacked-bytes"
+)
+
+// Limits bound what is accepted from outside. Zero fields mean the defaults.
+type Limits struct {
+	// Entries counts implied directories and replaced members, but not the top.
+	Entries int
+	// Bytes is the apparent size of all files, holes included.
+	Bytes int64
+}
+
+// The defaults of Limits.
+const (
+	DefaultEntries = 5_000_000
+	DefaultBytes   = 1 << 40
+)
+
+const (
+	// maxOffset bounds every size and position, so that a few can be added without overflow.
+	maxOffset = 1 << 60
+
+	maxName  = 255
+	maxPath  = 4095
+	maxDepth = 256
+	// maxText bounds all names and link targets together.
+	maxText = 512 << 20
+)
+
+// ReadLimits reads the keys of the Limits.
+func ReadLimits(r *hadoopconf.Reader) Limits {
+	return Limits{Entries: int(r.Int(EntriesKey, DefaultEntries, 1, filetree.MaxEntries)), Bytes: r.Bytes(BytesKey, DefaultBytes)}
+}
+
+func (l Limits) withDefaults() Limits {
+	if l.Entries <= 0 {
+		l.Entries = DefaultEntries
+	}
+	if l.Bytes <= 0 {
+		l.Bytes = DefaultBytes
+	}
+	return Limits{Entries: min(l.Entries, filetree.MaxEntries), Bytes: min(l.Bytes, maxOffset)}
+}
+
+// fragments bounds the number of chunks, and that of extents.
+func (l Limits) fragments() int {
+	return int(min(int64(l.Entries)+l.Bytes>>18+1<<16, 1<<30))
+}
+
+func (l Limits) tooManyEntries() error {
+	return failf(ErrLimit, "more than %d entries (%s)", l.Entries, EntriesKey)
+}
+
+func (l Limits) tooManyBytes() error {
+	return failf(ErrLimit, "more than %d bytes unpacked (%s)", l.Bytes, BytesKey)
+}
+
+func tooMuchText() error {
+	return failf(ErrLimit, "more than %d bytes of names and link targets", maxText)
+}

@@ -1,0 +1,149 @@
+package archive
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/yarnfs/yarnfs/internal/archive/inflate"
+)
+
+// checkpoint is a place where inflating can start.
+type checkpoint struct {
+	start        int64 // in the stream
+	sourceOffset int64
+	bit          uint8
+	framing      framing
+}
+
+// tracedWindow is the window of a checkpoint, with zeros for the bytes that are not needed.
+type tracedWindow struct {
+	history []byte
+	readyAt int64 // in the stream
+}
+
+// checkpointer inflates a whole gzip file, and notes a checkpoint about every spanTarget bytes.
+type checkpointer struct {
+	fetched  *pipe
+	consumed int64 // bytes taken from fetched
+	failure  error // of fetched
+
+	source   *bufio.Reader
+	gzip     gzipReader
+	inflater inflate.Reader
+	produced int64
+
+	nextAt  int64
+	pending []checkpoint
+	// windows are those not yet passed on. The inflater fills each in as it goes on from there.
+	windows []tracedWindow
+
+	// trailingGarbage may be read once the stream has ended.
+	trailingGarbage bool
+}
+
+type readerFunc func(p []byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func newCheckpointer(fetched *pipe) *checkpointer {
+	c := &checkpointer{fetched: fetched}
+	c.source = bufio.NewReaderSize(readerFunc(c.readSource), readSize)
+	c.gzip = gzipReader{source: c.source, verify: true, beforeMember: c.noteMember, startMember: c.startMember}
+	c.inflater.BetweenBlocks = c.noteBlock
+	return c
+}
+
+func (c *checkpointer) readSource(p []byte) (int, error) {
+	n, err := c.fetched.Read(p)
+	c.consumed += int64(n)
+	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a failure of the source
+		c.failure = err
+	}
+	return n, err
+}
+
+func (c *checkpointer) sourceOffset() int64 { return c.consumed - int64(c.source.Buffered()) }
+
+func (c *checkpointer) note(at checkpoint, historyLength int) {
+	if at.start < c.nextAt {
+		return
+	}
+	traced := tracedWindow{readyAt: at.start + windowSize}
+	if historyLength > 0 {
+		used := new([windowSize]byte)
+		c.inflater.Trace(used)
+		traced.history = used[windowSize-historyLength:]
+	}
+	c.pending, c.windows = append(c.pending, at), append(c.windows, traced)
+	c.nextAt = at.start + spanTarget
+}
+
+func (c *checkpointer) noteMember() {
+	c.note(checkpoint{start: c.produced, sourceOffset: c.sourceOffset(), framing: framedGzipMember}, 0)
+}
+
+func (c *checkpointer) noteBlock(history []byte, unread int, bit uint8) {
+	at := checkpoint{start: c.produced + int64(unread), sourceOffset: c.sourceOffset(), bit: bit, framing: framedGzipBlock}
+	c.note(at, len(history))
+}
+
+func (c *checkpointer) startMember() io.Reader {
+	c.inflater.Reset(c.source, nil, 0)
+	return &c.inflater
+}
+
+func (c *checkpointer) Read(p []byte) (int, error) {
+	n, err := c.gzip.Read(p)
+	c.produced += int64(n)
+	return n, err
+}
+
+// fill makes the next block of the stream.
+func (c *checkpointer) fill(buffer []byte) block {
+	b := fillFrom(c, buffer)
+	b.checkpoints, c.pending = c.pending, nil
+	for len(c.windows) > 0 && (c.windows[0].readyAt <= c.produced || b.err != nil) {
+		b.windows, c.windows = append(b.windows, c.windows[0].history), c.windows[1:]
+	}
+	if errors.Is(b.err, io.EOF) {
+		b.err = c.finish()
+	} else if b.err != nil {
+		b.err = asCorrupt(b.err)
+	}
+	if b.err != nil && c.failure != nil {
+		b.err = c.failure
+	}
+	return b
+}
+
+// finish looks at what follows the last member. Like gzip, it passes over zeros in silence.
+func (c *checkpointer) finish() error {
+	if c.sourceOffset() == 0 {
+		head, _ := c.source.Peek(tarBlockSize) // a short file is described as well as it can be
+		return corruptf("not a gzip file%s", describeContent(head))
+	}
+	for !c.trailingGarbage {
+		padding, err := c.source.ReadByte()
+		if err != nil {
+			break
+		}
+		c.trailingGarbage = padding != 0
+	}
+	return io.EOF
+}
+
+// describeContent gives a hint for a file whose name and bytes disagree.
+func describeContent(head []byte) string {
+	const tarMagicAt = 257
+	switch {
+	case bytes.HasPrefix(head, []byte(gzipMagic)):
+		return ": it is gzip data, which needs the suffix .tar.gz or .tgz"
+	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
+		return ": it is a zip, which needs the suffix .zip or .jar"
+	case len(head) > tarMagicAt && bytes.HasPrefix(head[tarMagicAt:], []byte("ustar")):
+		return ": it is an uncompressed tar, which needs the suffix .tar"
+	}
+	return ""
+}

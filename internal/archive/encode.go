@@ -1,0 +1,203 @@
+package archive
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/yarnfs/yarnfs/internal/filetree"
+)
+
+const (
+	indexMagic    = "yarnfsix"
+	formatVersion = 1
+
+	// Places within the footer. The version and magic come last, where a
+	// reader finds them whatever size a later footer has.
+	footerWindowsAt  = 0
+	footerTableAt    = 8
+	footerChecksumAt = 16
+	footerVersionAt  = 20
+	footerMagicAt    = 24
+	footerSize       = 32
+
+	maxTable      = 256 << 20 // compressed
+	maxVersion    = 64 << 10
+	tableLookback = 1 << 20 // zstd's window
+)
+
+// The tags of encoded entries.
+const (
+	tagFile = iota
+	tagDirectory
+	tagSymlink
+	tagSparseFile
+	tagHardLink
+)
+
+// encodedTable is a compressed table with its footer.
+type encodedTable struct {
+	version string
+	data    []byte
+}
+
+// EncodeTable writes the index of an archive without its windows, bound to
+// version. Its window offsets still refer to the file that Scan wrote.
+func (ix *Index) EncodeTable(w io.Writer, version string) (err error) {
+	table := ix.decodedFrom.Swap(nil)
+	if table == nil || table.version != version {
+		if table, err = ix.encode(version); err != nil {
+			return err
+		}
+	}
+	if _, err := w.Write(table.data); err != nil {
+		return fmt.Errorf("write the index: %w", err)
+	}
+	return nil
+}
+
+func (ix *Index) encode(version string) (*encodedTable, error) {
+	if ix.format == Plain {
+		return nil, errors.New("only the index of an archive can be encoded")
+	}
+	if len(version) > maxVersion {
+		return nil, failf(ErrLimit, "the source's version is longer than %d bytes", maxVersion)
+	}
+	level := zstd.SpeedDefault
+	if !ix.format.NeedsPass() {
+		level = zstd.SpeedFastest // a lease waits for it, and it stays on the node
+	}
+	var table bytes.Buffer
+	encoder, err := zstd.NewWriter(&table, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(tableLookback),
+		zstd.WithEncoderCRC(false), zstd.WithEncoderLevel(level))
+	if err != nil {
+		return nil, err
+	}
+	t := tableWriter{bufio.NewWriterSize(encoder, 64<<10)}
+	t.writeTable(ix, version)
+	if err := errors.Join(t.w.Flush(), encoder.Close()); err != nil {
+		return nil, fmt.Errorf("compress the index: %w", err)
+	}
+	if table.Len() > maxTable {
+		return nil, tableTooLarge()
+	}
+	return &encodedTable{version, appendFooter(table.Bytes(), ix.windowBytes)}, nil
+}
+
+func tableTooLarge() error {
+	return failf(ErrLimit, "the index's table is larger than %d bytes", maxTable)
+}
+
+func appendFooter(table []byte, windowBytes int64) []byte {
+	out := le.AppendUint64(table, uint64(windowBytes))
+	out = le.AppendUint64(out, uint64(len(table)))
+	out = le.AppendUint32(out, crc32.ChecksumIEEE(out))
+	out = le.AppendUint32(out, formatVersion)
+	return append(out, indexMagic...)
+}
+
+// tableWriter leaves errors to Flush, for which bufio keeps the first.
+type tableWriter struct{ w *bufio.Writer }
+
+func (t tableWriter) number(n int64) {
+	_, _ = t.w.Write(binary.AppendUvarint(t.w.AvailableBuffer(), uint64(n)))
+}
+
+func (t tableWriter) signed(n int64) {
+	_, _ = t.w.Write(binary.AppendVarint(t.w.AvailableBuffer(), n))
+}
+
+func (t tableWriter) checksum(n uint32) {
+	_, _ = t.w.Write(le.AppendUint32(t.w.AvailableBuffer(), n))
+}
+
+func (t tableWriter) text(s string) {
+	t.number(int64(len(s)))
+	_, _ = t.w.WriteString(s)
+}
+
+func (t tableWriter) writeTable(ix *Index, version string) {
+	t.text(version)
+	t.number(ix.sourceSize)
+	t.number(int64(ix.format))
+	t.writeEntries(ix)
+	t.writeExtents(ix)
+	t.writeChunks(ix)
+	t.number(int64(len(ix.splits)))
+	for _, member := range ix.splits {
+		t.number(int64(member.file))
+		t.checksum(member.crc)
+	}
+}
+
+func (t tableWriter) writeEntries(ix *Index) {
+	t.number(int64(len(ix.records)))
+	t.number(int64(len(ix.text)))
+	var seconds int64
+	for i := range ix.records {
+		id, r := filetree.ID(i), &ix.records[i]
+		t.text(ix.name(id))
+		switch {
+		case r.inode != id:
+			t.number(tagHardLink)
+			t.number(int64(r.inode))
+			continue
+		case r.kind == filetree.Directory:
+			t.number(tagDirectory)
+			t.number(int64(r.count))
+		case r.kind == filetree.Symlink:
+			t.number(tagSymlink)
+			t.text(ix.target(id))
+		case r.sparse:
+			t.number(tagSparseFile)
+			t.number(r.size)
+		default:
+			t.number(tagFile)
+			t.number(r.size)
+		}
+		t.signed(r.seconds - seconds)
+		t.number(int64(r.nanos))
+		seconds = r.seconds
+	}
+}
+
+func (t tableWriter) writeExtents(ix *Index) {
+	t.number(int64(len(ix.extents)))
+	var previous extent
+	for _, e := range ix.extents {
+		t.signed(int64(e.file) - int64(previous.file))
+		t.number(e.start - (previous.start + previous.length))
+		if ix.records[e.file].sparse {
+			t.number(e.offset)
+			t.number(e.length)
+		}
+		previous = e
+	}
+}
+
+func (t tableWriter) writeChunks(ix *Index) {
+	t.number(int64(len(ix.chunks)))
+	var sourceEnd int64
+	for n := range ix.chunks {
+		c := &ix.chunks[n]
+		t.number(int64(c.framing))
+		t.number(ix.chunkEnd(n) - c.start)
+		t.signed(c.sourceOffset - sourceEnd)
+		t.number(c.sourceLength)
+		if c.hasSum() {
+			t.checksum(c.sum)
+		}
+		if c.framing == framedGzipBlock {
+			t.number(int64(c.bit))
+			t.number(int64(ix.windows[n].length))
+			t.checksum(ix.windows[n].crc)
+		}
+		sourceEnd = c.sourceEnd()
+	}
+}

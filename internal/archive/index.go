@@ -1,0 +1,119 @@
+package archive
+
+import (
+	"slices"
+	"sort"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/yarnfs/yarnfs/internal/filetree"
+)
+
+// Index is the tree of a resource and the place of its bytes in the source. It
+// is immutable and safe for concurrent use. Entries are numbered breadth-first
+// with sorted children, so their ids depend on the tree alone.
+type Index struct {
+	format     Format
+	sourceSize int64
+	streamSize int64
+	size       int64
+
+	records []record
+	text    string   // names, each followed by its link target, if any
+	extents []extent // in stream order
+	chunks  []chunk  // in stream order
+
+	windows     []window // one for each chunk of a TarGzip
+	windowBytes int64
+	splits      []splitMember
+
+	warnings []string
+	// decodedFrom spares the first EncodeTable its work: a node keeps a copy of the table it loads.
+	decodedFrom atomic.Pointer[encodedTable]
+}
+
+// record is an entry without pointers, which the garbage collector need not scan.
+type record struct {
+	size    int64
+	seconds int64
+	nanos   uint32
+	nameAt  uint32
+	parent  filetree.ID
+	inode   filetree.ID
+	links   uint32
+	// first and count select a directory's children or a file's extents.
+	first, count uint32
+	nameLength   uint8
+	kind         filetree.Kind
+	sparse       bool
+}
+
+// Format returns the format of the source.
+func (ix *Index) Format() Format { return ix.format }
+
+// Len returns the number of entries, the top included.
+func (ix *Index) Len() int { return len(ix.records) }
+
+// Size returns the bytes of file content, counting hard links once and holes not at all.
+func (ix *Index) Size() int64 { return ix.size }
+
+// Warnings tells what indexing skipped or adjusted. A decoded index has none.
+func (ix *Index) Warnings() []string { return slices.Clone(ix.warnings) }
+
+// Entry returns the entry with an id below Len. It does not allocate.
+func (ix *Index) Entry(id filetree.ID) filetree.Entry {
+	r := &ix.records[id]
+	e := filetree.Entry{
+		Name:          ix.name(id),
+		Parent:        r.parent,
+		Kind: r.kind,
+		Size:          r.size,
+		ModTime:       time.Unix(r.seconds, int64(r.nanos)),
+		Inode:         r.inode,
+		Links:         ix.records[r.inode].links,
+	}
+	if r.kind == filetree.Directory {
+		e.FirstChild, e.Children = filetree.ID(r.first), r.count
+	}
+	if r.kind == filetree.Symlink {
+		e.Target = ix.target(r.inode)
+	}
+	return e
+}
+
+// Lookup finds a child of dir by name.
+func (ix *Index) Lookup(dir filetree.ID, name string) (filetree.ID, bool) {
+	r := &ix.records[dir]
+	if r.kind != filetree.Directory {
+		return 0, false
+	}
+	first := filetree.ID(r.first)
+	i, found := sort.Find(int(r.count), func(i int) int {
+		return strings.Compare(name, ix.name(first+filetree.ID(i)))
+	})
+	if !found {
+		return 0, false
+	}
+	return first + filetree.ID(i), true
+}
+
+// Path returns an entry's path relative to the top, which is "" for entry 0.
+func (ix *Index) Path(id filetree.ID) string {
+	names := make([]string, 0, 16)
+	for ; id != 0; id = ix.records[id].parent {
+		names = append(names, ix.name(id))
+	}
+	slices.Reverse(names)
+	return strings.Join(names, "/")
+}
+
+func (ix *Index) name(id filetree.ID) string {
+	r := &ix.records[id]
+	return ix.text[r.nameAt:][:r.nameLength]
+}
+
+func (ix *Index) target(inode filetree.ID) string {
+	r := &ix.records[inode]
+	return ix.text[r.nameAt:][r.nameLength:][:r.size]
+}

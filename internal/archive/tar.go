@@ -1,0 +1,204 @@
+package archive
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/yarnfs/yarnfs/internal/filetree"
+)
+
+const (
+	tarBlockSize = 512
+	// maxTarHeader bounds all the header blocks of one member.
+	maxTarHeader = 4 << 20
+
+	typeGNUDumpDir     = 'D'
+	typeGNUMultiVolume = 'M'
+	typeGNUVolumeLabel = 'V'
+)
+
+// tarStream is the bytes of a tar. Its errors are final: the walk passes them on.
+type tarStream interface {
+	io.Reader
+	position() int64
+	skip(length int64) error
+	// content passes over one extent of a file, copying it to w if that is not nil.
+	content(file inodeID, offset, length int64, w io.WriterAt) error
+}
+
+func truncatedTar() error { return corruptf("the archive is truncated") }
+
+// tarWalk applies the members of a tar to a builder. It leaves headers to
+// archive/tar, but keeps their bytes and takes the content itself: that package
+// hides sparse maps, and does not tell the end of a tar from a cut between members.
+type tarWalk struct {
+	stream tarStream
+	b      *builder
+	unpack Unpacker
+
+	raw     []byte // the header blocks of the current member
+	failure error  // of the stream
+	headers int
+	last    string // the name of the previous member
+}
+
+func walkTar(stream tarStream, b *builder, unpack Unpacker) error {
+	w := &tarWalk{stream: stream, b: b, unpack: unpack}
+	if unpack != nil {
+		b.onReplace = unpack.Remove
+	}
+	for {
+		header, err := w.nextHeader()
+		if err != nil && w.headers > 0 {
+			return fmt.Errorf("after %w", inMember(w.last, err))
+		}
+		if err != nil || header == nil {
+			return err
+		}
+		if err := w.apply(header); err != nil {
+			return inMember(header.Name, err)
+		}
+		w.headers++
+		w.last = header.Name
+	}
+}
+
+// Read gives archive/tar the header blocks.
+func (w *tarWalk) Read(p []byte) (int, error) {
+	if len(w.raw) > maxTarHeader {
+		w.failure = failf(ErrLimit, "a tar header is longer than %d bytes", maxTarHeader)
+		return 0, w.failure
+	}
+	n, err := w.stream.Read(p)
+	w.raw = append(w.raw, p[:n]...)
+	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a failure of the source
+		w.failure = err
+	}
+	return n, err
+}
+
+// nextHeader returns nil at the end of the archive.
+func (w *tarWalk) nextHeader() (*tar.Header, error) {
+	if err := w.stream.skip(tarPadding(w.stream.position())); err != nil {
+		return nil, err
+	}
+	w.raw = w.raw[:0]
+	header, err := tar.NewReader(w).Next()
+	switch {
+	case w.failure != nil:
+		return nil, w.failure
+	case err == nil, errors.Is(err, tar.ErrInsecurePath):
+		return header, nil
+	case errors.Is(err, io.EOF) && len(w.raw) > 0 && len(bytes.TrimLeft(w.raw, "\x00")) == 0:
+		if len(w.raw) == tarBlockSize {
+			w.b.warnf("the tar ends with one zero block instead of two")
+		}
+		return nil, nil
+	case errors.Is(err, tar.ErrFieldTooLong):
+		return nil, failf(ErrLimit, "a tar header is too long")
+	case w.headers == 0 && len(w.raw) <= tarBlockSize && errors.Is(err, tar.ErrHeader):
+		return nil, corruptf("not a tar archive%s", w.describeStart())
+	case w.headers == 0 && len(w.raw) < tarBlockSize:
+		return nil, corruptf("not a tar archive, or a truncated one%s", w.describeStart())
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, truncatedTar()
+	}
+	return nil, corruptf("bad tar header before byte %d: %v", w.stream.position(), err)
+}
+
+func (w *tarWalk) describeStart() string {
+	if w.b.ix.format == TarGzip {
+		return " inside the gzip data"
+	}
+	if bytes.HasPrefix(w.raw, []byte(gzipMagic)) || bytes.HasPrefix(w.raw, []byte("PK")) {
+		return describeContent(w.raw)
+	}
+	return ""
+}
+
+func tarPadding(length int64) int64 { return -length & (tarBlockSize - 1) }
+
+func (w *tarWalk) apply(h *tar.Header) error {
+	var err error
+	switch h.Typeflag {
+	case tar.TypeXGlobalHeader:
+	case typeGNUVolumeLabel:
+		err = w.skipContent(h)
+	case typeGNUMultiVolume:
+		err = corruptf("it continues from another volume")
+	case tar.TypeLink:
+		err = w.addLink(h)
+	case tar.TypeSymlink:
+		_, err = w.b.add(h.Name, newSymlink(h.Linkname, h.ModTime))
+	case tar.TypeChar, tar.TypeBlock, tar.TypeFifo:
+		w.b.warnf("skipped the device or FIFO %.300q", h.Name)
+		_, err = w.b.add(h.Name, inode{kind: special})
+	case tar.TypeDir:
+		_, err = w.b.add(h.Name, newInode(filetree.Directory, 0, h.ModTime))
+	default: // tar takes an unknown type for a regular file
+		if h.Typeflag != typeGNUDumpDir && !strings.HasSuffix(h.Name, "/") {
+			return w.addFile(h)
+		}
+		if _, err = w.b.add(h.Name, newInode(filetree.Directory, 0, h.ModTime)); err == nil {
+			err = w.skipContent(h)
+		}
+	}
+	return err
+}
+
+// skipContent passes over data that belongs to no file, but costs as much to inflate.
+func (w *tarWalk) skipContent(h *tar.Header) error {
+	if err := w.b.addBytes(h.Size); err != nil {
+		return err
+	}
+	return w.stream.skip(h.Size)
+}
+
+func (w *tarWalk) addLink(h *tar.Header) error {
+	from, to, err := w.b.link(h.Name, h.Linkname)
+	if err != nil || from == to || w.unpack == nil || w.b.inodeOf(to).kind != filetree.Regular {
+		return err
+	}
+	return w.unpack.Link(w.b.path(from), w.b.path(to))
+}
+
+func (w *tarWalk) addFile(h *tar.Header) error {
+	regions, err := dataRegions(h, w.raw)
+	if err != nil {
+		return err
+	}
+	if len(w.b.ix.extents)+len(regions) > w.b.limits.fragments() {
+		return tooManyFragments(w.b.limits)
+	}
+	id, err := w.b.add(h.Name, newInode(filetree.Regular, h.Size, h.ModTime))
+	if err != nil {
+		return err
+	}
+	file := w.b.nodes[id].inode
+	if w.unpack == nil {
+		return w.copyRegions(file, regions, nil)
+	}
+	out, err := w.unpack.Create(w.b.path(id), h.Size)
+	if err != nil {
+		return err
+	}
+	err = w.copyRegions(file, regions, out)
+	if closeErr := out.Close(); err == nil {
+		err = closeErr
+	}
+	return err
+}
+
+func (w *tarWalk) copyRegions(file inodeID, regions []region, out io.WriterAt) error {
+	for _, r := range regions {
+		w.b.addExtent(file, w.stream.position(), r.offset, r.length)
+		if err := w.stream.content(file, r.offset, r.length, out); err != nil {
+			return err
+		}
+	}
+	return nil
+}

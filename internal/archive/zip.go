@@ -1,0 +1,268 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/yarnfs/yarnfs/internal/filetree"
+)
+
+const (
+	// maxWholeStored is the largest stored member that is fetched in one chunk.
+	maxWholeStored = 2 << 20
+	zipProbes      = 8 // ranges read at once
+	// probeGap is less than maxGap, because probes wait for their ranges side by side.
+	probeGap = 64 << 10
+)
+
+// readZip indexes a zip or jar of the given size from its central directory.
+// Of the rest it reads only symlinks and the local headers of large stored members.
+func readZip(ctx context.Context, in Input, size int64, opt Options) (*builder, error) {
+	tail, err := readZipTail(ctx, in, size)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := tail.findDirectory()
+	if err != nil {
+		return nil, err
+	}
+	in = tailInput{in, tail}
+	b := newBuilder(Zip, size, opt.Limits, opt.ModTime)
+	members, err := readZipMembers(ctx, in, dir, opt)
+	if err != nil {
+		return nil, err
+	}
+	inOrder, err := orderZipMembers(members, dir.start)
+	if err != nil {
+		return nil, err
+	}
+	if err := probeZipMembers(ctx, in, inOrder); err != nil {
+		return nil, err
+	}
+	b.reserve(len(inOrder))
+	for i := range members {
+		if err := b.addZipMember(&members[i]); err != nil {
+			return nil, inMember(members[i].name, err)
+		}
+	}
+	var jar nodeID
+	if opt.JarName != "" {
+		if jar, err = b.add(opt.JarName, newInode(filetree.Regular, size, opt.ModTime)); err != nil {
+			return nil, fmt.Errorf("add the whole jar as %q: %w", opt.JarName, err)
+		}
+	}
+	for _, m := range inOrder {
+		b.placeZipMember(m)
+	}
+	if jar != 0 {
+		b.addRawFile(b.nodes[jar].inode, 0, 0)
+	}
+	return b, nil
+}
+
+func readZipMembers(ctx context.Context, in Input, dir zipDirectory, opt Options) ([]zipMember, error) {
+	budget := newTree(opt.Limits, opt.ModTime) // refuses before the members fill memory
+	most := budget.limits.Entries + 1
+	if dir.count > uint64(most) {
+		return nil, budget.limits.tooManyEntries()
+	}
+	c, err := openCursor(ctx, in, 0, dir.start, dir.end)
+	if err != nil {
+		return nil, err
+	}
+	defer c.close()
+
+	members := make([]zipMember, 0, min(int64(dir.count), (dir.end-dir.start)/zipCentralSize))
+	for c.position() < dir.end {
+		if len(members) == most {
+			return nil, budget.limits.tooManyEntries()
+		}
+		m, err := c.readCentralHeader()
+		if err != nil {
+			return nil, fmt.Errorf("record %d of the central directory: %w", len(members)+1, c.blame(err))
+		}
+		m.offset += dir.prefix
+		m.wanted = opt.Pattern == nil || opt.Pattern.MatchString(m.name)
+		if err := m.check(budget); err != nil {
+			return nil, inMember(m.name, err)
+		}
+		members = append(members, m)
+	}
+	if uint16(len(members)) != uint16(dir.count) {
+		return nil, corruptf("the central directory has %d members, expected %d", len(members), dir.count)
+	}
+	return members, nil
+}
+
+func (m *zipMember) check(budget *tree) error {
+	if err := budget.addText(len(m.name)); err != nil {
+		return err
+	}
+	switch {
+	case !m.wanted || m.kind == filetree.Directory:
+		return nil
+	case m.encrypted:
+		return corruptf("it is encrypted")
+	case m.method != zipStore && m.method != zipDeflate:
+		return corruptf("it uses compression method %d; only store and deflate are supported", m.method)
+	case m.method == zipStore && m.size != m.packedSize:
+		return corruptf("it is stored in %d bytes but its size is %d", m.packedSize, m.size)
+	case m.size == 0 && m.crc != 0:
+		return badCRC(0, m.crc)
+	case m.kind == filetree.Symlink && m.size > maxPath:
+		return targetTooLong()
+	case m.kind == filetree.Symlink:
+		return budget.addText(int(m.size))
+	}
+	return budget.addBytes(m.size)
+}
+
+// orderZipMembers returns the wanted members in source order, each with its end.
+// Members that share bytes are how a small zip unpacks to petabytes.
+func orderZipMembers(members []zipMember, end int64) ([]*zipMember, error) {
+	inOrder := make([]*zipMember, len(members))
+	for i := range members {
+		inOrder[i] = &members[i]
+	}
+	slices.SortStableFunc(inOrder, func(a, b *zipMember) int { return cmp.Compare(a.offset, b.offset) })
+	for _, m := range slices.Backward(inOrder) {
+		if m.offset+zipLocalSize+m.packedSize > end {
+			return nil, inMember(m.name, overlapsNext())
+		}
+		m.end = min(end, m.offset+maxZipLocalHeader+m.packedSize)
+		end = m.offset
+	}
+	return slices.DeleteFunc(inOrder, func(m *zipMember) bool { return !m.wanted }), nil
+}
+
+func (m *zipMember) isSplit() bool {
+	return m.kind == filetree.Regular && m.method == zipStore && m.size > maxWholeStored
+}
+
+func (m *zipMember) probeEnd() int64 {
+	if m.kind == filetree.Symlink {
+		return m.end
+	}
+	return m.offset + zipLocalSize
+}
+
+// probeZipMembers fetches what the index needs and the central directory lacks.
+func probeZipMembers(ctx context.Context, in Input, inOrder []*zipMember) error {
+	var pending []*zipMember
+	for _, m := range inOrder {
+		if m.kind == filetree.Symlink || m.isSplit() {
+			pending = append(pending, m)
+		}
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(zipProbes)
+	for len(pending) > 0 {
+		n := 1
+		for n < len(pending) && pending[n].offset-pending[n-1].probeEnd() <= probeGap {
+			n++
+		}
+		run := pending[:n]
+		pending = pending[n:]
+		group.Go(func() error { return probeRun(ctx, in, run) })
+	}
+	return group.Wait()
+}
+
+func probeRun(ctx context.Context, in Input, run []*zipMember) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	c, err := openCursor(ctx, in, 0, run[0].offset, run[len(run)-1].probeEnd())
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	for _, m := range run {
+		probe := m.findData
+		if m.kind == filetree.Symlink {
+			probe = m.readTarget
+		}
+		if err := probe(c); err != nil {
+			return inMember(m.name, c.blame(err))
+		}
+	}
+	return nil
+}
+
+// findData moves the offset of a split member from its local header to its data.
+func (m *zipMember) findData(c *cursor) (err error) {
+	if m.offset, err = c.readLocalHeader(m.offset); err == nil && m.offset+m.size > m.end {
+		return overlapsNext()
+	}
+	return err
+}
+
+func (m *zipMember) readTarget(c *cursor) error {
+	content, err := c.openZipMember(m.framing(), m.offset)
+	if err != nil {
+		return err
+	}
+	target := c.scratch[:m.size]
+	if _, err := io.ReadFull(content, target); err != nil {
+		return err
+	}
+	if crc := crc32.ChecksumIEEE(target); crc != m.crc {
+		return badCRC(crc, m.crc)
+	}
+	m.target = string(target)
+	return c.endZipMember(m.framing(), m.end)
+}
+
+// reserve makes room for a known number of members.
+func (b *builder) reserve(members int) {
+	b.nodes = slices.Grow(b.nodes, members)
+	b.inodes = slices.Grow(b.inodes, members)
+	b.children = make(map[childKey]nodeID, members)
+	b.ix.extents = make([]extent, 0, members)
+	b.ix.chunks = make([]chunk, 0, members)
+}
+
+func (b *builder) addZipMember(m *zipMember) error {
+	if !m.wanted {
+		return nil
+	}
+	modTime := time.Unix(m.seconds, 0)
+	member := newInode(m.kind, 0, modTime)
+	if m.kind == filetree.Regular {
+		member.size = m.size
+	}
+	if m.kind == filetree.Symlink {
+		member = newSymlink(m.target, modTime)
+	}
+	id, err := b.add(m.name, member)
+	m.inode = b.nodes[id].inode
+	return err
+}
+
+// placeZipMember extends the stream with a member's content.
+func (b *builder) placeZipMember(m *zipMember) {
+	ix := b.ix
+	switch {
+	case m.kind != filetree.Regular || m.size == 0 || !b.isLive(m.inode):
+	case m.isSplit():
+		ix.splits = append(ix.splits, splitMember{file: filetree.ID(m.inode), crc: m.crc})
+		b.addRawFile(m.inode, 0, m.offset)
+	default:
+		b.addExtent(m.inode, ix.streamSize, 0, m.size)
+		ix.chunks = append(ix.chunks, chunk{
+			start:        ix.streamSize,
+			sourceOffset: m.offset,
+			sourceLength: m.end - m.offset,
+			sum:          m.crc,
+			framing:      m.framing(),
+		})
+		ix.streamSize += m.size
+	}
+}

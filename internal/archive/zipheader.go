@@ -1,0 +1,201 @@
+package archive
+
+import (
+	"errors"
+	"hash/crc32"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/yarnfs/yarnfs/internal/filetree"
+)
+
+const (
+	zipCentralMagic = "PK\x01\x02"
+	zipLocalMagic   = "PK\x03\x04"
+	zipCentralSize  = 46
+	zipLocalSize    = 30
+	// maxZipLocalHeader has a name and an extra field of the greatest length.
+	maxZipLocalHeader = zipLocalSize + 2*0xffff
+
+	zipStore   = 0
+	zipDeflate = 8
+
+	zipEncrypted = 1 << 0
+	zipUTF8      = 1 << 11
+
+	hostDOS  = 0
+	hostUnix = 3
+
+	unixTypeMask = 0o170000
+	unixSymlink  = 0o120000
+
+	extraZip64       = 0x0001
+	extraPKWareUnix  = 0x000d
+	extraTimestamp   = 0x5455
+	extraOldUnix     = 0x5855
+	extraUnicodePath = 0x7075
+
+	// dosTime2038 is 18 January 2038, from when unzip takes a 32-bit Unix time as unsigned.
+	dosTime2038 = 0x74320000
+)
+
+// zipMember is a record of the central directory, which archive/zip reads but
+// does not show in full: it hides the offset of the local header.
+type zipMember struct {
+	name, target string
+	// offset is that of the local header, and end is where the member must have ended.
+	offset, end      int64
+	size, packedSize int64
+	seconds          int64
+	crc              uint32
+	inode            inodeID
+	method           uint16
+	kind             filetree.Kind
+	encrypted        bool
+	wanted           bool
+}
+
+func (m *zipMember) framing() framing {
+	if m.method == zipDeflate {
+		return framedZipDeflated
+	}
+	return framedZipStored
+}
+
+// readCentralHeader reads the record at the cursor.
+func (c *cursor) readCentralHeader() (zipMember, error) {
+	header := c.scratch[:zipCentralSize]
+	if _, err := io.ReadFull(c, header); err != nil {
+		return zipMember{}, err
+	}
+	if string(header[:4]) != zipCentralMagic {
+		return zipMember{}, corruptf("bad signature")
+	}
+	nameLength, extraLength := int(le.Uint16(header[28:])), int(le.Uint16(header[30:]))
+	variable := c.scratch[zipCentralSize:][:nameLength+extraLength+int(le.Uint16(header[32:]))]
+	if _, err := io.ReadFull(c, variable); err != nil {
+		return zipMember{}, err
+	}
+	name, extra := variable[:nameLength], variable[nameLength:][:extraLength]
+
+	host, flags, mode := header[5], le.Uint16(header[8:]), le.Uint16(header[40:])
+	m := zipMember{
+		name:       zipName(name, extra, host, flags),
+		encrypted:  flags&zipEncrypted != 0,
+		method:     le.Uint16(header[10:]),
+		seconds:    zipSeconds(le.Uint32(header[12:]), extra),
+		crc:        le.Uint32(header[16:]),
+		packedSize: int64(le.Uint32(header[20:])),
+		size:       int64(le.Uint32(header[24:])),
+		offset:     int64(le.Uint32(header[42:])),
+	}
+	wide := extraField(extra, extraZip64)
+	for _, value := range []*int64{&m.size, &m.packedSize, &m.offset} {
+		if *value == inZip64 && len(wide) >= 8 {
+			*value, wide = int64(min(le.Uint64(wide), maxOffset)), wide[8:]
+		}
+	}
+	switch {
+	case strings.HasSuffix(m.name, "/"):
+		m.kind = filetree.Directory
+	case host == hostUnix && mode&unixTypeMask == unixSymlink && m.size > 0:
+		m.kind = filetree.Symlink
+	}
+	return m, nil
+}
+
+func extraField(extra []byte, tag uint16) []byte {
+	for len(extra) >= 4 {
+		end := 4 + int(le.Uint16(extra[2:]))
+		if end > len(extra) {
+			break
+		}
+		if le.Uint16(extra) == tag {
+			return extra[4:end]
+		}
+		extra = extra[end:]
+	}
+	return nil
+}
+
+func zipName(raw, extra []byte, host byte, flags uint16) string {
+	// The field holds a version, the CRC of the name that it translates, and the UTF-8.
+	if field := extraField(extra, extraUnicodePath); flags&zipUTF8 == 0 && len(field) > 5 &&
+		field[0] == 1 && le.Uint32(field[1:]) == crc32.ChecksumIEEE(raw) {
+		raw = field[5:]
+	}
+	name := string(raw)
+	if host == hostDOS && !strings.Contains(name, "/") {
+		return strings.ReplaceAll(name, `\`, "/")
+	}
+	return name
+}
+
+// zipSeconds chooses a member's modification time as unzip does.
+func zipSeconds(dos uint32, extra []byte) int64 {
+	var unix []byte
+	if field := extraField(extra, extraTimestamp); len(field) >= 5 && field[0]&1 != 0 {
+		unix = field[1:]
+	} else if field := extraField(extra, extraOldUnix); len(field) >= 8 {
+		unix = field[4:]
+	} else if field := extraField(extra, extraPKWareUnix); len(field) >= 8 {
+		unix = field[4:]
+	}
+	if unix != nil && (le.Uint32(unix) < 1<<31 || dos >= dosTime2038) {
+		return int64(le.Uint32(unix))
+	}
+	bits := func(shift, width int) int { return int(dos>>shift) & (1<<width - 1) }
+	return time.Date(1980+bits(25, 7), time.Month(bits(21, 4)), bits(16, 5),
+		bits(11, 5), bits(5, 6), 2*bits(0, 5), 0, time.Local).Unix()
+}
+
+// readLocalHeader returns the offset of a member's data. The lengths of name
+// and extra field often differ from those in the central directory.
+func (c *cursor) readLocalHeader(offset int64) (int64, error) {
+	if err := c.skipTo(offset); err != nil {
+		return 0, err
+	}
+	header, err := c.Peek(zipLocalSize)
+	if err != nil {
+		return 0, err
+	}
+	if string(header[:4]) != zipLocalMagic {
+		return 0, corruptf("no local header at byte %d", offset)
+	}
+	return offset + zipLocalSize + int64(le.Uint16(header[26:])) + int64(le.Uint16(header[28:])), nil
+}
+
+// openZipMember returns a reader that starts with the content of the member at offset.
+func (c *cursor) openZipMember(p framing, offset int64) (io.Reader, error) {
+	data, err := c.readLocalHeader(offset)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.skipTo(data); err != nil {
+		return nil, err
+	}
+	if p == framedZipDeflated {
+		return c.inflate(nil, 0), nil
+	}
+	return c, nil
+}
+
+// endZipMember checks that a member is over once its stated size has been read.
+func (c *cursor) endZipMember(p framing, end int64) error {
+	if p == framedZipDeflated {
+		n, err := c.inflater.Read(c.scratch[:1])
+		if n > 0 {
+			return corruptf("it inflates past its stated size")
+		}
+		if !errors.Is(err, io.EOF) {
+			return err
+		}
+	}
+	if c.position() > end {
+		return overlapsNext()
+	}
+	return nil
+}
+
+func overlapsNext() error { return corruptf("it overlaps what follows it in the zip") }

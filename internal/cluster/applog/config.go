@@ -1,0 +1,63 @@
+// Package applog keeps applications' logs after they end: where they lie, their format and their
+// retention. Its Reader gives them wherever they are at the moment.
+package applog
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/scheduler/api"
+)
+
+const (
+	buckets    = 10_000
+	tempSuffix = ".tmp"
+	maxSeconds = 100 * 365 * 24 * 3600
+)
+
+// Config is YARN's keys for log aggregation.
+type Config struct {
+	Enabled bool
+
+	root string
+	// folder has a format's name in it, as YARN's bucket-logs-tfile has, so YARN's readers never enter.
+	folder             string
+	retain, checkEvery time.Duration // retain is negative for ever
+}
+
+// ReadConfig checks the keys.
+func ReadConfig(conf *hadoopconf.Config) (c Config, err error) {
+	const suffixKey = "yarn.nodemanager.remote-app-log-dir-suffix"
+	r := conf.Reader()
+	if c.Enabled = r.Bool("yarn.log-aggregation-enable", false); !c.Enabled {
+		return c, r.Err()
+	}
+	c.retain = time.Duration(r.Int("yarn.log-aggregation.retain-seconds", -1, -maxSeconds, maxSeconds)) * time.Second
+	c.checkEvery = time.Duration(r.Int("yarn.log-aggregation.retain-check-interval-seconds", -1, -maxSeconds, maxSeconds)) * time.Second
+	if c.checkEvery <= 0 {
+		c.checkEvery = max(c.retain/10, time.Second)
+	}
+	if c.folder = "bucket-" + cmp.Or(conf.Get(suffixKey), "logs") + "-yarnfs"; strings.Contains(c.folder, "/") {
+		return c, conf.Invalid(suffixKey, "a name without a slash")
+	}
+	c.root, err = remote.ConfiguredDir(conf, "yarn.nodemanager.remote-app-log-dir", "/tmp/logs")
+	return c, cmp.Or(r.Err(), err)
+}
+
+// AppDir is the URL of an application's aggregated logs. It is empty unless aggregation is Enabled.
+func (c Config) AppDir(user string, app api.AppID) string {
+	if !c.Enabled {
+		return ""
+	}
+	_, sequence := app.Parts()
+	return remote.Join(remote.UserDir(c.root, user), c.folder, fmt.Sprintf("%04d", sequence%buckets), string(app))
+}
+
+// nodeFile is YARN's host_port.
+func nodeFile(appDir, node string) string {
+	return remote.Join(appDir, strings.NewReplacer(":", "_", "/", "_").Replace(node))
+}

@@ -1,0 +1,106 @@
+package inventory
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/yarnfs/yarnfs/cache/resource"
+)
+
+const (
+	// ListPath is the node's route for a Listing, below api.Prefix.
+	ListPath = "/cache"
+	// MaxListed is how many copies a Listing may name.
+	MaxListed = 1000
+)
+
+// Listing is the part of one node's cache that a user may see and has asked for.
+type Listing struct {
+	// Sums covers the copies that are left out of Largest too.
+	Sums
+	Largest []Copy `json:"largest"`
+	// ChargedBytes and TargetBytes are of the whole cache.
+	ChargedBytes int64 `json:"charged_bytes"`
+	TargetBytes  int64 `json:"target_bytes"`
+}
+
+// Sums adds copies up, in unpacked bytes.
+type Sums struct {
+	Copies        int   `json:"copies"`
+	Size          int64 `json:"size"`
+	ResidentBytes int64 `json:"resident_bytes"`
+	// SavedBytes is what stock YARN would have written, and the nodes have not.
+	SavedBytes int64 `json:"saved_bytes"`
+}
+
+// Add takes other in.
+func (s *Sums) Add(other Sums) {
+	s.Copies += other.Copies
+	s.Size += other.Size
+	s.ResidentBytes += other.ResidentBytes
+	s.SavedBytes += other.SavedBytes
+}
+
+// Copy is a resource on one node.
+type Copy struct {
+	Sums
+	// ID is the node's name for the copy. Key is the same on every node.
+	ID           uint64              `json:"id"`
+	Key          string              `json:"key"`
+	URL          string              `json:"url"`
+	Visibility   resource.Visibility `json:"visibility"`
+	User         string              `json:"user,omitempty"`
+	App          string              `json:"app,omitempty"`
+	State        resource.State      `json:"state"`
+	SourceSize   int64               `json:"source_size"`
+	Leases       int                 `json:"leases"`
+	LastUsed     time.Time           `json:"last_used"`
+	BlockedReads int                 `json:"blocked_reads,omitempty"`
+	LastError    string              `json:"last_error,omitempty"`
+	// Map is given only where one key is asked for.
+	Map resource.Map `json:"map,omitempty"`
+}
+
+// Query narrows a Listing. An empty Key or URLPart takes all.
+type Query struct {
+	Key, URLPart string
+	Limit        int
+	// User sees the public resources and their own, and an Admin all.
+	User  string
+	Admin bool
+}
+
+// List takes a mount's list of resources.
+func List(all []resource.Status, q Query) Listing {
+	l, part := Listing{Largest: []Copy{}}, strings.ToLower(q.URLPart)
+	for _, s := range all {
+		visible := q.Admin || s.Visibility == resource.Public || s.User == q.User
+		if !visible || !strings.Contains(strings.ToLower(s.URL), part) {
+			continue
+		}
+		if c := copyOf(s); q.Key == "" || q.Key == c.Key {
+			l.Add(c.Sums)
+			l.Largest = append(l.Largest, c)
+		}
+	}
+	// By key among equals, so that nodes which hold the same leave out the same.
+	slices.SortFunc(l.Largest, func(a, b Copy) int { return cmp.Or(cmp.Compare(b.Size, a.Size), cmp.Compare(a.Key, b.Key)) })
+	l.Largest = l.Largest[:min(len(l.Largest), q.Limit)]
+	return l
+}
+
+func copyOf(s resource.Status) Copy {
+	c := Copy{
+		Sums: Sums{Copies: 1, Size: s.Size, ResidentBytes: s.ResidentBytes},
+		ID:   s.ID, Key: fmt.Sprintf("%014x", keyOfStatus(s)>>8), URL: s.URL, Visibility: s.Visibility, User: s.User, App: s.App,
+		State: s.State, SourceSize: s.SourceSize, Leases: s.Leases, LastUsed: s.LastUsed,
+		BlockedReads: s.BlockedReads, LastError: fmt.Sprintf("%.500s", s.LastError),
+	}
+	if s.State == resource.Partial {
+		c.SavedBytes = max(s.Size-s.ResidentBytes-s.PackBytes, 0)
+	}
+	return c
+}

@@ -1,0 +1,35 @@
+package inventory
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/yarnfs/yarnfs/cache/resource"
+)
+
+func TestAListingHasWhatItsUserMaySeeAndAsksFor(t *testing.T) {
+	all := []resource.Status{
+		{ID: 1, URL: "hdfs://nn/Env.zip", Visibility: resource.Public, State: resource.Partial, Size: 100, ResidentBytes: 10, PackBytes: 5},
+		{ID: 2, URL: "hdfs://nn/env.zip", Visibility: resource.Private, User: "alice", State: resource.Partial, Size: 200, ResidentBytes: 190, PackBytes: 50},
+		{ID: 3, URL: "hdfs://nn/job.jar", Visibility: resource.Application, User: "alice", App: "a1", State: resource.Failed, Size: 400},
+		{ID: 4, URL: "hdfs://nn/model", Visibility: resource.Private, User: "bob", State: resource.Complete, Size: 800, ResidentBytes: 800},
+	}
+	hers := copyOf(all[1]).Key
+	for _, c := range []struct {
+		query Query
+		ids   []uint64
+		sums  Sums
+	}{
+		{Query{Limit: 9}, []uint64{1}, Sums{1, 100, 10, 85}},
+		{Query{Limit: 9, User: "alice"}, []uint64{3, 2, 1}, Sums{3, 700, 200, 85}},
+		{Query{Limit: 2, Admin: true}, []uint64{4, 3}, Sums{4, 1500, 1000, 85}},
+		{Query{Limit: 9, User: "alice", URLPart: "ENV"}, []uint64{2, 1}, Sums{2, 300, 200, 85}},
+		{Query{Limit: 9, User: "alice", Key: hers}, []uint64{2}, Sums{1, 200, 190, 0}},
+		{Query{Limit: 9, User: "bob", Key: hers}, nil, Sums{}},
+	} {
+		got := List(all, c.query)
+		if got.Sums != c.sums || !slices.EqualFunc(got.Largest, c.ids, func(c Copy, id uint64) bool { return c.ID == id }) {
+			t.Errorf("%+v gave %+v", c.query, got)
+		}
+	}
+}

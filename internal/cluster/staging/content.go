@@ -1,0 +1,139 @@
+package staging
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/yarnfs/yarnfs/internal/remote"
+)
+
+const (
+	maxParts      = 100_000
+	parallelParts = 8
+)
+
+// content is a local file or directory, as it was when it was summed.
+type content struct {
+	name  string
+	sum   string
+	size  int64
+	parts []*part // the top first, and each directory before its children
+}
+
+type part struct {
+	remote.File
+	name string // below the top
+	sum  string
+}
+
+func (c *content) isDir() bool { return c.parts[0].Mode.IsDir() }
+
+// survey follows symlinks, as Hadoop's upload does.
+func survey(ctx context.Context, as remote.Files, location, name string) (*content, error) {
+	top, err := as.Stat(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	c := &content{name: name}
+	var walk func(p *part, above []string) error
+	walk = func(p *part, above []string) error {
+		if c.parts, c.size = append(c.parts, p), c.size+p.Size; len(c.parts) > maxParts {
+			return fmt.Errorf("%s has more than %d files; pack it into an archive", location, maxParts)
+		}
+		if !p.Mode.IsDir() {
+			return nil
+		}
+		if slices.Contains(above, p.Path) {
+			return fmt.Errorf("%s: the symlink %q leads back to a directory that holds it", location, p.name)
+		}
+		children, err := as.List(ctx, p.URL)
+		if err != nil {
+			return err
+		}
+		for _, child := range slices.Sorted(maps.Keys(children)) {
+			if err := walk(&part{File: children[child], name: path.Join(p.name, child)}, append(above, p.Path)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := walk(&part{File: top}, nil); err != nil {
+		return nil, err
+	}
+	err = c.eachFile(ctx, func(ctx context.Context, p *part) (err error) {
+		p.sum, err = copyAndSum(ctx, as, io.Discard, p.File)
+		return err
+	})
+	if c.sum = c.parts[0].sum; c.isDir() {
+		digest := sha256.New()
+		for _, p := range c.parts {
+			fmt.Fprintf(digest, "%s\x00%s\x00", p.name, p.sum)
+		}
+		c.sum = hex.EncodeToString(digest.Sum(nil))
+	}
+	return c, err
+}
+
+func (c *content) eachFile(ctx context.Context, do func(context.Context, *part) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelParts)
+	for _, p := range c.parts {
+		if !p.Mode.IsDir() {
+			group.Go(func() error { return do(ctx, p) })
+		}
+	}
+	return group.Wait()
+}
+
+func copyAndSum(ctx context.Context, as remote.Files, w io.Writer, file remote.File) (string, error) {
+	digest := sha256.New()
+	err := as.Copy(ctx, io.MultiWriter(digest, w), file)
+	return hex.EncodeToString(digest.Sum(nil)), err
+}
+
+// meter tells of each write's length.
+type meter func(n int)
+
+func (m meter) Write(p []byte) (int, error) {
+	if m != nil {
+		m(len(p))
+	}
+	return len(p), nil
+}
+
+// upload sums again what it sends, so that an entry's name is always true.
+func (c *content) upload(ctx context.Context, to area, target string, sent meter) error {
+	for _, p := range c.parts {
+		if p.Mode.IsDir() {
+			if _, err := to.fs.MakeDir(ctx, remote.Join(target, p.name), to.dirMode); err != nil {
+				return err
+			}
+		}
+	}
+	return c.eachFile(ctx, func(ctx context.Context, p *part) error {
+		return to.fs.Create(ctx, remote.Join(target, p.name), to.fileMode, func(w io.Writer) error {
+			sum, err := copyAndSum(ctx, to.fs, io.MultiWriter(w, sent), p.File)
+			if err == nil && sum != p.sum {
+				err = fmt.Errorf("%s changed while it was being uploaded", p.URL)
+			}
+			return err
+		})
+	})
+}
+
+// extension is all that a name says of how its file is unpacked or run.
+func extension(name string) string {
+	if strings.HasSuffix(strings.ToLower(name), ".tar.gz") {
+		return name[len(name)-len(".tar.gz"):]
+	}
+	return path.Ext(name)
+}

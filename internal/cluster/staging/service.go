@@ -1,0 +1,151 @@
+package staging
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/prepare"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/scheduler/api"
+)
+
+const (
+	dirKey    = "yarnfs.staging-dir"
+	openToAll = 0o777 | fs.ModeSticky
+	// startPatience is how long the first callers wait for the roots to be made.
+	startPatience = 5 * time.Second
+	preparePause  = 10 * time.Second
+)
+
+var errUntrusted = errors.New("it cannot be trusted")
+
+// Service is the daemons' part: the resource manager's Run and Dirs, and the nodes' Share.
+type Service struct {
+	own          remote.Files
+	preparer     *prepare.Preparer
+	log          *slog.Logger
+	when         schedule
+	root, shared string // shared is empty where it is off
+	prepared     chan struct{}
+	uploading    chan struct{}
+
+	mu                     sync.Mutex
+	rootUnsafe, sharedSafe bool
+	lately                 map[string]bool // what Share has seen to
+}
+
+// NewService checks the keys. own has the daemon's own rights.
+func NewService(conf *hadoopconf.Config, own remote.Files, log *slog.Logger) (*Service, error) {
+	s := &Service{own: own, log: log, prepared: make(chan struct{}), uploading: make(chan struct{}, 1), lately: map[string]bool{}}
+	fallback := "/tmp/yarnfs-staging"
+	if home := conf.Get("fs.defaultFS"); home == "" || remote.IsLocal(home) {
+		fallback = fmt.Sprintf("%s-%d", fallback, os.Geteuid())
+	}
+	var whenErr, rootErr, sharedErr, limitsErr error
+	s.preparer, limitsErr = prepare.New(conf, own, nil)
+	s.when, whenErr = readSchedule(conf)
+	s.root, rootErr = remote.ConfiguredDir(conf, dirKey, fallback)
+	keys := conf.Reader()
+	if keys.Bool("yarn.sharedcache.enabled", false) {
+		keys.Int("yarn.sharedcache.nested-level", sharedDepth, sharedDepth, sharedDepth)
+		s.shared, sharedErr = remote.ConfiguredDir(conf, "yarn.sharedcache.root-dir", "/sharedcache")
+	}
+	return s, cmp.Or(whenErr, rootErr, sharedErr, limitsErr, keys.Err())
+}
+
+// Dirs gives a user's staging folder and the shared cache. Each is empty if it is off or unsafe.
+func (s *Service) Dirs(ctx context.Context, user string) (stagingDir, sharedCacheDir string) {
+	select {
+	case <-s.prepared:
+	case <-ctx.Done():
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.rootUnsafe {
+		stagingDir = remote.UserDir(s.root, user)
+	}
+	if s.sharedSafe {
+		sharedCacheDir = s.shared
+	}
+	return stagingDir, sharedCacheDir
+}
+
+// Run makes the roots, and cleans the shared cache at each period until ctx ends.
+func (s *Service) Run(ctx context.Context, live func(api.AppID) bool) {
+	release := sync.OnceFunc(func() { close(s.prepared) })
+	defer time.AfterFunc(startPatience, release).Stop()
+	var told string
+	for nextCleaning := time.Now(); ctx.Err() == nil; {
+		pause := s.when.period
+		rootErr, sharedErr := s.prepareRoot(ctx), s.prepareShared(ctx)
+		s.mu.Lock()
+		s.rootUnsafe, s.sharedSafe = errors.Is(rootErr, errUntrusted), s.shared != "" && sharedErr == nil
+		s.mu.Unlock()
+		release()
+		if err := errors.Join(rootErr, sharedErr); err != nil && ctx.Err() == nil {
+			if pause = preparePause; err.Error() != told {
+				told = err.Error()
+				s.log.Warn("a folder for staged files is not ready", "error", err)
+			}
+		}
+		if s.shared != "" && sharedErr == nil && !time.Now().Before(nextCleaning) {
+			nextCleaning = time.Now().Add(s.when.period)
+			if err := sharedArea(s.own, s.shared).clean(ctx, time.Now(), s.when.stale, live); err != nil && ctx.Err() == nil {
+				s.log.Warn("the shared cache was not fully cleaned", "error", err)
+			}
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// prepareRoot refuses a root whose owner could swap the users' folders, unless that is the daemon or
+// whoever owns the whole file system.
+func (s *Service) prepareRoot(ctx context.Context) error {
+	root, err := s.own.MakeDir(ctx, s.root, openToAll)
+	if err != nil {
+		return err
+	}
+	top, err := s.own.Stat(ctx, remote.Top(s.root))
+	if err != nil || root.Owner == top.Owner {
+		return err
+	}
+	self, err := s.own.NameIn(ctx, root)
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	if root.Owner != self {
+		return fmt.Errorf("%s (%s) belongs to %s, who is neither this daemon's user nor the superuser, so %w", s.root, dirKey, root.Owner, errUntrusted)
+	}
+	return nil
+}
+
+func (s *Service) prepareShared(ctx context.Context) error {
+	if s.shared == "" {
+		return nil
+	}
+	root, err := s.own.MakeDir(ctx, s.shared, 0o755)
+	if err != nil {
+		return err
+	}
+	self, err := s.own.NameIn(ctx, root)
+	if err != nil && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	if !onlyWritableBy(root, self) {
+		return fmt.Errorf("%s belongs to %s and has mode %04o, so %w: only the daemons' user may be able to write the shared cache",
+			s.shared, root.Owner, root.Mode.Perm(), errUntrusted)
+	}
+	_, err = s.own.MakeDir(ctx, remote.Join(s.shared, claimsDir), openToAll)
+	return err
+}

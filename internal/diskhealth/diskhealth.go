@@ -1,0 +1,94 @@
+// Package diskhealth has YARN's rules for when a disk is too full, and a node has too few good ones.
+package diskhealth
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+)
+
+const (
+	// KeyPrefix starts the keys of the rules.
+	KeyPrefix = "yarn.nodemanager.disk-health-checker."
+	// MaxUtilizationKey is the share of a disk past which it takes no new work.
+	MaxUtilizationKey = KeyPrefix + "max-disk-utilization-per-disk-percentage"
+)
+
+// Space is that of a file system, in bytes. Free is what an ordinary user can still write.
+type Space struct{ Free, Total int64 }
+
+// SpaceOf reads the result of statfs, which counts blocks in units of Frsize.
+func SpaceOf(st *unix.Statfs_t) Space {
+	return Space{Free: int64(st.Bavail) * st.Frsize, Total: int64(st.Blocks) * st.Frsize}
+}
+
+// Rules are YARN's disk-health-checker keys.
+type Rules struct {
+	// Enabled says whether disks are checked on a timer, and can count as full.
+	Enabled  bool
+	Interval time.Duration
+
+	minHealthy float64
+	// A good disk is full once it fails becomesFull, and then until it passes the stricter staysFull.
+	becomesFull, staysFull threshold
+}
+
+type threshold struct {
+	usedPercent float64
+	freeMB      int64
+}
+
+// Read leaves the errors in r.
+func Read(r *hadoopconf.Reader) Rules {
+	const maxMB = math.MaxInt64 >> 20
+	maxUsed := r.Float(MaxUtilizationKey, 90, 0, 100)
+	minFree := r.Int(KeyPrefix+"min-free-space-per-disk-mb", 0, 0, maxMB)
+	return Rules{
+		Enabled:     r.Bool(KeyPrefix+"enable", true),
+		Interval:    r.Duration(KeyPrefix+"interval-ms", 2*time.Minute, time.Millisecond),
+		minHealthy:  r.Float(KeyPrefix+"min-healthy-disks", 0.25, 0, 1),
+		becomesFull: threshold{maxUsed, minFree},
+		staysFull: threshold{
+			min(maxUsed, r.Float(KeyPrefix+"disk-utilization-watermark-low-per-disk-percentage", maxUsed, 0, 100)),
+			max(minFree, r.Int(KeyPrefix+"min-free-space-per-disk-watermark-high-mb", minFree, 0, maxMB)),
+		},
+	}
+}
+
+// Full is the error for a disk that is past a threshold.
+type Full struct {
+	// Shortfall is how many more free bytes would make the disk good again.
+	Shortfall int64
+	reason    string
+}
+
+func (f *Full) Error() string { return f.reason }
+
+// Check gives nil for a disk that is not full.
+func (r Rules) Check(space Space, wasFull bool) *Full {
+	limit := r.becomesFull
+	if wasFull {
+		limit = r.staysFull
+	}
+	shortfall := max(r.staysFull.freeMB<<20, r.staysFull.freeShare(space)) - space.Free
+	switch {
+	case r.Enabled && space.Free < limit.freeShare(space):
+		return &Full{shortfall, fmt.Sprintf("used space above threshold of %.1f%%", limit.usedPercent)}
+	case r.Enabled && space.Free < limit.freeMB<<20:
+		return &Full{shortfall, fmt.Sprintf("free space below limit of %d MB", limit.freeMB)}
+	}
+	return nil
+}
+
+func (t threshold) freeShare(space Space) int64 {
+	return int64(float64(space.Total) * (100 - t.usedPercent) / 100)
+}
+
+// Enough reports whether a node with so many good disks is healthy.
+func (r Rules) Enough(good, all int) bool {
+	return good > 0 && float64(good) >= r.minHealthy*float64(all)
+}

@@ -1,0 +1,117 @@
+package httpd
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/scheduler/api"
+)
+
+const (
+	certKey    = "yarnfs.tls.cert-file"
+	certKeyKey = "yarnfs.tls.key-file"
+
+	stopGrace = 2 * time.Second
+)
+
+// Listener is a daemon's socket.
+type Listener struct {
+	net.Listener
+	// Scheme is http or https.
+	Scheme        string
+	authenticated bool
+}
+
+// Listen refuses an address other than loopback unless callers are authenticated.
+func Listen(address string, conf *hadoopconf.Config, authenticated bool, log *slog.Logger) (*Listener, error) {
+	at, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("listen on %q: %w", address, err)
+	}
+	if !at.IP.IsLoopback() && !authenticated {
+		return nil, fmt.Errorf("%s is not a loopback address, and without authentication anyone could run programs as anyone; "+
+			"listen on 127.0.0.1, or set %s on the resource manager and %s on the nodes", address, SigningKeyKey, TokenFileKey)
+	}
+	secure, err := serverTLS(conf)
+	if err != nil {
+		return nil, err
+	}
+	socket, err := net.ListenTCP("tcp", at)
+	if err != nil {
+		return nil, err
+	}
+	if secure != nil {
+		return &Listener{tls.NewListener(socket, secure), "https", authenticated}, nil
+	}
+	if !at.IP.IsLoopback() {
+		log.Warn("tokens cross the network in the clear; set " + certKey + " and " + certKeyKey)
+	}
+	return &Listener{socket, "http", authenticated}, nil
+}
+
+func serverTLS(conf *hadoopconf.Config) (*tls.Config, error) {
+	if conf.Get(certKey) == "" && conf.Get(certKeyKey) == "" {
+		return nil, nil
+	}
+	chain, certErr := readText(conf, certKey)
+	key, keyErr := readText(conf, certKeyKey)
+	if err := errors.Join(certErr, keyErr); err != nil {
+		return nil, err
+	}
+	cert, err := tls.X509KeyPair(chain, key)
+	if err != nil {
+		return nil, fmt.Errorf("%s and %s: %w", certKey, certKeyKey, err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{cert}}, nil
+}
+
+// Serve answers until ctx ends, which also ends the context of each request.
+func (l *Listener) Serve(ctx context.Context, routes http.Handler, log *slog.Logger) error {
+	crossOrigin := http.NewCrossOriginProtection()
+	server := &http.Server{
+		Handler: Handler(func(w http.ResponseWriter, r *http.Request) error {
+			if err := crossOrigin.Check(r); err != nil {
+				return api.Errorf(api.Forbidden, "%v", err)
+			}
+			if !l.authenticated {
+				if !namesLoopback(r.Host) {
+					return api.Errorf(api.Forbidden, "without authentication this daemon answers only to localhost and loopback addresses, not to %.100q", r.Host)
+				}
+				rememberUser(w, r)
+			}
+			routes.ServeHTTP(w, r)
+			return nil
+		}),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(l.Listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.Background(), stopGrace)
+	defer cancel()
+	_ = server.Shutdown(grace) // Close ends what is left
+	return server.Close()
+}
+
+// namesLoopback keeps out a web page whose own name has been pointed at 127.0.0.1.
+func namesLoopback(authority string) bool {
+	host, _, err := net.SplitHostPort(authority)
+	if err != nil {
+		host = strings.Trim(authority, "[]")
+	}
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}

@@ -1,0 +1,38 @@
+// Package backends puts the clients of all file systems together. Only a program's top level imports
+// it, so the code below knows them through package remote alone.
+package backends
+
+import (
+	"cmp"
+	"log/slog"
+
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs"
+	"github.com/yarnfs/yarnfs/internal/remote/local"
+	"github.com/yarnfs/yarnfs/internal/remote/scheme"
+)
+
+// Set has a client for each scheme. It is safe for concurrent use.
+type Set struct {
+	remote.Client
+	HDFS  *hdfs.Backend
+	Local *local.Backend
+}
+
+// New checks conf, and connects to nothing yet. log may be nil.
+func New(conf *hadoopconf.Config, log *slog.Logger) (*Set, error) {
+	cluster, err := hdfs.New(conf, cmp.Or(log, slog.New(slog.DiscardHandler)))
+	if err != nil {
+		return nil, err
+	}
+	s := &Set{HDFS: cluster, Local: new(local.Backend)}
+	s.Client = remote.Client{scheme.HDFS: s.HDFS, scheme.File: s.Local}
+	return s, nil
+}
+
+// Close ends the calls in flight, and closes every connection.
+func (s *Set) Close() {
+	s.HDFS.Close()
+	s.Local.Close()
+}

@@ -1,0 +1,160 @@
+package hdfs
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/colinmarc/hdfs/v2"
+
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/scheme"
+	"github.com/yarnfs/yarnfs/internal/remote/tokenfile"
+)
+
+// cancelTimeout keeps a NameNode that is down from delaying an exit. The token then just expires.
+const cancelTimeout = 10 * time.Second
+
+// Delegation is a set of delegation tokens, which are renewed until Close. A nil one is empty.
+type Delegation struct {
+	issued    []issuedToken
+	stop      context.CancelFunc
+	renewing  sync.WaitGroup
+	closeOnce sync.Once
+}
+
+type issuedToken struct {
+	issuer *hdfsFS
+	token  *hdfs.Token
+}
+
+// Delegate uses this process's Kerberos ticket or keytab to get a token for the HDFS of each URL,
+// so that another process can read with its rights. Other URLs are ignored. It returns nil
+// when the configuration has no Kerberos, or no URL needs a token.
+func (b *Backend) Delegate(ctx context.Context, urls []string) (*Delegation, error) {
+	d, err := b.issue(ctx, urls, "")
+	if d == nil {
+		return nil, err
+	}
+	var renewal context.Context
+	renewal, d.stop = context.WithCancel(b.ctx)
+	for _, t := range d.issued {
+		d.renewing.Go(func() { t.keepAlive(renewal) })
+	}
+	return d, nil
+}
+
+// issue gets tokens that renewer may renew, or this process's own login if it is empty.
+func (b *Backend) issue(ctx context.Context, urls []string, renewer string) (*Delegation, error) {
+	if !b.kerberos {
+		return nil, nil
+	}
+	d := &Delegation{stop: func() {}}
+	for _, text := range urls {
+		u, err := url.Parse(text)
+		if err == nil && u.Scheme == scheme.HDFS.Name {
+			err = d.add(ctx, b, u, renewer)
+		}
+		if err != nil {
+			return nil, errors.Join(err, d.Close())
+		}
+	}
+	if len(d.issued) == 0 {
+		return nil, nil
+	}
+	return d, nil
+}
+
+func (b *Backend) issuer(c cluster) *hdfsFS {
+	return &hdfsFS{backend: b, cluster: c, credentials: newCredentials(c, remote.Identity{OwnLogin: true})}
+}
+
+func (d *Delegation) add(ctx context.Context, p *Backend, u *url.URL, renewer string) error {
+	c, err := resolveCluster(p.conf, u)
+	if err != nil || slices.ContainsFunc(d.issued, func(t issuedToken) bool { return t.issuer.authority == c.authority }) {
+		return err
+	}
+	issuer := p.issuer(c)
+	return issuer.ask(ctx, "get a delegation token for", "/", func(client *hdfs.Client, _ string) error {
+		if renewer == "" {
+			if renewer, err = p.Renewer(ctx); err != nil {
+				return err
+			}
+		}
+		token, err := client.GetDelegationToken(renewer)
+		if err == nil {
+			d.issued = append(d.issued, issuedToken{issuer, token})
+		}
+		return err
+	})
+}
+
+func (t issuedToken) renew(ctx context.Context) (expiry time.Time, err error) {
+	err = t.issuer.ask(ctx, "renew the delegation token for", "/", func(client *hdfs.Client, _ string) (err error) {
+		expiry, err = client.RenewDelegationToken(t.token)
+		return err
+	})
+	return expiry, err
+}
+
+func (t issuedToken) cancel(ctx context.Context) error {
+	err := t.issuer.ask(ctx, "cancel the delegation token for", "/", func(client *hdfs.Client, _ string) error {
+		return client.CancelDelegationToken(t.token)
+	})
+	if errors.Is(err, errInvalidToken) {
+		return nil // it has expired, which is as good
+	}
+	return err
+}
+
+// keepAlive renews at once, which is how to learn the expiry, and then halfway to each expiry.
+func (t issuedToken) keepAlive(ctx context.Context) {
+	for {
+		expiry, err := t.renew(ctx)
+		pause := max(time.Until(expiry)/2, time.Second)
+		if err != nil && ctx.Err() == nil {
+			// A kinit, or the NameNode's return, may yet come in time.
+			pause = time.Minute
+			t.issuer.backend.log.Warn("cannot renew a delegation token", "cause", err)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Tokens returns a Hadoop credentials file, for Identity.Tokens.
+func (d *Delegation) Tokens() []byte {
+	if d == nil {
+		return nil
+	}
+	var tokens []tokenfile.Token
+	for _, t := range d.issued {
+		tokens = append(tokens, tokenfile.Token{
+			Identifier: t.token.Identifier, Password: t.token.Password, Kind: t.token.Kind, Service: t.issuer.tokenService(),
+		})
+	}
+	return tokenfile.Marshal(tokens)
+}
+
+// Close stops the renewal and cancels the tokens. Further calls do nothing.
+func (d *Delegation) Close() (err error) {
+	if d == nil {
+		return nil
+	}
+	d.closeOnce.Do(func() {
+		d.stop()
+		d.renewing.Wait()
+		ctx, cancel := context.WithTimeout(context.Background(), cancelTimeout)
+		defer cancel()
+		for _, t := range d.issued {
+			err = errors.Join(err, t.cancel(ctx))
+		}
+	})
+	return err
+}

@@ -1,0 +1,174 @@
+package hdfs
+
+import (
+	"errors"
+	"io/fs"
+	"sync/atomic"
+	"testing"
+
+	"github.com/colinmarc/hdfs/v2"
+
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/testing/check"
+	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/remotetest"
+)
+
+var filesPut atomic.Uint32
+
+// putFile stores bytes that no other file has, on every DataNode.
+func putFile(tb testing.TB, c *hadooptest.Cluster, fsys remote.ReadWriter, size int) (remote.Info, []byte) {
+	tb.Helper()
+	name, data := testDir(tb)+"/file", remotetest.RandomBytes(byte(filesPut.Add(1)), size)
+	check.OK(tb, c.Put(name, data))
+	check.Eventually(tb, "a reader has each replica to turn to", func() bool {
+		replicated, err := c.Replicated(name)
+		check.OK(tb, err)
+		return replicated
+	})
+	return remotetest.Stat(tb, fsys, name), data
+}
+
+func TestSeekBackIntoTheFirstBlock(t *testing.T) {
+	c := sharedCluster(t)
+	fsys := openFS(t, newBackend(t, c.ConfDir), c.URL, remotetest.Me(t))
+	file, data := putFile(t, c, fsys, 3*mib)
+	h, _ := fsys.(*hdfsFS)
+	r, err := h.open(t.Context(), h.fullRetrier(file.Path), file, nil)
+	check.OK(t, err)
+	defer r.close()
+	// The stream is left open in the third block, where the library's own seek would stay.
+	for _, offset := range []int64{2 * mib, 4 * kib} {
+		got := make([]byte, 4*kib)
+		n, err := r.read(got, offset, file.Size-offset)
+		if err != nil || string(got[:n]) != string(data[offset:][:4*kib]) {
+			t.Errorf("wrong bytes at offset %d, %v", offset, err)
+		}
+	}
+}
+
+func TestUploadIntoAFolderThatIsDeleted(t *testing.T) {
+	c := sharedCluster(t)
+	fsys := openFS(t, newBackend(t, c.ConfDir), c.URL, remotetest.Me(t))
+	for _, sizes := range [][2]int{{0, kib}, {200 * kib, 0}} { // written before and after the deletion
+		dir := testDir(t) + "/staging"
+		check.OK(t, fsys.MkdirAll(t.Context(), dir, 0o700))
+		w, err := fsys.Create(t.Context(), dir+"/index", 0o600)
+		check.OK(t, err)
+		_, err = w.Write(make([]byte, sizes[0]))
+		check.OK(t, err)
+		check.OK(t, fsys.RemoveAll(t.Context(), dir))
+		_, err = w.Write(make([]byte, sizes[1]))
+		remotetest.WantError(t, errors.Join(err, w.Close()), nil, "does not exist")
+		_, err = fsys.Stat(t.Context(), dir)
+		remotetest.WantError(t, err, fs.ErrNotExist)
+	}
+}
+
+func TestRangesAreCheap(t *testing.T) {
+	c := sharedCluster(t)
+	backend := newBackend(t, c.ConfDir)
+	fsys := openFS(t, backend, c.URL, remotetest.Me(t))
+	file, data := putFile(t, c, fsys, 4*mib)
+	check.OK(t, fsys.CheckRead(t.Context(), file))
+	one, two := c.DataNodeProxy(1), c.DataNodeProxy(2)
+	check.OK(t, remotetest.CheckRangeIs(t, fsys, file, data, 0, 1))
+	calls, dials, sent := backend.NameNodeCalls(), one.Accepted()+two.Accepted(), one.Forwarded()+two.Forwarded()
+
+	const count, length = 100, 10 * kib
+	for i := range int64(count) {
+		check.OK(t, remotetest.CheckRangeIs(t, fsys, file, data, i*997*kib%(file.Size-length), length))
+	}
+	if dials = one.Accepted() + two.Accepted() - dials; dials > count/4 {
+		t.Errorf("%d ranges took %d connections", count, dials)
+	}
+	if sent = one.Forwarded() + two.Forwarded() - sent; sent > count*length*12/10 {
+		t.Errorf("the DataNodes sent %d bytes for %d", sent, count*length)
+	}
+	remotetest.ReadRandomRanges(t, fsys, file, data, 10)
+	if calls = backend.NameNodeCalls() - calls; calls != 0 {
+		t.Errorf("ranges of an open file took %d NameNode calls", calls)
+	}
+}
+
+func TestIdleConnectionsClose(t *testing.T) {
+	c := sharedCluster(t)
+	backend, nameNode := newBackend(t, c.ConfDir), c.NameNodeProxy()
+	fsys := openFS(t, backend, "hdfs://"+nameNode.Addr(), remotetest.Me(t))
+	file, data := putFile(t, c, fsys, mib)
+	remotetest.WantContent(t, fsys, file, data)
+	calls := backend.NameNodeCalls()
+	check.Eventually(t, "all connections close", func() bool {
+		return nameNode.Open()+c.DataNodeProxy(1).Open()+c.DataNodeProxy(2).Open() == 0
+	})
+	if calls = backend.NameNodeCalls() - calls; calls != 0 {
+		t.Errorf("an idle backend made %d NameNode calls", calls)
+	}
+}
+
+func TestReadsFollowARename(t *testing.T) {
+	s := hdfsSubject(t)
+	file := remotetest.Write(t, s, s.Dir+"/file", []byte("old"))
+	check.OK(t, s.Rename(t.Context(), file.Path, s.Dir+"/moved"))
+	remotetest.Write(t, s, file.Path, []byte("new"))
+	remotetest.WantContent(t, s, file, []byte("old"))
+	check.OK(t, s.Verify(t.Context(), file))
+}
+
+func TestSnapshotOutlivesItsFile(t *testing.T) {
+	s := hdfsSubject(t)
+	live := remotetest.Write(t, s, s.Dir+"/file", []byte("kept"))
+	check.OK(t, sharedCluster(t).Do(func(client *hdfs.Client) error {
+		allowErr := client.AllowSnapshots(s.Dir)
+		_, err := client.CreateSnapshot(s.Dir, "one")
+		return errors.Join(allowErr, err)
+	}))
+	check.OK(t, s.Remove(t.Context(), live.Path))
+	file := remotetest.Stat(t, s, s.Dir+"/.snapshot/one/file")
+	remotetest.WantContent(t, s, file, []byte("kept"))
+	check.OK(t, s.Verify(t.Context(), file))
+}
+
+func TestFileUnderConstructionIsClamped(t *testing.T) {
+	s, data := hdfsSubject(t), remotetest.RandomBytes(1, mib+300*kib)
+	check.OK(t, sharedCluster(t).Do(func(client *hdfs.Client) error {
+		w, err := client.CreateFile(s.Dir+"/growing", 1, remotetest.BlockSize, 0o644)
+		check.OK(t, err)
+		_, err = w.Write(data[:mib+100*kib])
+		check.OK(t, errors.Join(err, w.Hsync()))
+		_, err = w.Write(data[mib+100*kib:])
+		check.OK(t, errors.Join(err, w.Sync()))
+
+		file := remotetest.Stat(t, s, s.Dir+"/growing")
+		if file.Size == 0 || file.Size >= int64(len(data)) {
+			t.Fatalf("the NameNode knows of %d bytes", file.Size)
+		}
+		remotetest.WantContent(t, s, file, data[:file.Size])
+		_, err = remotetest.ReadRange(t, s, file, 0, file.Size+1)
+		remotetest.WantError(t, err, fs.ErrInvalid)
+		return hadooptest.CloseFile(w)
+	}))
+}
+
+func TestErasureCoding(t *testing.T) {
+	c, s := sharedCluster(t), hdfsSubject(t)
+	_, err := c.Java("org.apache.hadoop.hdfs.tools.ECAdmin", "-setPolicy", "-path", s.Dir, "-policy", "XOR-2-1-1024k")
+	check.OK(t, err)
+	_, err = c.FsShell("-put", c.ConfDir+"/core-site.xml", s.Dir+"/striped")
+	check.OK(t, err)
+	file := remotetest.Stat(t, s, s.Dir+"/striped")
+	remotetest.WantError(t, s.CheckRead(t.Context(), file), remote.ErrUnsupported, "erasure-coded", file.Path)
+	_, err = remotetest.ReadRange(t, s, file, 0, 1)
+	remotetest.WantError(t, err, remote.ErrUnsupported, "erasure-coded")
+
+	data := remotetest.RandomBytes(1, 2*mib)
+	remotetest.WantContent(t, s, remotetest.Write(t, s, s.Dir+"/ours", data), data)
+}
+
+func TestHDFSACL(t *testing.T) {
+	s := hdfsSubject(t)
+	check.OK(t, sharedCluster(t).Do(func(client *hdfs.Client) error {
+		return client.ModifyAclEntries(s.Dir, []hdfs.AclEntry{{Scope: hdfs.AclDefaultScope, Type: hdfs.AclUserEntry, Name: remotetest.Stranger.User, Permissions: 4}})
+	}))
+	remotetest.CheckInheritedACLIsDropped(t, s, s.AsStranger(t))
+}

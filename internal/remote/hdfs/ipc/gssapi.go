@@ -1,0 +1,131 @@
+package ipc
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/jcmturner/gokrb5/v8/client"
+	"github.com/jcmturner/gokrb5/v8/crypto"
+	"github.com/jcmturner/gokrb5/v8/gssapi"
+	"github.com/jcmturner/gokrb5/v8/iana/keyusage"
+	"github.com/jcmturner/gokrb5/v8/messages"
+	"github.com/jcmturner/gokrb5/v8/spnego"
+	"github.com/jcmturner/gokrb5/v8/types"
+
+	"github.com/yarnfs/yarnfs/internal/remote/wire"
+)
+
+// Kerberos logs in with a ticket for the NameNode, through GSSAPI (RFC 4752).
+func Kerberos(login *client.Client, ticket messages.Ticket, key types.EncryptionKey) Mechanism {
+	return &kerberos{login: login, ticket: ticket, key: key}
+}
+
+// kerberos is also the security layer, with the wrap tokens of RFC 4121.
+type kerberos struct {
+	login  *client.Client
+	ticket messages.Ticket
+	key    types.EncryptionKey
+
+	proved   bool
+	level    Protection
+	sent     uint64
+	received uint64 // the last sequence number, whose start the server chooses
+}
+
+const (
+	wrapHeaderSize = 16
+	flagSealed     = 2
+	flagAcceptor   = 1
+)
+
+func (*kerberos) method() string { return "KERBEROS" }
+
+func (k *kerberos) start(wire.Message, Protection) ([]byte, error) {
+	token, err := spnego.NewNegTokenInitKRB5(k.login, k.ticket, k.key)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrLogin, err)
+	}
+	return token.MechTokenBytes, nil
+}
+
+// respond picks a level. The server's list is signed with the session key, which proves the server.
+func (k *kerberos) respond(challenge []byte, least Protection) ([]byte, error) {
+	offer, err := k.unwrap(challenge)
+	if err != nil || len(offer) != 4 || k.proved {
+		return nil, errImpostor
+	}
+	level := least
+	for ; offer[0]&(1<<level) == 0; level++ {
+		if level == Privacy {
+			return nil, errTooWeak
+		}
+	}
+	response, err := k.wrap(append([]byte{1 << level}, offer[1:]...))
+	k.proved, k.level = true, level
+	return response, err
+}
+
+func (k *kerberos) finish([]byte) (securityLayer, error) {
+	if !k.proved {
+		return nil, errImpostor
+	}
+	if k.level == Authentication {
+		return nil, nil
+	}
+	return k, nil
+}
+
+func (k *kerberos) wrap(plain []byte) ([]byte, error) {
+	sequence := k.sent
+	k.sent++
+	if k.level == Privacy {
+		header := binary.BigEndian.AppendUint64([]byte{5, 4, flagSealed, 0xff, 0, 0, 0, 0}, sequence)
+		sealed, err := crypto.GetEncryptedData(slices.Concat(plain, header), k.key, keyusage.GSSAPI_INITIATOR_SEAL, 0)
+		return slices.Concat(header, sealed.Cipher), err
+	}
+	token := gssapi.WrapToken{SndSeqNum: sequence, Payload: plain}
+	if err := token.SetCheckSum(k.key, keyusage.GSSAPI_INITIATOR_SEAL); err != nil {
+		return nil, err
+	}
+	token.EC = uint16(len(token.CheckSum))
+	return token.Marshal()
+}
+
+func (k *kerberos) unwrap(wrapped []byte) ([]byte, error) {
+	if len(wrapped) < wrapHeaderSize {
+		return nil, errTampered
+	}
+	sequence := binary.BigEndian.Uint64(wrapped[8:])
+	if k.proved && sequence != k.received+1 {
+		return nil, errTampered
+	}
+	k.received = sequence
+	if k.level == Privacy {
+		return k.unseal(wrapped[:wrapHeaderSize], wrapped[wrapHeaderSize:])
+	}
+	var token gssapi.WrapToken
+	if token.Unmarshal(wrapped, true) != nil {
+		return nil, errTampered
+	}
+	if ok, _ := token.Verify(k.key, keyusage.GSSAPI_ACCEPTOR_SEAL); !ok {
+		return nil, errTampered
+	}
+	return token.Payload, nil
+}
+
+// unseal expects the payload, filler and a copy of the header. Java never rotates them.
+func (k *kerberos) unseal(header, sealed []byte) ([]byte, error) {
+	cipher, err := crypto.GetEtype(k.key.KeyType)
+	// gokrb5 panics on a ciphertext that is shorter than its own fields.
+	if err != nil || len(sealed) < cipher.GetConfounderByteSize()+wrapHeaderSize+cipher.GetHMACBitLength()/8 {
+		return nil, errTampered
+	}
+	plain, err := crypto.DecryptMessage(sealed, k.key, keyusage.GSSAPI_ACCEPTOR_SEAL)
+	size := len(plain) - wrapHeaderSize - int(binary.BigEndian.Uint16(header[4:]))
+	if err != nil || size < 0 || header[2]&flagAcceptor == 0 || !bytes.HasSuffix(plain, header) {
+		return nil, errTampered
+	}
+	return plain[:size], nil
+}

@@ -1,0 +1,182 @@
+package hdfs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/ipc"
+	"github.com/yarnfs/yarnfs/internal/remote/wire"
+)
+
+var errInvalidToken = fmt.Errorf("%w: the delegation token is no longer valid", remote.ErrCredentials)
+
+// nameNodeConn is a logged-in connection, shared in turn by every session of its account.
+type nameNodeConn struct {
+	*ipc.Conn
+	socket  net.Conn
+	account account
+	address string
+	opened  time.Time
+}
+
+// callNameNode sends a request to the active NameNode, until it has an answer or the retries end.
+func (h *hdfsFS) callNameNode(ctx context.Context, retries *retrier, request ipc.Request) (wire.Message, error) {
+	for {
+		first, known := h.lastAnswering()
+		var faults []string
+		unknownHosts := 0
+		for i := range h.nameNodes {
+			index := (first + i) % len(h.nameNodes)
+			limit := min(h.backend.stallTimeout, max(retries.left(), time.Second))
+			reply, err := h.callOnce(ctx, limit, h.nameNodes[index], request)
+			refusal, answered := errors.AsType[*ipc.RemoteError](err)
+			if err == nil || answered {
+				h.noteAnswer(index, retries)
+			}
+			switch {
+			case err == nil:
+				return reply, nil
+			case ctx.Err() != nil:
+				return nil, context.Cause(ctx)
+			case answered && !passing(refusal):
+				return nil, lastingError(refusal)
+			case errors.Is(err, remote.ErrCredentials):
+				return nil, err
+			}
+			if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
+				unknownHosts++
+			}
+			faults = append(faults, fmt.Sprintf("NameNode %s: %v", h.nameNodes[index], err))
+		}
+		fault := errors.New(strings.Join(faults, "; "))
+		if !known && unknownHosts == len(h.nameNodes) {
+			return nil, h.unknownHostError(fault)
+		}
+		if err := retries.pause(ctx, fault); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// lastAnswering gives the NameNode to try first, and whether any has ever answered this pool.
+func (h *hdfsFS) lastAnswering() (index int, known bool) {
+	value, known := h.backend.answering.Load(h.authority)
+	index, _ = value.(int)
+	return index, known
+}
+
+func (h *hdfsFS) noteAnswer(index int, retries *retrier) {
+	if last, known := h.lastAnswering(); !known || last != index {
+		h.backend.answering.Store(h.authority, index)
+	}
+	// The address is right, so a fault from here on deserves the full wait.
+	if retries.limit > 0 {
+		retries.limit = h.backend.timeout
+	}
+}
+
+func (h *hdfsFS) unknownHostError(fault error) error {
+	if h.nameservice {
+		return fault
+	}
+	host, _, _ := net.SplitHostPort(h.authority)
+	return fmt.Errorf("%q is neither a known host nor in dfs.nameservices; check the URL and HADOOP_CONF_DIR", host)
+}
+
+// callOnce makes one attempt, which takes at most limit.
+func (h *hdfsFS) callOnce(ctx context.Context, limit time.Duration, address string, request ipc.Request) (reply wire.Message, err error) {
+	p := h.backend
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, stallError(limit))
+	defer cancel()
+	release, err := p.calls.acquire(ctx, h.account)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+
+	sameServer := func(c *nameNodeConn) bool { return c.account == h.account && c.address == address }
+	p.nameNodeConns.drop(func(c *nameNodeConn) bool { return time.Since(c.opened) > p.connLifetime })
+	conn, ok := p.nameNodeConns.take(sameServer)
+	if !ok {
+		socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		if err != nil {
+			return nil, err
+		}
+		conn = &nameNodeConn{socket: socket, account: h.account, address: address, opened: time.Now()}
+	}
+	stop := context.AfterFunc(ctx, func() { _ = conn.socket.Close() })
+	if conn.Conn == nil {
+		conn.Conn, err = h.logIn(ctx, conn.socket, address)
+	}
+	loggedIn := err == nil
+	if loggedIn {
+		p.nameNodeCalls.Add(1)
+		reply, err = conn.Call(request)
+	}
+	refusal, answered := errors.AsType[*ipc.RemoteError](err)
+	if stop() && loggedIn && (err == nil || answered && !refusal.Fatal) {
+		p.nameNodeConns.put(conn)
+		return reply, err
+	}
+	_ = conn.socket.Close()
+	if err != nil && !answered {
+		// What broke this connection has most likely broken the idle ones.
+		p.nameNodeConns.drop(sameServer)
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+	}
+	return reply, err
+}
+
+type stallError time.Duration
+
+func (e stallError) Error() string {
+	return fmt.Sprintf("no answer for %v", time.Duration(e).Round(time.Millisecond))
+}
+
+// passing tells the exceptions that go away by waiting, or by asking another NameNode.
+func passing(e *ipc.RemoteError) bool {
+	switch e.Class {
+	case "StandbyException", "RetriableException", "SafeModeException", "ObserverRetryOnActiveException",
+		"NotReplicatedYetException", "NoNamenodesAvailableException":
+		return true
+	}
+	// A NameNode that has just started has yet to hear from its DataNodes.
+	return e.Class == "IOException" && strings.Contains(e.Message, "There are 0 datanode(s) running")
+}
+
+func lastingError(e *ipc.RemoteError) error {
+	var kind error
+	switch e.Class {
+	case "FileNotFoundException", "ParentNotDirectoryException":
+		kind = fs.ErrNotExist
+	case "AccessControlException", "AuthorizationException", "SnapshotAccessControlException":
+		kind = fs.ErrPermission
+		if strings.Contains(e.Message, "(is not a directory)") {
+			kind = fs.ErrNotExist
+		} else if strings.Contains(e.Message, "authentication is not enabled") {
+			return fmt.Errorf("%w: the cluster uses Kerberos; give --conf or HADOOP_CONF_DIR with hadoop.security.authentication=kerberos (%s)", remote.ErrCredentials, e.Message)
+		}
+	case "InvalidToken":
+		kind = errInvalidToken
+	case "FileAlreadyExistsException", "AlreadyBeingCreatedException":
+		kind = fs.ErrExist
+	case "PathIsNotEmptyDirectoryException":
+		kind = syscall.ENOTEMPTY
+	case "InvalidPathException", "HadoopIllegalArgumentException":
+		kind = fs.ErrInvalid
+	case "UnresolvedPathException", "UnresolvedLinkException":
+		return errSymlink
+	default:
+		return e
+	}
+	return fmt.Errorf("%w (%s)", kind, e.Message)
+}

@@ -1,0 +1,136 @@
+package hdfs
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/tokenfile"
+	"github.com/yarnfs/yarnfs/internal/testing/check"
+	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/remotetest"
+)
+
+// Outside a soak, authentication is left to TestSecurePair and privacy to tests/secure.
+func TestSecure(t *testing.T) {
+	for _, level := range protectionNames {
+		if level != "integrity" && os.Getenv("YARNFS_SOAK") == "" {
+			continue
+		}
+		t.Run(level, func(t *testing.T) {
+			c := hadooptest.New(t, hadooptest.Options{
+				Secure: true, RPCProtection: level, DataProtection: level,
+				Site: map[string]string{"dfs.blocksize": "1m"},
+			})
+			t.Setenv("KRB5_CONFIG", c.Krb5Conf())
+			t.Setenv("KRB5CCNAME", "FILE:"+c.CCache("alice"))
+			data := remotetest.RandomBytes(1, 2*mib+5)
+			alice := openFS(t, newBackend(t, c.ConfDir), c.URL, tokenOf(t, c, "alice"))
+			file := remotetest.Write(t, alice, "/user/alice/file", data)
+
+			t.Run("token", func(t *testing.T) { testTokens(t, c, file, data) })
+			t.Run("ticket and keytab", func(t *testing.T) { testOwnLogin(t, c, file, data) })
+			t.Run("delegation", func(t *testing.T) { testDelegation(t, c, file, data) })
+			t.Run("refusals", func(t *testing.T) { testRefusals(t, c, level) })
+		})
+	}
+}
+
+func tokenOf(t *testing.T, c *hadooptest.Cluster, user string) remote.Identity {
+	tokens, err := os.ReadFile(c.TokenFile(user))
+	check.OK(t, err)
+	return remote.Identity{User: user, Tokens: tokens}
+}
+
+func testTokens(t *testing.T, c *hadooptest.Cluster, file remote.Info, data []byte) {
+	backend := newBackend(t, c.ConfDir)
+	remotetest.ReadRandomRanges(t, openFS(t, backend, c.URL, tokenOf(t, c, "alice")), file, data, 10)
+
+	// Neither the claimed name nor alice's ticket counts beside bob's token.
+	who := tokenOf(t, c, "bob")
+	who.User, who.OwnLogin = "alice", true
+	bob := openFS(t, backend, c.URL, who)
+	remotetest.Stat(t, bob, "/user/bob")
+	_, err := remotetest.ReadRange(t, bob, file, 0, 1)
+	remotetest.WantError(t, err, fs.ErrPermission, "user=bob")
+}
+
+func testOwnLogin(t *testing.T, c *hadooptest.Cluster, file remote.Info, data []byte) {
+	ticket := openFS(t, newBackend(t, c.ConfDir), c.URL, remote.Identity{OwnLogin: true})
+	remotetest.WantContent(t, ticket, file, data)
+	remotetest.ReadRandomRanges(t, ticket, remotetest.Write(t, ticket, "/user/alice/copy", data), data, 3)
+
+	backend := newBackend(t, c.ConfDir, "yarnfs.kerberos.keytab="+c.Keytab("bob"), "yarnfs.kerberos.principal="+c.Principal("bob"))
+	keytab := openFS(t, backend, c.URL, remote.Identity{OwnLogin: true})
+	own := remotetest.Write(t, keytab, "/user/bob/file", data)
+	if remotetest.WantContent(t, keytab, own, data); own.Owner != "bob" {
+		t.Errorf("the keytab's file belongs to %s", own.Owner)
+	}
+	remotetest.WantError(t, keytab.CheckRead(t.Context(), file), fs.ErrPermission)
+}
+
+func testDelegation(t *testing.T, c *hadooptest.Cluster, file remote.Info, data []byte) {
+	client := newBackend(t, c.ConfDir)
+	d, err := client.Delegate(t.Context(), []string{c.URL + "/a", "file:///b", c.URL + "/c"})
+	check.OK(t, err)
+	if tokens, err := tokenfile.Parse(d.Tokens()); len(tokens) != 1 {
+		t.Fatalf("got %v, %v", tokens, err)
+	}
+	server := newBackend(t, c.ConfDir)
+	server.connLifetime = 200 * time.Millisecond
+	lessee := openFS(t, server, c.URL, remote.Identity{Tokens: d.Tokens()})
+	remotetest.WantContent(t, lessee, file, data)
+	_, err = d.issued[0].renew(t.Context())
+	check.OK(t, errors.Join(err, d.Close(), d.Close()))
+
+	// The connection is never idle, so only its age can end it.
+	check.Eventually(t, "the cancelled token fails", func() bool {
+		err = lessee.CheckRead(t.Context(), file)
+		return err != nil
+	})
+	remotetest.WantError(t, err, remote.ErrCredentials, "cancelled", file.Path)
+	check.OK(t, openFS(t, server, c.URL, tokenOf(t, c, "alice")).CheckRead(t.Context(), file))
+}
+
+func testRefusals(t *testing.T, c *hadooptest.Cluster, level string) {
+	alice := tokenOf(t, c, "alice")
+	altered := func(change func(*tokenfile.Token)) remote.Identity {
+		tokens, err := tokenfile.Parse(slices.Clone(alice.Tokens))
+		check.OK(t, err)
+		change(&tokens[0])
+		return remote.Identity{User: "alice", Tokens: tokenfile.Marshal(tokens)}
+	}
+	refused := func(backend *Backend, who remote.Identity, words ...string) {
+		t.Helper()
+		_, err := openFS(t, backend, c.URL, who).Stat(t.Context(), "/")
+		remotetest.WantError(t, err, remote.ErrCredentials, words...)
+	}
+	// The backend has alice's live connection, which none of these may borrow.
+	backend := newBackend(t, c.ConfDir)
+	remotetest.Stat(t, openFS(t, backend, c.URL, alice), "/")
+	refused(backend, remote.Identity{User: "alice"}, "no delegation token", "HADOOP_TOKEN_FILE_LOCATION")
+	refused(backend, altered(func(token *tokenfile.Token) { token.Password[0]++ }), "get a new one")
+	refused(backend, altered(func(token *tokenfile.Token) { token.Service = "ha-hdfs:other" }), "ha-hdfs:other")
+	refused(backend, remote.Identity{User: "alice", Tokens: alice.Tokens[:20]}, "truncated")
+
+	refused(newBackend(t, ""), remote.Identity{User: "alice"}, "Kerberos")
+	if level != "privacy" {
+		strict := newBackend(t, c.ConfDir, "hadoop.rpc.protection=privacy")
+		refused(strict, alice, "hadoop.rpc.protection")
+		refused(strict, remote.Identity{OwnLogin: true}, "hadoop.rpc.protection")
+	}
+
+	own := remote.Identity{OwnLogin: true}
+	refused(newBackend(t, c.ConfDir, "yarnfs.kerberos.keytab="+c.Keytab("bob"), "yarnfs.kerberos.principal=alice"), own, "keytab")
+	refused(newBackend(t, c.ConfDir, "yarnfs.kerberos.keytab="+c.Krb5Conf(), "yarnfs.kerberos.principal=alice"), own, "not a keytab")
+	truncated := t.TempDir() + "/ccache"
+	check.OK(t, os.WriteFile(truncated, []byte{5, 4, 0}, 0o600))
+	for _, cache := range []string{truncated, truncated + "-missing", "KEYRING:persistent:1"} {
+		t.Setenv("KRB5CCNAME", cache)
+		refused(newBackend(t, c.ConfDir), own, "kinit")
+	}
+}

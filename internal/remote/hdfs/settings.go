@@ -1,0 +1,95 @@
+package hdfs
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/ipc"
+)
+
+// settings holds the keys that apply to every cluster.
+type settings struct {
+	timeout        time.Duration // without progress, until ErrUnavailable
+	stallTimeout   time.Duration // of silence, until a connection is dropped
+	firstContact   time.Duration // for a lone NameNode that has never answered
+	connLifetime   time.Duration // a connection outlives its token's cancellation by at most this
+	dataSocketIdle time.Duration
+	hedgeAfter     time.Duration // of waiting, until a second replica is asked
+	maxHedges      int64
+
+	kerberos          bool
+	keytab, principal string
+	rpcProtection     ipc.Protection
+	dataProtection    string // empty without SASL
+	encryptTransfer   bool
+	dataNodeHostnames bool
+
+	replication int   // 0 for the NameNode's default
+	blockSize   int64 // likewise
+}
+
+var protectionNames = []string{ipc.Authentication: "authentication", ipc.Integrity: "integrity", ipc.Privacy: "privacy"}
+
+func readSettings(conf *hadoopconf.Config) (settings, error) {
+	r := conf.Reader()
+	s := settings{
+		timeout: remote.Timeout(r),
+		firstContact: time.Duration(r.Int("ipc.client.connect.max.retries", 10, 0, 1e6)) *
+			r.Duration("ipc.client.connect.retry.interval", time.Second, time.Millisecond),
+		connLifetime: 30 * time.Second,
+		// Stop using an idle connection before the DataNode closes it.
+		dataSocketIdle:    min(3*time.Second, r.Duration("dfs.datanode.socket.reuse.keepalive", 4*time.Second, time.Millisecond)*3/4),
+		hedgeAfter:        r.Duration("dfs.client.hedged.read.threshold.millis", 500*time.Millisecond, time.Millisecond),
+		maxHedges:         r.Int("dfs.client.hedged.read.threadpool.size", 4, 0, math.MaxInt32),
+		keytab:            conf.Get("yarnfs.kerberos.keytab"),
+		principal:         conf.Get("yarnfs.kerberos.principal"),
+		encryptTransfer:   r.Bool("dfs.encrypt.data.transfer", false),
+		dataNodeHostnames: r.Bool("dfs.client.use.datanode.hostname", false),
+		replication:       int(r.Int("dfs.replication", 0, 1, math.MaxInt16)),
+		blockSize:         r.Bytes("dfs.blocksize", 0),
+	}
+	s.stallTimeout = r.Duration("yarnfs.source.stall-timeout", min(20*time.Second, s.timeout/4), time.Second)
+
+	problems := []error{r.Err()}
+	bad := func(key, want string) { problems = append(problems, conf.Invalid(key, want)) }
+	if s.timeout <= 0 {
+		bad("yarnfs.source.timeout", "a time above zero")
+	} else if s.stallTimeout <= 0 || s.stallTimeout > s.timeout {
+		bad("yarnfs.source.stall-timeout", "a time above zero, and at most yarnfs.source.timeout")
+	}
+	switch strings.ToLower(conf.Get("hadoop.security.authentication")) {
+	case "", "simple":
+	case "kerberos":
+		s.kerberos = true
+	default:
+		bad("hadoop.security.authentication", "simple or kerberos")
+	}
+	if s.keytab != "" && s.principal == "" {
+		bad("yarnfs.kerberos.keytab", "yarnfs.kerberos.principal with it, to say whose key to take")
+	}
+
+	// Each key lists the levels that are acceptable, so the weakest is the least to insist on.
+	weakest := func(key string) (least ipc.Protection, set bool) {
+		for _, name := range conf.Strings(key) {
+			level := ipc.Protection(slices.Index(protectionNames, strings.ToLower(name)))
+			if level < 0 {
+				bad(key, "a list of authentication, integrity and privacy")
+			} else if !set || level < least {
+				least, set = level, true
+			}
+		}
+		return least, set
+	}
+	s.rpcProtection, _ = weakest("hadoop.rpc.protection")
+	if level, set := weakest("dfs.data.transfer.protection"); s.encryptTransfer {
+		s.dataProtection = protectionNames[ipc.Privacy]
+	} else if set {
+		s.dataProtection = protectionNames[level]
+	}
+	return s, errors.Join(problems...)
+}

@@ -1,0 +1,78 @@
+package resolve
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/remote"
+)
+
+const (
+	maxDirectoryDepth = 256
+	// maxListingBytes bounds a source directory's parts in memory: a few symlinks can make millions.
+	maxListingBytes = 128 << 20
+	partBytes       = 200 // besides its names
+)
+
+// Part is a file or directory at the source.
+type Part struct {
+	Name string // relative to the resource's top
+	Info remote.Info
+}
+
+// Parts is what a resource is made of. The first is its top, and only a directory has more.
+type Parts []Part
+
+// List returns top, and all below it if it is a directory.
+func List(ctx context.Context, src remote.FS, top remote.Info, maxEntries int) (Parts, error) {
+	var parts Parts
+	var bytes int
+	var walk func(p Part, above []string) error
+	walk = func(p Part, above []string) error {
+		parts = append(parts, p)
+		bytes += partBytes + len(p.Name) + len(p.Info.Path)
+		if len(parts) > maxEntries || len(above) > maxDirectoryDepth {
+			return fmt.Errorf("%s: %w: more than %d entries (%s), or %d levels",
+				src.URL(top.Path), archive.ErrLimit, maxEntries, archive.EntriesKey, maxDirectoryDepth)
+		}
+		if bytes > maxListingBytes {
+			return fmt.Errorf("%s: %w: its listing, with symlinks followed, takes more than %d MiB; ship it as an archive",
+				src.URL(top.Path), archive.ErrLimit, maxListingBytes>>20)
+		}
+		if !p.Info.Mode.IsDir() {
+			return nil
+		}
+		if slices.Contains(above, p.Info.Path) {
+			return fmt.Errorf("%s: the symlink %q leads back to a directory that holds it", src.URL(top.Path), p.Name)
+		}
+		children, err := src.List(ctx, p.Info.Path)
+		if err != nil {
+			return err
+		}
+		for _, name := range slices.Sorted(maps.Keys(children)) {
+			if err := walk(Part{strings.TrimPrefix(p.Name+"/"+name, "/"), children[name]}, append(above, p.Info.Path)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	err := walk(Part{Info: top}, nil)
+	return parts, err
+}
+
+// Version differs between any two contents. YARN's key does not: it sees only the top's mtime.
+func (parts Parts) Version() string {
+	if !parts[0].Info.Mode.IsDir() {
+		return parts[0].Info.Version()
+	}
+	digest := sha256.New()
+	for _, p := range parts {
+		fmt.Fprintf(digest, "%s\x00%s\x00", p.Name, p.Info.Version())
+	}
+	return fmt.Sprintf("%x", digest.Sum(nil))
+}

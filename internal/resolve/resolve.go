@@ -1,0 +1,141 @@
+// Package resolve makes YARN's checks of a resource at its source, and settles what the user left
+// open: the version, the visibility, and the files that a wildcard stands for. It needs no cache, so
+// `yarnfs submit` makes the same checks as a node.
+package resolve
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/internal/remote"
+)
+
+const (
+	// ParallelResources is how many resources of one request are worked on at once.
+	ParallelResources = 16
+	parallelChecks    = 8
+)
+
+// Resolved is a resource whose source has been checked, with its timestamp and visibility settled.
+type Resolved struct {
+	resource.Resource
+	Parts Parts
+}
+
+// Resolver checks the sources of one request, with one identity's rights.
+type Resolver struct {
+	Files remote.Files
+	// MaxEntries bounds what a source directory may hold.
+	MaxEntries int
+
+	ancestors sync.Map // a directory's URL to func() (remote.Info, error), so that each is asked for once
+}
+
+// IsJar goes by the name, as YARN does.
+func IsJar(name string) bool { return strings.EqualFold(path.Ext(name), ".jar") }
+
+// All expands and checks valid resources, so that every node gives a job the same versions or refuses it.
+func (r *Resolver) All(ctx context.Context, asked []resource.Resource) (settled []resource.Resource, warnings []string, err error) {
+	settled, warnings, err = r.Expand(ctx, asked)
+	if err != nil {
+		return nil, nil, err
+	}
+	return settled, warnings, background.ForEach(ctx, len(settled), ParallelResources, func(ctx context.Context, i int) error {
+		found, err := r.Check(ctx, settled[i])
+		settled[i] = found.Resource
+		return err
+	})
+}
+
+// Expand replaces each URL that ends in "/*" with the directory's children. The resources must be valid.
+func (r *Resolver) Expand(ctx context.Context, asked []resource.Resource) (all []resource.Resource, warnings []string, err error) {
+	for _, res := range asked {
+		u, _ := res.Location()
+		res.URL = u.String()
+		if path.Base(u.Path) != "*" {
+			res.Link = res.LinkName()
+			all = append(all, res)
+			continue
+		}
+		dir := remote.Join(res.URL, "..")
+		children, err := r.Files.List(ctx, dir)
+		if err != nil {
+			return nil, nil, err
+		}
+		before := len(all)
+		for _, name := range slices.Sorted(maps.Keys(children)) {
+			if strings.HasPrefix(name, ".") || name == "*" || res.ClassPath && !IsJar(name) {
+				continue
+			}
+			child := res
+			child.URL, child.Link, child.Timestamp = children[name].URL, name, 0
+			all = append(all, child)
+		}
+		if len(all) == before {
+			warnings = append(warnings, dir+"/* matches nothing")
+		}
+		if len(all) > resource.MaxPerLease {
+			break
+		}
+	}
+	return all, warnings, nil
+}
+
+// Check tests the timestamp, the rule for PUBLIC, and the right to read.
+func (r *Resolver) Check(ctx context.Context, res resource.Resource) (none Resolved, err error) {
+	// The request was valid, but a wildcard's child is new, and a URL grows when it is escaped.
+	if err := res.Validate(); err != nil {
+		return none, err
+	}
+	src, name, err := r.Files.At(res.URL)
+	if err != nil {
+		return none, err
+	}
+	top, err := src.Stat(ctx, name)
+	if err != nil {
+		return none, err
+	}
+	if !utf8.ValidString(top.Path) { // it is stored as JSON, so a restarted server would seek another file
+		return none, fmt.Errorf("%s leads to %q, a path that is not UTF-8", res.URL, top.Path)
+	}
+	if res.Timestamp != 0 && res.Timestamp != top.ModTime.UnixMilli() {
+		const layout = "2006-01-02T15:04:05.000-0700"
+		// YARN's own words, which its users search for.
+		return none, fmt.Errorf("Resource %s changed on src filesystem - expected: %q, was: %q, current time: %q", //nolint:staticcheck // as above
+			res.URL, time.UnixMilli(res.Timestamp).Format(layout), top.ModTime.Format(layout), time.Now().Format(layout))
+	}
+	res.Timestamp = top.ModTime.UnixMilli()
+	parts, err := List(ctx, src, top, r.MaxEntries)
+	if err != nil {
+		return none, err
+	}
+	readable := make(chan error, 1)
+	checking, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() { readable <- checkReads(checking, src, parts) }()
+	if res.Visibility, err = r.visibility(ctx, src, name, res, parts); err != nil {
+		stop()
+		<-readable // the first refusal is the one to report
+		return none, err
+	}
+	return Resolved{res, parts}, <-readable
+}
+
+// checkReads succeeds only if it has proven the right to read every file.
+func checkReads(ctx context.Context, src remote.FS, parts Parts) error {
+	return background.ForEach(ctx, len(parts), parallelChecks, func(ctx context.Context, i int) error {
+		if parts[i].Info.Mode.IsDir() {
+			return nil
+		}
+		return src.CheckRead(ctx, parts[i].Info)
+	})
+}

@@ -1,0 +1,46 @@
+package resolve
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/backends"
+)
+
+func TestAllSettlesWildcardsTimesAndVisibility(t *testing.T) {
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	dir, err := os.MkdirTemp("/tmp", "yarnfs-pin-") // every ancestor must be open to all
+	check(err)
+	defer os.RemoveAll(dir)
+	check(os.Chmod(dir, 0o755))
+	for name, mode := range map[string]os.FileMode{"open": 0o644, "shut": 0o600} {
+		path := filepath.Join(dir, name)
+		check(os.WriteFile(path, nil, mode))
+		check(os.Chmod(path, mode))
+		check(os.Chtimes(path, time.Time{}, time.UnixMilli(1234)))
+	}
+	client, err := backends.New(hadoopconf.FromMap(nil), nil)
+	check(err)
+	defer client.Close()
+	who, err := remote.Self()
+	check(err)
+	got, _, err := (&Resolver{Files: client.As(who), MaxEntries: 10}).All(t.Context(), []resource.Resource{{URL: "file://" + dir + "/*", Type: resource.File}})
+	check(err)
+	if want := []resource.Resource{
+		{URL: "file://" + dir + "/open", Link: "open", Type: resource.File, Visibility: resource.Public, Timestamp: 1234},
+		{URL: "file://" + dir + "/shut", Link: "shut", Type: resource.File, Visibility: resource.Private, Timestamp: 1234},
+	}; !slices.Equal(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
