@@ -73,11 +73,11 @@ func serverTLS(conf *hadoopconf.Config) (*tls.Config, error) {
 	return &tls.Config{Certificates: []tls.Certificate{cert}}, nil
 }
 
-// Serve answers until ctx ends, which also ends the context of each request.
+// Serve answers until ctx ends, which also ends the context of each request. A handler's panic ends the process.
 func (l *Listener) Serve(ctx context.Context, routes http.Handler, log *slog.Logger) error {
 	crossOrigin := http.NewCrossOriginProtection()
 	server := &http.Server{
-		Handler: Handler(func(w http.ResponseWriter, r *http.Request) error {
+		Handler: CrashOnPanic(Handler(func(w http.ResponseWriter, r *http.Request) error {
 			if err := crossOrigin.Check(r); err != nil {
 				return api.Errorf(api.Forbidden, "%v", err)
 			}
@@ -89,7 +89,7 @@ func (l *Listener) Serve(ctx context.Context, routes http.Handler, log *slog.Log
 			}
 			routes.ServeHTTP(w, r)
 			return nil
-		}),
+		})),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),

@@ -95,11 +95,15 @@ func (m *Manager) step(do func() error) error {
 	if m.closed {
 		return api.Errorf(api.Unavailable, "the resource manager is stopping")
 	}
+	// A panic leaves the manager closed, so that no other step can store the half-made change in the
+	// moment before the process ends.
+	m.closed = true
 	err := do()
 	for m.replan {
 		m.schedule()
 	}
 	m.store.Flush()
+	m.closed = false
 	return err
 }
 

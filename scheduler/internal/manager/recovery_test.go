@@ -152,3 +152,20 @@ func TestReadsVersion1(t *testing.T) {
 		c.equal("epoch and nodes", []any{c.cluster.Epoch, c.states()}, "[1 [NEW]]")
 	})
 }
+
+func TestHalfAStepIsNeverStored(t *testing.T) {
+	withCluster(t, 1, nil, func(c *cluster) {
+		id := c.submit(api.Submission{})
+		func() {
+			defer func() { c.equal("panic", recover(), "torn") }()
+			_ = c.step(func() error {
+				c.store.Delete(appsBucket, string(id))
+				panic("torn")
+			})
+		}()
+		c.refused(c.Check(), api.Unavailable)
+		c.restart()
+		c.settle()
+		c.equal("state", c.app(id).State, api.AppAccepted)
+	})
+}

@@ -155,7 +155,8 @@ type problemPage struct {
 
 func (v *visit) refuse(w http.ResponseWriter, page *template.Template, err error) {
 	status := http.StatusInternalServerError
-	if refusal := (*api.Error)(nil); errors.As(err, &refusal) {
+	// A refusal may come from a node, with any status at all. net/http panics at one below 100.
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status >= http.StatusBadRequest {
 		status = refusal.Status
 	}
 	p := problemPage{Title: http.StatusText(status), Message: err.Error(), Next: v.URL.RequestURI()}

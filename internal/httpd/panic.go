@@ -1,0 +1,29 @@
+package httpd
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"runtime/debug"
+)
+
+// panicExitCode is the runtime's own.
+const panicExitCode = 2
+
+// CrashOnPanic ends the process when a handler panics. net/http would log the panic and serve on, with
+// locks still held and state half changed, while a restart recovers from the store.
+func CrashOnPanic(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer func() {
+			switch cause := recover(); cause {
+			case nil:
+			case http.ErrAbortHandler:
+				panic(cause)
+			default:
+				fmt.Fprintf(os.Stderr, "panic: %v\n\nserving %s %.200q\n%s", cause, r.Method, r.URL.Path, debug.Stack())
+				os.Exit(panicExitCode)
+			}
+		}()
+		next.ServeHTTP(w, r)
+	})
+}
