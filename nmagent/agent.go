@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/boltfile"
 	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/cluster/staging"
@@ -25,7 +26,6 @@ import (
 	"github.com/yarnfs/yarnfs/internal/remote/backends"
 	"github.com/yarnfs/yarnfs/nmagent/internal/logs"
 	"github.com/yarnfs/yarnfs/nmagent/internal/process"
-	"github.com/yarnfs/yarnfs/nmagent/internal/store"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -65,7 +65,7 @@ type agent struct {
 
 	log     *slog.Logger
 	rm      *api.Client
-	store   *store.Store
+	store   *boltfile.Store
 	runner  *process.Runner
 	mount   *mountLink
 	logs    *logs.Store
@@ -112,7 +112,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 	if err := os.MkdirAll(opts.StateDir, 0o700); err != nil {
 		return err
 	}
-	if a.store, err = store.Open(filepath.Join(opts.StateDir, "node.db")); err != nil {
+	if a.store, err = openStore(opts.StateDir); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, a.store.Close()) }()
@@ -213,7 +213,8 @@ func (a *agent) listen() (*httpd.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listen on %q: want host:port", a.opts.Listen)
 	}
-	stored, err := store.Load[string](a.store, nodeBucket)
+	stored := map[string]string{}
+	err = a.store.Each(nodeBucket, boltfile.Decode(func(name, value string, _ int) { stored[name] = value }))
 	if err != nil {
 		return nil, err
 	}
@@ -243,6 +244,7 @@ func (a *agent) listen() (*httpd.Listener, error) {
 	a.id = net.JoinHostPort(host, fmt.Sprint(at.Port))
 	a.url = listener.Scheme + "://" + a.id
 	a.store.Put(nodeBucket, "port", fmt.Sprint(at.Port))
+	a.store.Flush()
 	return listener, nil
 }
 

@@ -124,6 +124,7 @@ func (a *agent) expire(now time.Time) {
 			a.store.Delete(appBucket, string(id))
 		}
 	}
+	a.store.Flush()
 }
 
 func (a *agent) findContainer(id api.ContainerID) *container {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/internal/account"
+	"github.com/yarnfs/yarnfs/internal/boltfile"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -17,6 +18,16 @@ const (
 	appBucket       = "apps"
 	containerBucket = "containers"
 )
+
+func openStore(dir string) (*boltfile.Store, error) {
+	path := filepath.Join(dir, "node.db")
+	return boltfile.Open(path, boltfile.Options{
+		Version: 1, VersionBucket: "meta", Delay: 200 * time.Millisecond, Retry: true,
+		InUse:       "another node agent is using " + path + "; give each its own --state-dir",
+		WriteFailed: "the node's store cannot be written",
+		Remedy:      "move it away, which ends the containers on this node",
+	})
+}
 
 // ending is why a container ended, or is to.
 type ending struct {
@@ -114,9 +125,15 @@ func userDir(localDir, user string) string { return filepath.Join(localDir, "use
 func (c *container) workDir() string { return filepath.Join(c.app.dirIn(c.LocalDir), string(c.ID)) }
 
 // save needs agent.mu, as does saveApp.
-func (a *agent) save(c *container) { a.store.Put(containerBucket, string(c.ID), &c.containerRecord) }
+func (a *agent) save(c *container) {
+	a.store.Put(containerBucket, string(c.ID), &c.containerRecord)
+	a.store.Flush()
+}
 
-func (a *agent) saveApp(p *application) { a.store.Put(appBucket, string(p.ID), &p.appRecord) }
+func (a *agent) saveApp(p *application) {
+	a.store.Put(appBucket, string(p.ID), &p.appRecord)
+	a.store.Flush()
+}
 
 func (a *agent) update(c *container, change func()) {
 	a.mu.Lock()

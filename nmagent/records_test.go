@@ -12,7 +12,6 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
-	"github.com/yarnfs/yarnfs/nmagent/internal/store"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -55,7 +54,7 @@ func TestStoreOfVersion1IsRead(t *testing.T) {
 	must(t, os.WriteFile(path, content, 0o600))
 
 	a := &agent{life: context.Background(), apps: map[api.AppID]*application{}, containers: map[api.ContainerID]*container{}}
-	a.store, err = store.Open(path)
+	a.store, err = openStore(filepath.Dir(path))
 	must(t, err)
 	defer a.store.Close()
 	must(t, a.load())

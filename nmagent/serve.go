@@ -11,8 +11,8 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
+	"github.com/yarnfs/yarnfs/internal/boltfile"
 	"github.com/yarnfs/yarnfs/internal/httpd"
-	"github.com/yarnfs/yarnfs/nmagent/internal/store"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -20,20 +20,14 @@ import (
 const stopTimeout = 30 * time.Second
 
 func (a *agent) load() error {
-	apps, appsErr := store.Load[appRecord](a.store, appBucket)
-	containers, containersErr := store.Load[containerRecord](a.store, containerBucket)
-	if err := errors.Join(appsErr, containersErr); err != nil {
-		return err
-	}
-	for _, r := range apps {
-		a.addApp(r)
-	}
-	for _, r := range containers {
-		if c := a.addContainer(r); !c.Forgotten {
-			a.news[c.ID] = c
-		}
-	}
-	return nil
+	return errors.Join(
+		a.store.Each(appBucket, boltfile.Decode(func(_ string, r appRecord, _ int) { a.addApp(r) })),
+		a.store.Each(containerBucket, boltfile.Decode(func(_ string, r containerRecord, _ int) {
+			if c := a.addContainer(r); !c.Forgotten {
+				a.news[c.ID] = c
+			}
+		})),
+	)
 }
 
 // resume goes on from where the last agent was.

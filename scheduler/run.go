@@ -18,7 +18,6 @@ import (
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/internal/manager"
-	"github.com/yarnfs/yarnfs/scheduler/internal/store"
 )
 
 const (
@@ -63,7 +62,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 	defer listener.Close()
 	// Our own folder, since a stock resource manager may use the one that the key names.
 	stateDir := cmp.Or(opts.StateDir, cmp.Or(opts.Conf.Get(stateDirKey), opts.Conf.Get("hadoop.tmp.dir")+"/yarn/system/rmstore")+"/yarnfs")
-	state, err := store.Open(stateDir)
+	state, err := manager.OpenStore(stateDir)
 	if err != nil {
 		return err
 	}
@@ -86,7 +85,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 			case <-ctx.Done():
 				return nil
 			case <-state.Failed():
-				return state.Err()
+				return state.Failure()
 			case <-opts.Reload:
 				s.reloadHosts(opts.Conf)
 				s.refreshQueues(true)

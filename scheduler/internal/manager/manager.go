@@ -20,7 +20,7 @@ import (
 // maxWait bounds every long poll.
 const maxWait = 30 * time.Second
 
-// Store is what store.Store does.
+// Store is the part of boltfile.Store that the manager uses.
 type Store interface {
 	Each(bucket string, visit func(key string, value []byte) error) error
 	Put(bucket, key string, value any)

@@ -3,13 +3,15 @@ package manager
 import (
 	"cmp"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/yarnfs/yarnfs/internal/boltfile"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -24,7 +26,23 @@ const (
 	placementsBucket  = "placements"  // application id, a space, node id: the node's URL
 
 	clusterKey = "cluster"
+	storeName  = "resourcemanager.db"
 )
+
+// OpenStore makes dir and the store if they are missing. The store takes nothing more after a failed
+// commit, since the manager's memory is then ahead of it for good.
+func OpenStore(dir string) (*boltfile.Store, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("state directory: %w", err)
+	}
+	path := filepath.Join(dir, storeName)
+	return boltfile.Open(path, boltfile.Options{
+		Version: 1, VersionBucket: "format",
+		InUse:       path + " is in use by another resource manager",
+		WriteFailed: "write " + path,
+		Remedy:      "restore it, or move it away, which ends every running application",
+	})
+}
 
 type clusterRecord struct {
 	// FirstStart and LastStart bound the first part of every application id that was ever reserved.
@@ -85,17 +103,6 @@ type appRecord struct {
 	RecentFailures []int64 `json:"recent_failures,omitempty"`
 }
 
-func load[T any](m *Manager, bucket string, use func(key string, value T, size int)) error {
-	return m.store.Each(bucket, func(key string, text []byte) error {
-		var value T
-		err := json.Unmarshal(text, &value)
-		if err == nil {
-			use(key, value, len(text))
-		}
-		return err
-	})
-}
-
 func (m *Manager) loadRecords() error {
 	with := func(id string, use func(*app)) {
 		if a := m.apps[api.AppID(id)]; a != nil {
@@ -103,18 +110,18 @@ func (m *Manager) loadRecords() error {
 		}
 	}
 	return errors.Join(
-		load(m, clusterBucket, func(_ string, r clusterRecord, _ int) { m.cluster = r }),
-		load(m, nodesBucket, func(id string, r nodeRecord, _ int) { m.nodes[id] = newNode(r) }),
-		load(m, appsBucket, func(_ string, r appRecord, _ int) { m.apps[r.ID] = newApp(r) }),
-		load(m, launchesBucket, func(id string, l api.Launch, size int) {
+		m.store.Each(clusterBucket, boltfile.Decode(func(_ string, r clusterRecord, _ int) { m.cluster = r })),
+		m.store.Each(nodesBucket, boltfile.Decode(func(id string, r nodeRecord, _ int) { m.nodes[id] = newNode(r) })),
+		m.store.Each(appsBucket, boltfile.Decode(func(_ string, r appRecord, _ int) { m.apps[r.ID] = newApp(r) })),
+		m.store.Each(launchesBucket, boltfile.Decode(func(id string, l api.Launch, size int) {
 			with(id, func(a *app) { a.launch, a.launchBytes = l, size })
-		}),
-		load(m, checkpointsBucket, func(id string, data []byte, _ int) { with(id, func(a *app) { a.checkpoint = data }) }),
-		load(m, credentialsBucket, func(id string, c Credentials, _ int) { m.credentials[api.AppID(id)] = c }),
-		load(m, placementsBucket, func(key, url string, _ int) {
+		})),
+		m.store.Each(checkpointsBucket, boltfile.Decode(func(id string, data []byte, _ int) { with(id, func(a *app) { a.checkpoint = data }) })),
+		m.store.Each(credentialsBucket, boltfile.Decode(func(id string, c Credentials, _ int) { m.credentials[api.AppID(id)] = c })),
+		m.store.Each(placementsBucket, boltfile.Decode(func(key, url string, _ int) {
 			id, node, _ := strings.Cut(key, " ")
 			with(id, func(a *app) { a.nodes[node] = url })
-		}),
+		})),
 	)
 }
 

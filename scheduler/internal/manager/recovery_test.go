@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/scheduler/api"
-	"github.com/yarnfs/yarnfs/scheduler/internal/store"
 )
 
 func TestRestartPreservesWork(t *testing.T) {
@@ -124,7 +123,7 @@ func TestReadsVersion1(t *testing.T) {
 	golden, dir := filepath.Join("testdata", "v1.db"), t.TempDir()
 	withCluster(t, 1, nil, func(c *cluster) {
 		open := func() (closeAll func()) {
-			disk, err := store.Open(dir)
+			disk, err := OpenStore(dir)
 			c.check(err)
 			c.Close()
 			c.Manager, err = New(c.conf, Hosts{}, disk, slog.New(slog.DiscardHandler))
@@ -136,13 +135,13 @@ func TestReadsVersion1(t *testing.T) {
 			_, _ = c.Kill(c.submit(api.Submission{Name: "ended"}), "bob")
 			c.launch(api.Submission{Name: "live", Master: api.Launch{Tokens: []byte("HDTS")}}).allocate(api.AllocateRequest{Checkpoint: []byte("so far")})
 			closeAll()
-			data, err := os.ReadFile(filepath.Join(dir, store.FileName))
+			data, err := os.ReadFile(filepath.Join(dir, storeName))
 			c.check(errors.Join(err, os.WriteFile(golden, data, 0o644)))
 			return
 		}
 		data, err := os.ReadFile(golden)
 		c.check(err)
-		c.check(os.WriteFile(filepath.Join(dir, store.FileName), data, 0o600))
+		c.check(os.WriteFile(filepath.Join(dir, storeName), data, 0o600))
 		defer open()()
 		apps := c.Apps(api.AppFilter{User: "alice"})
 		live := c.live[apps[1].ID]

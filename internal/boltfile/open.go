@@ -1,0 +1,92 @@
+package boltfile
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strconv"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+const (
+	versionKey = "version"
+	// lockPatience gives a daemon that has just been killed the time to drop its lock on the file.
+	lockPatience = 3 * time.Second
+)
+
+// Options say how one daemon's store differs from the other's.
+type Options struct {
+	// Version is that of its records, and is noted in VersionBucket.
+	Version       int
+	VersionBucket string
+
+	// Delay is how long flushed writes that nobody waits for may stay in memory.
+	Delay time.Duration
+	// Retry keeps the writes of a failed commit for the next. Without it, nothing is stored after a failure.
+	Retry bool
+
+	// InUse is the error for a file that another process has open, WriteFailed starts that of a failed
+	// commit, and Remedy says what to do about a damaged file.
+	InUse, WriteFailed, Remedy string
+}
+
+// Open makes the file if there is none. It refuses one that is damaged or of another version, and
+// leaves that as it is.
+func Open(path string, opts Options) (*Store, error) {
+	db, err := opts.open(path)
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, errors.New(opts.InUse)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return &Store{db: db, opts: opts, staged: writes{}, failed: make(chan struct{})}, nil
+}
+
+func (o Options) open(path string) (db *bbolt.DB, err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil { // bbolt panics at a bad or missing page
+			err = fmt.Errorf("it is damaged (%v); %s", cause, o.Remedy)
+		}
+	}()
+	db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockPatience, FreelistType: bbolt.FreelistMapType})
+	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) {
+		return nil, fmt.Errorf("it is damaged (%w); %s", err, o.Remedy)
+	} else if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(db.Update(o.check), syncDir(filepath.Dir(path))); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+// check visits every page, so that damage shows now and not under a running job.
+func (o Options) check(tx *bbolt.Tx) error {
+	_ = tx.ForEach(func(_ []byte, b *bbolt.Bucket) error { // damage shows as a panic, never as an error
+		return b.ForEach(func(_, _ []byte) error { return nil })
+	})
+	b, err := tx.CreateBucketIfNotExists([]byte(o.VersionBucket))
+	if err != nil {
+		return err
+	}
+	ours := strconv.Itoa(o.Version)
+	if found := b.Get([]byte(versionKey)); found != nil && string(found) != ours {
+		return fmt.Errorf("its format is version %.20s, and this yarnfs reads %s; run the newer yarnfs that wrote it", found, ours)
+	}
+	return b.Put([]byte(versionKey), []byte(ours))
+}
+
+func syncDir(name string) error {
+	dir, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}
