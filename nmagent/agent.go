@@ -1,10 +1,14 @@
 // Package nmagent is the node agent. It runs one node's containers for a resource manager, and reaches
 // the node's cache through the mount's control socket.
 //
+// This package only wires the parts, which are in internal/. Start with containers, which has the life
+// of a container, and uplink, which talks to the resource manager.
+//
 // It is a part of the yarnfs binary, and no public API: that is scheduler/api.
 package nmagent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,20 +16,28 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"sync"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/boltfile"
-	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/cluster/staging"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/backends"
+	"github.com/yarnfs/yarnfs/nmagent/internal/containers"
+	"github.com/yarnfs/yarnfs/nmagent/internal/health"
 	"github.com/yarnfs/yarnfs/nmagent/internal/logs"
+	"github.com/yarnfs/yarnfs/nmagent/internal/mountlink"
 	"github.com/yarnfs/yarnfs/nmagent/internal/process"
+	"github.com/yarnfs/yarnfs/nmagent/internal/routes"
+	"github.com/yarnfs/yarnfs/nmagent/internal/sandbox"
+	"github.com/yarnfs/yarnfs/nmagent/internal/uplink"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -42,9 +54,7 @@ type Options struct {
 	LocalDirs, LogDirs []string
 	StateDir           string
 	// Size, where it is not zero, replaces YARN's keys.
-	Size api.Size
-	// Binary is yarnfs, by default this program.
-	Binary  string
+	Size    api.Size
 	Version string
 	Log     *slog.Logger
 	// Dev runs containers as the agent's user even if that is root, needs no authentication, and leaves
@@ -55,229 +65,210 @@ type Options struct {
 }
 
 type agent struct {
-	settings
-	opts            Options
-	id, url, caFile string
-	binary          string
-	startedAt       time.Time
-	// needsAuthentication is set where a mere claim to be a user would be worth too much.
-	needsAuthentication bool
+	opts     Options
+	settings settings
+	node     nodeapi.Registration
+	// work has every goroutine that uses the parts. It is stopped before they are closed.
+	work *background.Group
+	// containerEnded is set if one has ended since the last call of tend.
+	containerEnded atomic.Bool
 
-	log     *slog.Logger
 	rm      *api.Client
 	store   *boltfile.Store
+	health  *health.Monitor
 	runner  *process.Runner
-	mount   *mountLink
 	logs    *logs.Store
-	staging *staging.Service
-	health  *health
+	mount   *mountlink.Link
+	table   *containers.Table
 	metrics *metrics
-	// lastFailure is noteContact's.
-	lastFailure atomic.Value
-	// worked is set when a container has ended since the last round of chores.
-	worked atomic.Bool
-	// held is what the cache holds. It is replaced only by a summary that differs.
-	held      atomic.Pointer[inventory.Summary]
-	cacheUsed chan struct{}
-
-	// life ends when Run is about to return. Each goroutine in work then leaves things as they are.
-	life context.Context
-	work sync.WaitGroup
-	// finding counts the last agent's containers whose records may still lag behind their processes.
-	finding sync.WaitGroup
-
-	mu         sync.Mutex
-	apps       map[api.AppID]*application
-	containers map[api.ContainerID]*container
-	// news has the containers whose present state the resource manager may not know.
-	news    map[api.ContainerID]*container
-	hasNews chan struct{}
-	// terms is nil until the first registration.
-	terms                 *nodeapi.Registered
-	registering, stopping bool
 }
 
 // Run serves until ctx ends, or the node is decommissioned. It then ends the containers, unless
 // yarn.nodemanager.recovery.supervised says that another agent will follow.
 func Run(ctx context.Context, opts Options) (err error) {
-	life, end := context.WithCancel(context.WithoutCancel(ctx))
-	defer end()
-	a, err := newAgent(life, opts)
-	if err != nil {
-		return err
-	}
-	if err := makeOpenDirs(filepath.Dir(opts.StateDir)); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(opts.StateDir, 0o700); err != nil {
+	a := &agent{opts: opts, work: background.NewGroup(), metrics: newMetrics()}
+	if err := a.configure(); err != nil {
 		return err
 	}
 	if a.store, err = openStore(opts.StateDir); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, a.store.Close()) }()
-	listener, err := a.listen()
+	listener, id, err := listen(&opts, a.store, a.rm.Token != "")
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	if err := a.load(); err != nil {
-		return err
+	a.node = nodeapi.Registration{
+		ID: id, URL: listener.Scheme + "://" + id, Rack: opts.Conf.Get("yarnfs.node.rack"), Total: a.settings.size, Version: opts.Version,
 	}
-	sources, err := backends.New(opts.Conf, a.log)
+	files, err := backends.New(opts.Conf, opts.Log)
 	if err != nil {
 		return err
 	}
-	defer sources.Close()
-	if err := a.openParts(sources.Client); err != nil {
+	defer files.Close()
+	if a.logs, err = logs.Open(logs.Options{Conf: opts.Conf, Files: files.Client, Dirs: opts.LogDirs, Node: id, Log: opts.Log}); err != nil {
 		return err
 	}
 	defer a.logs.Close()
-	if a.mount, err = connectMount(ctx, &a.opts, a.binary); err != nil {
+	if err := a.openParts(files.Client); err != nil {
 		return err
 	}
 	defer a.mount.Close()
-
-	if err = a.endStrays(); err == nil {
-		err = a.serve(ctx, listener)
+	if err := a.mount.Connect(ctx, opts.Conf); err != nil {
+		return err
 	}
-	end()
-	a.work.Wait()
+
+	err = a.serve(ctx, listener)
+	a.work.Stop(nil)
 	if opts.Dev {
-		err = errors.Join(err, a.mount.end())
+		err = errors.Join(err, a.mount.StopOwn())
 	}
 	return err
 }
 
-func newAgent(life context.Context, opts Options) (a *agent, err error) {
-	a = &agent{
-		opts: opts, log: opts.Log, life: life, startedAt: time.Now(), binary: opts.Binary,
-		apps: map[api.AppID]*application{}, containers: map[api.ContainerID]*container{},
-		news: map[api.ContainerID]*container{}, hasNews: make(chan struct{}, 1), cacheUsed: make(chan struct{}, 1),
+// runsAsOthers is true of an agent with which a mere claim to be a user would give that user's rights.
+func (a *agent) runsAsOthers() bool { return os.Geteuid() == 0 && !a.opts.Dev }
+
+func (a *agent) configure() (err error) {
+	if len(a.opts.LocalDirs) == 0 || len(a.opts.LogDirs) == 0 {
+		return errors.New("a node needs a local dir and a log dir")
 	}
-	if len(opts.LocalDirs) == 0 || len(opts.LogDirs) == 0 {
-		return nil, errors.New("a node needs a local dir and a log dir")
+	if a.settings, err = readSettings(&a.opts); err != nil {
+		return err
 	}
-	if a.settings, err = readSettings(&opts); err != nil {
-		return nil, err
+	if a.rm, err = httpd.Dial(a.opts.RM, a.opts.Conf); err != nil {
+		return err
 	}
-	if a.rm, err = httpd.Dial(opts.RM, opts.Conf); err != nil {
-		return nil, err
-	}
-	if a.needsAuthentication = os.Geteuid() == 0 && !opts.Dev; a.needsAuthentication && a.rm.Token == "" {
-		return nil, fmt.Errorf("without authentication anyone could have a root node agent run programs as anyone; "+
+	if a.runsAsOthers() && a.rm.Token == "" {
+		return fmt.Errorf("without authentication anyone could have a root node agent run programs as anyone; "+
 			"give it a node's token in %s, or run it as an ordinary user", httpd.TokenFileKey)
 	}
-	if a.caFile = httpd.CAFile(opts.Conf); a.caFile != "" {
-		if a.caFile, err = filepath.Abs(a.caFile); err != nil {
-			return nil, err
-		}
-	}
-	if a.binary == "" {
-		a.binary, err = os.Executable()
-	}
-	a.health = &health{
-		rules: a.disks, localDirs: opts.LocalDirs, logDirs: opts.LogDirs, log: a.log,
-		goodLocal: opts.LocalDirs, goodLog: opts.LogDirs, problems: map[string]string{},
-		changed: func() { poke(a.hasNews) }, again: make(chan struct{}, 1),
-	}
-	a.metrics = newMetrics(a)
-	return a, err
+	return nil
 }
 
-func (a *agent) openParts(sources remote.Client) (err error) {
-	a.health.checkDisks()
-	// Before a mount is started, since on cgroups v2 this moves the agent into a group of its own.
-	a.runner, err = process.Open(process.Options{Conf: a.opts.Conf, Dir: filepath.Join(a.opts.StateDir, "processes"), VCores: int(a.size.VCores), Log: a.log})
+// openStore leaves the state dir's parents open to all, since the local dirs may lie below them too.
+func openStore(stateDir string) (*boltfile.Store, error) {
+	if err := health.MakeOpenDirs(filepath.Dir(stateDir)); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(stateDir, 0o700); err != nil {
+		return nil, err
+	}
+	return containers.OpenStore(stateDir)
+}
+
+// openParts starts no process and no goroutine.
+func (a *agent) openParts(files remote.Client) error {
+	opts := &a.opts
+	binary, binaryErr := os.Executable()
+	self, selfErr := remote.Self()
+	caFile, caErr := absoluteOrEmpty(httpd.CAFile(opts.Conf))
+	shared, sharedErr := staging.NewService(opts.Conf, files.As(self), opts.Log)
+	err := cmp.Or(binaryErr, selfErr, caErr, sharedErr)
 	if err != nil {
 		return err
 	}
-	self, err := remote.Self()
+	a.health = health.New(a.settings.health, opts.LocalDirs, opts.LogDirs, opts.Log)
+	// This must come before a mount is started: on cgroups v2 it needs the agent alone in its cgroup.
+	a.runner, err = process.Open(process.Options{Conf: opts.Conf, Dir: filepath.Join(opts.StateDir, "processes"), VCores: int(a.node.Total.VCores), Log: opts.Log})
 	if err != nil {
 		return err
 	}
-	if a.staging, err = staging.NewService(a.opts.Conf, sources.As(self), a.log); err != nil {
-		return err
-	}
-	a.logs, err = logs.Open(logs.Options{Conf: a.opts.Conf, Files: sources, Dirs: a.opts.LogDirs, Node: a.id, Log: a.log,
-		Running: func(id api.ContainerID) bool {
-			c := a.findContainer(id)
-			return c != nil && a.recordOf(c).State != api.Done
-		}})
+	a.mount = mountlink.New(mountlink.Options{
+		Socket: opts.Socket, StateDir: opts.StateDir, Health: a.health, Log: opts.Log,
+		Binary: binary, LocalDirs: opts.LocalDirs, ConfDir: opts.ConfDir, Overrides: opts.Overrides,
+	})
+	a.table, err = containers.Load(containers.Options{
+		Config: a.settings.containers, Node: a.node.ID, LocalDirs: opts.LocalDirs, Work: a.work, Log: opts.Log,
+		Store: a.store, Executor: a.runner, Leases: a.mount, Logs: a.logs, Health: a.health, Share: shared.Share,
+		Sandbox:  &sandbox.Builder{Config: a.settings.sandbox, NodeID: a.node.ID, NodeURL: a.node.URL, RM: a.rm.URL, Binary: binary, CAFile: caFile},
+		OnLaunch: a.metrics.countLaunch,
+		OnEnd: func(code int) {
+			a.containerEnded.Store(true)
+			a.metrics.countEnd(code)
+		},
+	})
 	return err
 }
 
-// listen also settles the node's id, which is where it listens.
-func (a *agent) listen() (*httpd.Listener, error) {
-	host, port, err := net.SplitHostPort(a.opts.Listen)
-	if err != nil {
-		return nil, fmt.Errorf("listen on %q: want host:port", a.opts.Listen)
+func absoluteOrEmpty(path string) (string, error) {
+	if path == "" {
+		return "", nil
 	}
-	stored := map[string]string{}
-	err = a.store.Each(nodeBucket, boltfile.Decode(func(name, value string, _ int) { stored[name] = value }))
-	if err != nil {
-		return nil, err
+	return filepath.Abs(path)
+}
+
+func (a *agent) serve(ctx context.Context, listener *httpd.Listener) error {
+	log := a.opts.Log
+	server := &routes.Server{
+		Node: a.node, StartedAt: time.Now(), Memory: a.settings.memory,
+		Containers: a.table, Logs: a.logs, Health: a.health, Mount: a.mount, Log: log,
 	}
-	open := func(port string) (*httpd.Listener, error) {
-		return httpd.Listen(net.JoinHostPort(host, port), a.opts.Conf, a.rm.Token != "", a.log)
+	link := &uplink.Link{
+		RM: a.rm, Node: a.node, NeedsAuthentication: a.runsAsOthers() || !listener.Addr().(*net.TCPAddr).IP.IsLoopback(),
+		Containers: a.table, Health: a.health, Inventory: a.mount.Inventory, Audit: server.Audit, Ready: a.ready, Log: log,
 	}
-	var listener *httpd.Listener
-	if port == "0" && stored["port"] != "" {
-		if listener, err = open(stored["port"]); err != nil {
-			a.log.Warn("the node takes another port, and so another id", "error", err)
-		}
+	switch live, err := a.table.Recover(); {
+	case err != nil:
+		return err
+	case live > 0:
+		log.Info("recovered", "containers", live)
+	default:
+		_ = a.runner.MarkBoot() // each start of a container tries again, and says why it cannot
 	}
-	if listener == nil {
-		if listener, err = open(port); err != nil {
-			return nil, err
-		}
+	a.health.Watch(a.work)
+	a.work.NowAndEvery(a.settings.tendInterval, a.tend)
+
+	// The routes are served until the very end, so that logs can be read while the containers stop.
+	ctx, fail := context.WithCancel(ctx)
+	defer fail()
+	serving, stopServing := context.WithCancel(a.work.Context())
+	served := make(chan error, 1)
+	go func() {
+		defer fail()
+		served <- listener.Serve(serving, server.Handler(a.metrics.handler(link)), log)
+	}()
+	if !a.opts.Dev { // not only after registration: without a resource manager it still watches its containers
+		_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
 	}
-	at := listener.Addr().(*net.TCPAddr)
-	if at.IP.IsUnspecified() {
-		if host = a.opts.Conf.Get(nodeKey + "hostname"); host == "" || net.ParseIP(host).IsUnspecified() {
-			if host, err = os.Hostname(); err != nil {
-				return nil, errors.Join(err, listener.Close())
-			}
-		}
+	a.mount.SurveyCache(ctx) // for the first heartbeat
+	a.work.Go(func() { a.mount.WatchCache(a.work.Context()) })
+	err := link.Run(ctx)
+
+	a.table.StopAdmitting()
+	switch {
+	case errors.Is(err, uplink.ErrDismissed):
+		a.table.EndAll("Container killed because its node was decommissioned.")
+	case err != nil && !a.opts.Dev || a.settings.supervised: // a mistake in the set-up is no reason to end jobs
+		log.Info("stopping; containers go on")
+	default:
+		a.table.EndAll("Container killed because its node agent was stopped.")
+		link.Leave()
 	}
-	a.needsAuthentication = a.needsAuthentication || !at.IP.IsLoopback()
-	a.id = net.JoinHostPort(host, fmt.Sprint(at.Port))
-	a.url = listener.Scheme + "://" + a.id
-	a.store.Put(nodeBucket, "port", fmt.Sprint(at.Port))
-	a.store.Flush()
-	return listener, nil
+	stopServing()
+	return errors.Join(err, <-served)
 }
 
 func (a *agent) ready() {
-	if a.log.Info("ready", "url", a.url, "memory_mb", a.size.MemoryMB, "vcores", a.size.VCores); a.opts.Ready != nil {
-		a.opts.Ready(a.url)
+	a.opts.Log.Info("ready", "url", a.node.URL, "memory_mb", a.node.Total.MemoryMB, "vcores", a.node.Total.VCores)
+	if a.opts.Ready != nil {
+		a.opts.Ready(a.node.URL)
 	}
 }
 
-// warn logs an error that nobody waits for.
-func (a *agent) warn(err error, about ...any) {
-	if err != nil && a.life.Err() == nil {
-		a.log.Warn("a step failed", append(about, "error", err)...)
+// tend does the chores that nothing waits for.
+func (a *agent) tend() {
+	a.mount.CheckHealth(a.work.Context())
+	problem := ""
+	if err := a.store.Failure(); err != nil {
+		problem = err.Error()
 	}
-}
-
-// sleepUntil reports false if the agent stops first.
-func (a *agent) sleepUntil(when time.Time) bool {
-	if wait := time.Until(when); wait > 0 {
-		select {
-		case <-time.After(wait):
-		case <-a.life.Done():
-			return false
-		}
+	a.health.Set("store", problem)
+	a.table.TendLeases()
+	a.table.Expire(time.Now())
+	// The runtime would take minutes to give back the memory that a burst of containers has used.
+	if a.containerEnded.Swap(false) {
+		debug.FreeOSMemory()
 	}
-	return true
-}
-
-// every repeats work, with a pause after each time, until the agent stops.
-func (a *agent) every(pause time.Duration, work func()) {
-	a.work.Go(func() {
-		for work(); a.sleepUntil(time.Now().Add(max(pause, minInterval))); {
-			work()
-		}
-	})
 }

@@ -52,6 +52,14 @@ func (g *Group) Every(pause time.Duration, work func()) {
 	})
 }
 
+// NowAndEvery is Every that also runs work at once, in the background.
+func (g *Group) NowAndEvery(pause time.Duration, work func()) {
+	g.Go(func() {
+		work()
+		g.Every(pause, work)
+	})
+}
+
 // Stop ends the group's context with cause, and waits for its goroutines.
 func (g *Group) Stop(cause error) {
 	g.starting.Lock()
@@ -71,6 +79,16 @@ func Wait[T any](ctx context.Context, done <-chan T) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+// WaitUpTo is Wait that also returns, without an error, after limit.
+func WaitUpTo[T any](ctx context.Context, done <-chan T, limit time.Duration) error {
+	select {
+	case <-done:
+	case <-time.After(limit):
+	case <-ctx.Done():
+	}
+	return context.Cause(ctx)
 }
 
 // IsClosed does not wait.

@@ -119,6 +119,15 @@ func (c *Config) Strings(key string) []string {
 	return parts
 }
 
+// StringsOr is Strings with a default, whose parts lie between commas or blanks. Only a key that is unset
+// gets the default, so that -D key= empties the list.
+func (c *Config) StringsOr(key, def string) []string {
+	if _, set := c.Lookup(key); set {
+		return c.Strings(key)
+	}
+	return strings.FieldsFunc(def, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
+}
+
 // All returns a copy of every key with its expanded value.
 func (c *Config) All() map[string]string {
 	values := make(map[string]string, len(c.settings))

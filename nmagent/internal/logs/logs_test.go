@@ -171,8 +171,8 @@ func TestLogsThatAreNotAggregatedExpire(t *testing.T) {
 		n.write(n.create(0), "stdout", "kept")
 		n.finish()
 		n.restart()
-		if user, _ := n.store.Load().Owner(testApp); user != "alice" || len(n.store.Load().Apps()) > 0 {
-			t.Errorf("after a restart the owner is %q, and %v are unfinished", user, n.store.Load().Apps())
+		if user := n.store.Load().Owner(testApp); user != "alice" || len(n.store.Load().Unfinished()) > 0 {
+			t.Errorf("after a restart the owner is %q, and %v are unfinished", user, n.store.Load().Unfinished())
 		}
 		_, wait := n.follow()
 		n.same(wait(), output{"0/stdout": "kept"})
@@ -197,7 +197,7 @@ func TestJournalVersion1(t *testing.T) {
 	if want := []api.LogFile{{Container: id(3), RequestID: 8, Master: true, Name: "stdout", Size: 3}}; err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
-	if _, err := os.Stat(foreign); errors.Is(err, fs.ErrNotExist) || len(n.store.Load().Apps()) != 1 {
+	if _, err := os.Stat(foreign); errors.Is(err, fs.ErrNotExist) || len(n.store.Load().Unfinished()) != 1 {
 		t.Error("another's folder was taken over")
 	}
 }

@@ -88,9 +88,13 @@ func newNode(t *testing.T, keys map[string]string) *node {
 }
 
 func (n *node) restart(running ...int) {
-	n.opt.Running = func(c api.ContainerID) bool { return len(running) > 0 && c == id(running[0]) }
 	s, err := Open(n.opt)
 	n.must(err)
+	live := map[api.ContainerID]bool{}
+	for _, i := range running {
+		live[id(i)] = true
+	}
+	s.Recover(live)
 	if old := n.store.Swap(s); old != nil {
 		n.must(old.Close())
 		n.server.CloseClientConnections()

@@ -44,9 +44,7 @@ type Options struct {
 	// Dirs are the log dirs, and Node is this node's id.
 	Dirs []string
 	Node string
-	// Running says which containers from before a restart may still write. Only Open calls it.
-	Running func(api.ContainerID) bool
-	Log     *slog.Logger
+	Log  *slog.Logger
 }
 
 // Container is whose logs a folder holds.
@@ -96,7 +94,7 @@ type container struct {
 	polled bool
 }
 
-// Open takes over the logs that are in the log dirs. It leaves alone folders that are not a Store's.
+// Open returns a Store that knows no logs until Recover.
 func Open(opt Options) (*Store, error) {
 	aggregation, err := applog.ReadConfig(opt.Conf)
 	keys := opt.Conf.Reader()
@@ -113,17 +111,22 @@ func Open(opt Options) (*Store, error) {
 	}
 	s.events = os.NewFile(uintptr(s.eventsFD), "inotify")
 	s.watching.Go(s.readEvents)
+	return s, nil
+}
+
+// Recover takes over the logs that an earlier agent has left in the log dirs, and leaves other folders
+// alone. running has the containers that may still write.
+func (s *Store) Recover(running map[api.ContainerID]bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, logDir := range opt.Dirs {
+	for _, logDir := range s.opt.Dirs {
 		entries, _ := os.ReadDir(logDir) // a bad disk is for the health check to report
 		for _, entry := range entries {
 			if _, err := api.ParseAppID(entry.Name()); err == nil && entry.IsDir() {
-				s.recoverApp(filepath.Join(logDir, entry.Name()))
+				s.recoverApp(filepath.Join(logDir, entry.Name()), running)
 			}
 		}
 	}
-	return s, nil
 }
 
 // Close leaves the logs for the next Store.
@@ -140,7 +143,7 @@ func (s *Store) Close() error {
 	return s.events.Close()
 }
 
-func (s *Store) recoverApp(dir string) {
+func (s *Store) recoverApp(dir string, running map[api.ContainerID]bool) {
 	if checkOwn(dir) != nil {
 		return
 	}
@@ -153,7 +156,7 @@ func (s *Store) recoverApp(dir string) {
 		}
 		if id, _ := c.ID.Owner(); string(id) == filepath.Base(dir) {
 			added := s.add(dir, c)
-			app, added.ended = added.app, s.opt.Running == nil || !s.opt.Running(c.ID)
+			app, added.ended = added.app, !running[c.ID]
 		}
 	}
 	if mark, err := os.Stat(filepath.Join(dir, finishedName)); err == nil && app != nil {
@@ -233,24 +236,25 @@ func (s *Store) end(c *container) {
 	c.announce()
 }
 
-// Owner gives the user of an application that has logs here.
-func (s *Store) Owner(id api.AppID) (user string, ok bool) {
+// Owner gives the user of an application, or "" if it has no logs here.
+func (s *Store) Owner(id api.AppID) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if app := s.apps[id]; app != nil {
-		return app.user, true
+		return app.user
 	}
-	return "", false
+	return ""
 }
 
-// Apps lists the applications that still await Finish.
-func (s *Store) Apps() (ids []api.AppID) {
+// Unfinished gives the applications that still await Finish, with their users.
+func (s *Store) Unfinished() map[api.AppID]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	users := map[api.AppID]string{}
 	for id, app := range s.apps {
 		if app.expiry == nil {
-			ids = append(ids, id)
+			users[id] = app.user
 		}
 	}
-	return ids
+	return users
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/opencontainers/cgroups"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/nmagent/internal/executor"
 	"github.com/yarnfs/yarnfs/nmagent/internal/process/supervisor"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -149,7 +150,7 @@ func BenchmarkTrue(b *testing.B) {
 	r, err := Open(Options{Conf: &hadoopconf.Config{}, Dir: b.TempDir(), Log: slog.New(slog.DiscardHandler)})
 	must(b, err)
 	for b.Loop() {
-		p, err := r.Start(Spec{ID: "c", Args: []string{"true"}, Dir: "/", Stdout: os.Stderr, Stderr: os.Stderr, MemoryMB: 64})
+		p, err := r.Start(executor.Spec{ID: "c", Args: []string{"true"}, Dir: "/", Stdout: os.Stderr, Stderr: os.Stderr, MemoryMB: 64})
 		must(b, err)
 		if got := p.Result(); got.Code != 0 {
 			b.Fatal(got)

@@ -8,46 +8,34 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yarnfs/yarnfs/nmagent/internal/executor"
 	"github.com/yarnfs/yarnfs/nmagent/internal/process/supervisor"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
-// Result is how a command ended.
-type Result struct {
-	// Code is the exit status, 128 + n after signal n, or one of api.ExitPhysicalMemory,
-	// ExitVirtualMemory and ExitLost.
-	Code int
-	// Diagnostics is empty if the command exited or was stopped, and nothing was amiss.
-	Diagnostics string
-	// Stopped says that a Stop, by this agent or an earlier one, came before its own end.
-	Stopped bool
-}
-
-// Process is a container's command with all that it starts.
-type Process struct {
+// command is the executor.Process of one supervisor.
+type command struct {
 	lifeline *os.File // nil if the supervisor was gone already
 	stop     sync.Once
 	done     chan struct{}
-	result   Result
+	result   executor.Result
 }
 
-// Done is closed when the whole tree has ended.
-func (p *Process) Done() <-chan struct{} { return p.done }
+func (p *command) Done() <-chan struct{} { return p.done }
 
-// Result waits for the end.
-func (p *Process) Result() Result {
+func (p *command) Result() executor.Result {
 	<-p.done
 	return p.result
 }
 
-// Stop has TERM and then KILL sent to the whole tree, even if the agent dies. It does not wait.
-func (p *Process) Stop() {
+// Stop has the supervisor send TERM and then KILL to the whole tree.
+func (p *command) Stop() {
 	p.stop.Do(func() { _, _ = p.lifeline.Write([]byte{0}) }) // fails only if it has ended
 }
 
 // follow waits for a supervisor in the background. cmd is nil unless it is this process's child.
-func (r *Runner) follow(id string, lifeline *os.File, cmd *exec.Cmd) *Process {
-	p := &Process{lifeline: lifeline, done: make(chan struct{})}
+func (r *Runner) follow(id string, lifeline *os.File, cmd *exec.Cmd) *command {
+	p := &command{lifeline: lifeline, done: make(chan struct{})}
 	go func() {
 		defer close(p.done)
 		if lifeline != nil {
@@ -63,9 +51,9 @@ func (r *Runner) follow(id string, lifeline *os.File, cmd *exec.Cmd) *Process {
 }
 
 // conclude reads a command's end, and clears what its supervisor has left.
-func (r *Runner) conclude(id string) Result {
-	lost := func(why string) Result {
-		return Result{Code: api.ExitLost, Diagnostics: "The container's exit code is lost: " + why + "."}
+func (r *Runner) conclude(id string) executor.Result {
+	lost := func(why string) executor.Result {
+		return executor.Result{Code: api.ExitLost, Diagnostics: "The container's exit code is lost: " + why + "."}
 	}
 	record, err := r.readRecord(id)
 	if err != nil {
@@ -85,7 +73,7 @@ func (r *Runner) conclude(id string) Result {
 	case record.End == nil:
 		return lost("the node has rebooted, or its record was removed")
 	}
-	result := Result{record.End.Code, strings.TrimSpace(record.End.Diagnostics), record.End.Cause == supervisor.Stopped}
+	result := executor.Result{Code: record.End.Code, Diagnostics: strings.TrimSpace(record.End.Diagnostics), Stopped: record.End.Cause == supervisor.Stopped}
 	switch record.End.Cause {
 	case supervisor.PhysicalMemory:
 		result.Code = api.ExitPhysicalMemory

@@ -19,6 +19,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/nmagent/internal/executor"
 	"github.com/yarnfs/yarnfs/nmagent/internal/process/supervisor"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -36,7 +37,7 @@ func TestMain(m *testing.M) {
 	if dir := os.Getenv("AGENT_DIR"); dir != "" {
 		r, err := Open(Options{Conf: &hadoopconf.Config{}, Dir: dir + "/state", Log: slog.New(slog.DiscardHandler)})
 		if err == nil {
-			_, err = r.Start(Spec{ID: "c", Args: os.Args[1:], Dir: dir + "/work", Stdout: os.Stdout, Stderr: os.Stdout, MemoryMB: 64})
+			_, err = r.Start(executor.Spec{ID: "c", Args: os.Args[1:], Dir: dir + "/work", Stdout: os.Stdout, Stderr: os.Stdout, MemoryMB: 64})
 		}
 		fmt.Println(err)
 		time.Sleep(patience)
@@ -86,23 +87,23 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func (n *node) spec(args ...string) Spec {
+func (n *node) spec(args ...string) executor.Spec {
 	out, err := os.OpenFile(n.work+"/out", os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	must(n.t, err)
 	n.t.Cleanup(func() { out.Close() })
-	return Spec{ID: "c", Args: args, Dir: n.work, Stdout: out, Stderr: out, MemoryMB: 64, VCores: 1}
+	return executor.Spec{ID: "c", Args: args, Dir: n.work, Stdout: out, Stderr: out, MemoryMB: 64, VCores: 1}
 }
 
-func (n *node) launch(spec Spec) *Process {
+func (n *node) launch(spec executor.Spec) executor.Process {
 	p, err := n.Start(spec)
 	must(n.t, err)
 	n.t.Cleanup(func() { p.Stop(); n.wait(p) })
 	return p
 }
 
-func (n *node) shell(script string) *Process { return n.launch(n.spec("bash", "-c", script)) }
+func (n *node) shell(script string) executor.Process { return n.launch(n.spec("bash", "-c", script)) }
 
-func (n *node) wait(p *Process) Result {
+func (n *node) wait(p executor.Process) executor.Result {
 	n.t.Helper()
 	select {
 	case <-p.Done():
@@ -112,7 +113,7 @@ func (n *node) wait(p *Process) Result {
 	return p.Result()
 }
 
-func (n *node) expect(p *Process, code int, diagnostics string) {
+func (n *node) expect(p executor.Process, code int, diagnostics string) {
 	n.t.Helper()
 	if got := n.wait(p); got.Code != code || !strings.Contains(got.Diagnostics, diagnostics) || diagnostics == "" && got.Diagnostics != "" {
 		n.t.Errorf("ended with %+v, want %d and %q; output: %s", got, code, diagnostics, n.read("out"))
@@ -193,10 +194,10 @@ func TestEnds(t *testing.T) {
 
 func TestBadSpecsAreRefused(t *testing.T) {
 	n := newNode(t)
-	for want, change := range map[string]func(*Spec){
-		"not a file name": func(s *Spec) { s.ID = "../c" },
-		"empty":           func(s *Spec) { s.Args = nil },
-		"NUL":             func(s *Spec) { s.Env = []string{"A=\x00"} },
+	for want, change := range map[string]func(*executor.Spec){
+		"not a file name": func(s *executor.Spec) { s.ID = "../c" },
+		"empty":           func(s *executor.Spec) { s.Args = nil },
+		"NUL":             func(s *executor.Spec) { s.Env = []string{"A=\x00"} },
 	} {
 		spec := n.spec("true")
 		change(&spec)
@@ -226,13 +227,13 @@ func TestNothingOutlivesTheContainer(t *testing.T) {
 	for name, c := range map[string]struct {
 		keys   []string
 		script string
-		want   Result
+		want   executor.Result
 	}{
-		"own end":          {noCgroups, "exit 2", Result{Code: 2}},
-		"own end, cgroups": {nil, "exit 2", Result{Code: 2}},
-		"stop":             {noCgroups, untilGo, Result{Code: 143, Stopped: true}},
-		"stop, cgroups":    {nil, untilGo, Result{Code: 143, Stopped: true}},
-		"deaf to TERM":     {noCgroups, "trap '' TERM; " + untilGo, Result{Code: 137, Stopped: true}},
+		"own end":          {noCgroups, "exit 2", executor.Result{Code: 2}},
+		"own end, cgroups": {nil, "exit 2", executor.Result{Code: 2}},
+		"stop":             {noCgroups, untilGo, executor.Result{Code: 143, Stopped: true}},
+		"stop, cgroups":    {nil, untilGo, executor.Result{Code: 143, Stopped: true}},
+		"deaf to TERM":     {noCgroups, "trap '' TERM; " + untilGo, executor.Result{Code: 137, Stopped: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newNode(t, c.keys...)
@@ -387,7 +388,7 @@ func TestRecoverWithoutASupervisor(t *testing.T) {
 	var now supervisor.Record
 	n.until("its pid", func() bool { now, _ = n.readRecord("c"); return now.PID != 0 })
 	n.reopen()
-	recovered := func(r supervisor.Record) (*Process, error) {
+	recovered := func(r supervisor.Record) (executor.Process, error) {
 		f, err := os.Create(n.recordPath("old"))
 		must(t, errors.Join(err, r.Append(f), f.Close()))
 		return n.Recover("old")
@@ -400,10 +401,10 @@ func TestRecoverWithoutASupervisor(t *testing.T) {
 		must(t, err)
 		n.expect(p, api.ExitLost, "rebooted")
 	}
-	if _, err := recovered(supervisor.Record{BootID: n.bootID}); !errors.Is(err, ErrNotStarted) {
+	if _, err := recovered(supervisor.Record{BootID: n.bootID}); !errors.Is(err, executor.ErrNotStarted) {
 		t.Errorf("a record without a start gave %v", err)
 	}
-	if _, err := n.Recover("unknown"); !errors.Is(err, ErrNotStarted) {
+	if _, err := n.Recover("unknown"); !errors.Is(err, executor.ErrNotStarted) {
 		t.Errorf("no record gave %v", err)
 	}
 	if _, err := recovered(supervisor.Record{Version: 2}); err == nil || !strings.Contains(err.Error(), "version 2") {

@@ -18,15 +18,12 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/nmagent/internal/executor"
 	"github.com/yarnfs/yarnfs/nmagent/internal/process/supervisor"
 )
 
 const recordSuffix = ".json"
-
-// ErrNotStarted means that a command has certainly never run, so that it may be started.
-var ErrNotStarted = errors.New("the container was never started")
 
 // Options configure a Runner.
 type Options struct {
@@ -38,22 +35,7 @@ type Options struct {
 	Log    *slog.Logger
 }
 
-// Spec is a command to start.
-type Spec struct {
-	// ID is the container's.
-	ID string
-	// Args[0] is looked up in Env's PATH, from Dir.
-	Args, Env []string
-	Dir       string
-	// Stdout and Stderr stay the caller's to close.
-	Stdout, Stderr *os.File
-	// User is nil for the agent's own.
-	User     *account.Account
-	MemoryMB int64
-	VCores   int
-}
-
-// Runner starts commands and finds them again. It is safe for concurrent use on different ids.
+// Runner is the executor.Executor for plain processes.
 type Runner struct {
 	config
 	dir     string
@@ -140,7 +122,7 @@ func (r *Runner) lifelinePath(id string) string { return filepath.Join(r.dir, id
 
 // Start does not wait for the command's exec: one that fails ends with 127 or 126, as in a shell.
 // An id cannot be started again until it is forgotten.
-func (r *Runner) Start(spec Spec) (*Process, error) {
+func (r *Runner) Start(spec executor.Spec) (executor.Process, error) {
 	p, err := r.start(spec)
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", spec.ID, err)
@@ -148,8 +130,8 @@ func (r *Runner) Start(spec Spec) (*Process, error) {
 	return p, nil
 }
 
-func (r *Runner) start(spec Spec) (_ *Process, err error) {
-	if err := errors.Join(spec.check(), r.MarkBoot()); err != nil {
+func (r *Runner) start(spec executor.Spec) (_ *command, err error) {
+	if err := errors.Join(checkSpec(spec), r.MarkBoot()); err != nil {
 		return nil, err
 	}
 	files := supervisor.Files{Stdout: spec.Stdout, Stderr: spec.Stderr}
@@ -185,7 +167,7 @@ func (r *Runner) start(spec Spec) (_ *Process, err error) {
 	return r.follow(spec.ID, lifeline, cmd), nil
 }
 
-func (s Spec) check() error {
+func checkSpec(s executor.Spec) error {
 	switch {
 	case !filepath.IsLocal(s.ID) || strings.Contains(s.ID, "/") || s.ID == ".":
 		return errors.New("the id is not a file name")
@@ -197,7 +179,7 @@ func (s Spec) check() error {
 	return nil
 }
 
-func (r *Runner) job(spec Spec) supervisor.Job {
+func (r *Runner) job(spec executor.Spec) supervisor.Job {
 	job := supervisor.Job{
 		Args: raw(spec.Args), Env: raw(spec.Env), Dir: spec.Dir, Cgroups: r.cgroups.of(spec.ID), Grace: r.grace, KillWait: r.killWait,
 		Memory: supervisor.MemoryLimits{
@@ -234,7 +216,7 @@ func (r *Runner) Recorded() (ids []string, err error) {
 }
 
 // Recover finds a command that an earlier agent started, whether or not it still runs.
-func (r *Runner) Recover(id string) (*Process, error) {
+func (r *Runner) Recover(id string) (executor.Process, error) {
 	// The lifeline first: without a supervisor, the record can no longer change.
 	lifeline, err := openLifeline(r.lifelinePath(id))
 	if err == nil {
@@ -250,7 +232,7 @@ func (r *Runner) Recover(id string) (*Process, error) {
 		if err := errors.Join(record.Cgroups.Remove(), r.Forget(id)); err != nil {
 			return nil, err
 		}
-		return nil, ErrNotStarted
+		return nil, executor.ErrNotStarted
 	}
 	return r.follow(id, nil, nil), nil
 }

@@ -1,8 +1,7 @@
-package nmagent
+package containers
 
 import (
 	"compress/gzip"
-	"context"
 	"io"
 	"os"
 	"path/filepath"
@@ -11,54 +10,52 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/testing/check"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // The records in the golden store have every field set.
 var (
 	goldenTime = time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
-	goldenApp  = appRecord{ID: "application_1_0002", User: "alice", Digest: "d", Token: "t", Tokens: []byte("HDTS"), EndedAt: goldenTime, Cleaned: true}
+	goldenApp  = AppRecord{ID: "application_1_0002", User: "alice", Digest: "d", Token: "t", Tokens: []byte("HDTS"), EndedAt: goldenTime, Cleaned: true}
 
-	goldenContainer = containerRecord{
+	goldenContainer = Record{
 		Report: nodeapi.Report{
 			ContainerStatus: api.ContainerStatus{ID: "container_1_0002_01_000003", RequestID: 4, State: api.Done, ExitCode: 5, Diagnostics: "why"},
 			Size:            api.Size{MemoryMB: 6, VCores: 7}, Priority: 8, Master: true,
 		},
-		User: "alice", TokenDigest: "td", MasterToken: "m", LocalDir: "/local", LogDir: "/logs",
+		Phase: Ended, User: "alice", TokenDigest: "td", MasterToken: "m", LocalDir: "/local", LogDir: "/logs",
 		Launch: api.Launch{Command: []string{"c"}, Shell: "s", Env: map[string]string{"A": "b"}, Fill: resource.FillNone, Tokens: []byte("HDTS"), Keep: []string{"k"},
 			Resources: []api.LocalResource{{ShouldBeUploaded: true, Resource: resource.Resource{
 				URL: "hdfs://nn/a.jar", Link: "l", Type: resource.Pattern, Visibility: resource.Public, Timestamp: 9, Pattern: "p", ClassPath: true,
 			}}}},
-		RunAs: &unixUser{10, 11, []uint32{12}}, Leased: true, Held: []uint64{13}, Stop: &ending{-105, "stop"},
+		RunAs: &unixUser{10, 11, []uint32{12}}, Leased: true, Held: []uint64{13}, Stop: &Ending{-105, "stop"},
 		EndedAt: goldenTime, Cleaned: true, Forgotten: true, Expires: goldenTime.Add(time.Hour),
 	}
 )
 
 func TestStoreOfVersion1IsRead(t *testing.T) {
 	packed, err := os.Open("testdata/node-v1.db.gz")
-	must(t, err)
+	check.OK(t, err)
 	defer packed.Close()
 	unpacked, err := gzip.NewReader(packed)
-	must(t, err)
+	check.OK(t, err)
 	content, err := io.ReadAll(unpacked)
-	must(t, err)
+	check.OK(t, err)
 	path := filepath.Join(t.TempDir(), "node.db")
-	must(t, os.WriteFile(path, content, 0o600))
+	check.OK(t, os.WriteFile(path, content, 0o600))
 
-	a := &agent{life: context.Background(), apps: map[api.AppID]*application{}, containers: map[api.ContainerID]*container{}}
-	a.store, err = openStore(filepath.Dir(path))
-	must(t, err)
-	defer a.store.Close()
-	must(t, a.load())
-	if c := a.containers[goldenContainer.ID]; c == nil || !reflect.DeepEqual(c.containerRecord, goldenContainer) || !reflect.DeepEqual(c.app.appRecord, goldenApp) {
-		t.Errorf("read %+v", c)
+	store, err := OpenStore(filepath.Dir(path))
+	check.OK(t, err)
+	defer store.Close()
+	table, err := Load(Options{Store: store, Work: background.NewGroup()})
+	check.OK(t, err)
+	if got := table.Records(); !reflect.DeepEqual(got, []Record{goldenContainer}) {
+		t.Errorf("read %+v", got)
+	}
+	if got := table.Apps(); !reflect.DeepEqual(got, []AppRecord{goldenApp}) {
+		t.Errorf("read %+v", got)
 	}
 }

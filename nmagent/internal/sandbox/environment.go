@@ -1,6 +1,7 @@
-package nmagent
+package sandbox
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net"
@@ -24,30 +25,32 @@ var (
 	reference    = regexp.MustCompile(`\$\{?([A-Za-z_]\w*)`)
 )
 
-func (a *agent) forcedVariables(c *container, launch *api.Launch, localDirs []string, logDir string) map[string]string {
+// forcedVariables are those that a container cannot set for itself. localDirs have the application's folder.
+func (b *Builder) forcedVariables(c *Container, localDirs []string) map[string]string {
 	var appDirs, userDirs []string
 	for _, dir := range localDirs {
-		appDirs, userDirs = append(appDirs, c.app.dirIn(dir)), append(userDirs, userDir(dir, c.User)+"/")
+		appDirs = append(appDirs, AppDir(dir, c.User, c.app()))
+		userDirs = append(userDirs, userDir(dir, c.User)+"/")
 	}
-	host, port, _ := net.SplitHostPort(a.id)
+	host, port, _ := net.SplitHostPort(b.NodeID)
 	forced := map[string]string{
 		"CONTAINER_ID": string(c.ID), "NM_HOST": host, "NM_PORT": port, "NM_HTTP_PORT": port,
-		"LOCAL_DIRS": strings.Join(appDirs, ","), "LOCAL_USER_DIRS": strings.Join(userDirs, ","), "LOG_DIRS": logDir,
-		"USER": c.User, "LOGNAME": c.User, "HOME": a.home, "PWD": c.workDir(),
-		api.RMEnv: a.rm.URL, api.NodeEnv: a.url, api.BinaryEnv: a.binary, api.CAFileEnv: a.caFile,
-		api.AppTokenEnv: a.appRecordOf(c.app).Token, api.MasterTokenEnv: a.recordOf(c).MasterToken,
+		"LOCAL_DIRS": strings.Join(appDirs, ","), "LOCAL_USER_DIRS": strings.Join(userDirs, ","), "LOG_DIRS": c.LogDir,
+		"USER": c.User, "LOGNAME": c.User, "HOME": b.home, "PWD": c.path(),
+		api.RMEnv: b.RM, api.NodeEnv: b.NodeURL, api.BinaryEnv: b.Binary, api.CAFileEnv: b.CAFile,
+		api.AppTokenEnv: c.AppToken, api.MasterTokenEnv: c.MasterToken,
 		control.LeaseEnv: string(c.ID),
 	}
-	if len(launch.Tokens) > 0 {
-		forced["HADOOP_TOKEN_FILE_LOCATION"] = filepath.Join(c.workDir(), nodeapi.TokenFile)
+	if len(c.Launch.Tokens) > 0 {
+		forced["HADOOP_TOKEN_FILE_LOCATION"] = filepath.Join(c.path(), nodeapi.TokenFile)
 	}
 	maps.DeleteFunc(forced, func(_, value string) bool { return value == "" })
-	maps.Copy(forced, a.admin)
+	maps.Copy(forced, b.admin)
 	return forced
 }
 
-// environment is what the node adds to a container's own variables. Those beat inherited, and forced
-// beats them.
+// environment is what the node adds to a container's own variables. Where a name is in several, forced
+// comes first, then the container's own, then inherited.
 type environment struct {
 	inherited, forced map[string]string
 	classPath         []string
@@ -69,14 +72,10 @@ func assignments(layers ...map[string]string) (list []string) {
 func (e environment) list(own map[string]string) []string {
 	extended := map[string]string{}
 	if len(e.classPath) > 0 {
-		entries := slices.Clone(e.classPath)
-		for _, layer := range []map[string]string{e.forced, own, e.inherited} {
-			if layer["CLASSPATH"] != "" {
-				entries = append(entries, layer["CLASSPATH"])
-				break
-			}
+		extended["CLASSPATH"] = strings.Join(e.classPath, ":")
+		if rest := cmp.Or(e.forced["CLASSPATH"], own["CLASSPATH"], e.inherited["CLASSPATH"]); rest != "" {
+			extended["CLASSPATH"] += ":" + rest
 		}
-		extended["CLASSPATH"] = strings.Join(entries, ":")
 	}
 	return assignments(e.inherited, own, e.forced, extended)
 }
@@ -97,7 +96,8 @@ func (e environment) script(command string, own map[string]string) string {
 		if _, forced := e.forced[name]; forced || !set || written[name] {
 			return
 		}
-		written[name], value = true, expand(value)
+		written[name] = true
+		value = expand(value)
 		for _, named := range reference.FindAllStringSubmatch(value, -1) {
 			export(named[1])
 		}

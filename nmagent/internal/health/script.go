@@ -1,4 +1,4 @@
-package nmagent
+package health
 
 import (
 	"cmp"
@@ -14,23 +14,23 @@ import (
 )
 
 const (
-	scriptKey       = nodeKey + "health-checker."
+	scriptKey       = "yarn.nodemanager.health-checker."
 	maxScriptOutput = 1 << 20
 )
 
-// healthScript is an operator's check of the node.
-type healthScript struct {
+// script is an operator's check of the node.
+type script struct {
 	name, path        string
 	args              []string
 	interval, timeout time.Duration
 }
 
-func readScripts(conf *hadoopconf.Config, r *hadoopconf.Reader) (scripts []healthScript) {
+func readScripts(conf *hadoopconf.Config, r *hadoopconf.Reader) (scripts []script) {
 	interval := r.Duration(scriptKey+"interval-ms", 10*time.Minute, time.Millisecond)
 	timeout := r.Duration(scriptKey+"timeout-ms", 20*time.Minute, time.Millisecond)
-	for _, name := range listOr(conf, scriptKey+"scripts", "script") {
+	for _, name := range conf.StringsOr(scriptKey+"scripts", "script") {
 		if key := scriptKey + name; conf.Get(key+".path") != "" {
-			scripts = append(scripts, healthScript{
+			scripts = append(scripts, script{
 				name: name, path: conf.Get(key + ".path"), args: conf.Strings(key + ".opts"),
 				interval: cmp.Or(r.Duration(key+".interval-ms", 0, time.Millisecond), interval),
 				timeout:  cmp.Or(r.Duration(key+".timeout-ms", 0, time.Millisecond), timeout),
@@ -40,9 +40,9 @@ func readScripts(conf *hadoopconf.Config, r *hadoopconf.Reader) (scripts []healt
 	return scripts
 }
 
-// problem goes by YARN's rule: a line that starts with ERROR is one, and an exit code is not, lest a
-// slip in the script take the whole cluster out of service.
-func (s healthScript) problem(ctx context.Context) string {
+// problem runs the script. As in YARN, only a line that starts with ERROR is a problem. An exit code is
+// not, or a bug in the script would take the whole cluster out of service.
+func (s script) problem(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	var output head

@@ -1,4 +1,4 @@
-package nmagent
+package routes
 
 import (
 	"maps"
@@ -9,5 +9,5 @@ import (
 )
 
 func TestEachRouteIsDescribed(t *testing.T) {
-	openapitest.SameRoutes(t, openapitest.Load(t, ".."), true, slices.Collect(maps.Keys(new(agent).ownRoutes())))
+	openapitest.SameRoutes(t, openapitest.Load(t, "../../.."), true, slices.Collect(maps.Keys(new(Server).ownRoutes())))
 }

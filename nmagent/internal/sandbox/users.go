@@ -1,4 +1,4 @@
-package nmagent
+package sandbox
 
 import (
 	"cmp"
@@ -26,7 +26,7 @@ const (
 
 // userRules choose the Unix user of a container.
 type userRules struct {
-	// switches is YARN's LinuxContainerExecutor. Otherwise containers run as the agent does.
+	// switches runs each as its user, like YARN's LinuxContainerExecutor. Otherwise all run as the agent does.
 	switches bool
 	// everyoneAs, if set, stands in for each submitting user.
 	everyoneAs      string
@@ -34,16 +34,17 @@ type userRules struct {
 	banned, allowed []string
 }
 
-func readUserRules(opts *Options, r *hadoopconf.Reader) (u userRules, err error) {
-	conf, root := opts.Conf, os.Geteuid() == 0
+func readUserRules(conf *hadoopconf.Config, r *hadoopconf.Reader, confDir string, dev bool) (u userRules, err error) {
+	root := os.Geteuid() == 0
 	switch class := conf.Get(executorKey); {
-	case opts.Dev:
+	case dev:
 	case class == "":
 		u.switches = root
 	case strings.HasSuffix(class, "LinuxContainerExecutor"):
-		if u.switches = true; !root {
+		if !root {
 			return u, conf.Invalid(executorKey, "DefaultContainerExecutor, since only an agent that is root can run containers as their users")
 		}
+		u.switches = true
 	case !strings.HasSuffix(class, "DefaultContainerExecutor"):
 		return u, conf.Invalid(executorKey, "YARN's DefaultContainerExecutor or LinuxContainerExecutor")
 	case root:
@@ -56,8 +57,8 @@ func readUserRules(opts *Options, r *hadoopconf.Reader) (u userRules, err error)
 		u.everyoneAs = cmp.Or(conf.Get(nonsecureKey+"local-user"), "nobody")
 	}
 	rules := map[string]string{"min.user.id": "1000", "banned.users": "yarn,mapred,hdfs,bin"}
-	if opts.ConfDir != "" {
-		name := filepath.Join(opts.ConfDir, executorFile)
+	if confDir != "" {
+		name := filepath.Join(confDir, executorFile)
 		text, err := hadoopconf.ReadTextFile(name)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return u, err
@@ -68,8 +69,8 @@ func readUserRules(opts *Options, r *hadoopconf.Reader) (u userRules, err error)
 	}
 	u.minUID, _ = strconv.ParseInt(rules["min.user.id"], 10, 64)
 	u.minUID = r.Int(ruleKey+"min.user.id", u.minUID, 0, math.MaxUint32)
-	u.banned = listOr(conf, ruleKey+"banned.users", rules["banned.users"])
-	u.allowed = listOr(conf, ruleKey+"allowed.system.users", rules["allowed.system.users"])
+	u.banned = conf.StringsOr(ruleKey+"banned.users", rules["banned.users"])
+	u.allowed = conf.StringsOr(ruleKey+"allowed.system.users", rules["allowed.system.users"])
 	return u, nil
 }
 
@@ -92,8 +93,8 @@ func parseExecutorFile(text string, rules map[string]string) error {
 	return nil
 }
 
-// accountFor returns whom a user's containers run as.
-func (u userRules) accountFor(user string) (account.Account, error) {
+// AccountFor returns whom a user's containers run as.
+func (u userRules) AccountFor(user string) (account.Account, error) {
 	if !u.switches {
 		return account.Account{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}, nil
 	}

@@ -1,0 +1,254 @@
+package containers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/nmagent/internal/executor"
+	"github.com/yarnfs/yarnfs/nmagent/internal/health"
+	"github.com/yarnfs/yarnfs/nmagent/internal/logs"
+	"github.com/yarnfs/yarnfs/nmagent/internal/sandbox"
+	"github.com/yarnfs/yarnfs/scheduler/api"
+)
+
+// Container is one container on record.
+type Container struct {
+	table *Table
+	app   *application // nil for one that is Barred
+	// rec is guarded by Table.mu, but for its ID, User and dirs, which never change.
+	rec Record
+	// ctx ends with a stop, with the container or with the agent.
+	ctx    context.Context
+	cancel context.CancelFunc
+	done   chan struct{}
+
+	// leasing orders the calls to the mount about its lease, and is taken before Table.mu.
+	leasing sync.Mutex
+	// cutOff, which leasing guards, says that a call was abandoned, so the mount may still take the lease.
+	cutOff bool
+}
+
+// addContainer needs mu.
+func (t *Table) addContainer(r Record) *Container {
+	c := &Container{table: t, rec: r, done: make(chan struct{})}
+	c.ctx, c.cancel = context.WithCancel(t.life)
+	t.containers[r.ID] = c
+	if id, _ := r.ID.Owner(); r.Phase != Barred && t.apps[id] != nil {
+		c.app = t.apps[id]
+		c.app.containers[r.ID] = c
+	}
+	if r.Stop != nil || !r.Live() {
+		c.cancel()
+	}
+	if !r.Live() {
+		close(c.done)
+	}
+	return c
+}
+
+// Record copies the container's.
+func (c *Container) Record() Record {
+	c.table.mu.Lock()
+	defer c.table.mu.Unlock()
+	return c.rec
+}
+
+// save needs Table.mu.
+func (c *Container) save() {
+	c.table.opts.Store.Put(containerBucket, string(c.rec.ID), &c.rec)
+	c.table.opts.Store.Flush()
+}
+
+func (c *Container) update(change func(*Record)) {
+	c.table.mu.Lock()
+	defer c.table.mu.Unlock()
+	change(&c.rec)
+	c.save()
+}
+
+func (c *Container) warn(err error) { c.table.warn(err, "container", c.rec.ID) }
+
+// AwaitStored returns once the record is on disk. If it cannot be stored, the launch fails too, unless the
+// disk recovers first, so it then waits for the container's end.
+func (c *Container) AwaitStored(ctx context.Context) {
+	if c.table.opts.Store.Sync() != nil {
+		_ = background.Wait(ctx, c.done) // a caller who has gone needs no answer
+	}
+}
+
+// Stop begins to end the container. The first reason that is given stands.
+func (c *Container) Stop(why Ending) {
+	c.table.mu.Lock()
+	defer c.table.mu.Unlock()
+	c.stop(why)
+}
+
+// stop needs Table.mu.
+func (c *Container) stop(why Ending) {
+	if c.rec.Live() && c.rec.Stop == nil {
+		c.rec.State, c.rec.Stop = api.Killing, &why
+		c.save()
+		c.cancel()
+	}
+}
+
+// follow sees the container through the rest of its life, in the background. run takes a live one to its
+// end. It needs Table.mu.
+func (c *Container) follow(run func() Ending) {
+	live := c.rec.Live()
+	if live {
+		c.app.running.Add(1)
+	}
+	c.app.cleaning.Add(1)
+	c.table.opts.Work.Go(func() {
+		defer c.app.cleaning.Done()
+		if live {
+			if end := run(); c.table.life.Err() == nil {
+				c.finish(end)
+			}
+			c.app.running.Done()
+		}
+		c.clean()
+	})
+}
+
+func (c *Container) launchAndAwait() Ending {
+	p, err := c.launch()
+	if err != nil {
+		return c.failedLaunch(err)
+	}
+	c.update((*Record).markLaunched)
+	return c.await(p)
+}
+
+// launch takes the container from its record to its first instruction.
+func (c *Container) launch() (executor.Process, error) {
+	opts, began := &c.table.opts, time.Now()
+	if err := opts.Store.Sync(); err != nil {
+		return nil, fmt.Errorf("%w: %w", health.ErrDisks, err)
+	}
+	c.report()
+	r := c.Record()
+	localDirs, problem := opts.Health.LocalDirs()
+	if problem != "" || r.LocalDir == "" || r.LogDir == "" {
+		return nil, fmt.Errorf("%w: %s", health.ErrDisks, problem)
+	}
+	user, err := opts.Sandbox.AccountFor(r.User)
+	if err != nil {
+		return nil, fmt.Errorf("the container cannot be run for %s: %w", r.User, err)
+	}
+	c.update(func(r *Record) { r.RunAs = &unixUser{user.UID, user.GID, user.Groups} })
+	box := sandbox.Container{WorkDir: r.workDir(), RunAs: user, Size: r.Size, Launch: r.Launch, LocalDirs: localDirs, MasterToken: r.MasterToken}
+	box.LogDir, err = opts.Logs.Create(r.LogDir, logs.Container{ID: r.ID, RequestID: r.RequestID, Master: r.Master, User: r.User, UID: user.UID, GID: user.GID})
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", health.ErrDisks, err)
+	}
+	if len(r.Launch.Resources) > 0 {
+		if box.Leased, err = c.lease(c.ctx, r.Launch.Resources); err != nil {
+			return nil, fmt.Errorf("localization failed: %w", err)
+		}
+	}
+	box.AppToken = c.app.record().Token
+	spec, err := opts.Sandbox.Build(&box)
+	defer spec.Stdout.Close()
+	defer spec.Stderr.Close()
+	if err := cmp.Or(err, c.ctx.Err()); err != nil {
+		return nil, err
+	}
+	p, err := opts.Executor.Start(spec)
+	if err != nil {
+		return nil, fmt.Errorf("start the container: %w", err)
+	}
+	opts.OnLaunch(time.Since(began))
+	opts.Log.Info("container started", "container", r.ID, "user", r.User, "uid", user.UID, "took", time.Since(began))
+	return p, nil
+}
+
+// failedLaunch chooses the exit code. ExitDisksFailed and ExitAborted do not count against the application.
+func (c *Container) failedLaunch(err error) Ending {
+	switch stop := c.Record().Stop; {
+	case stop != nil:
+		return *stop
+	case errors.Is(err, health.ErrDisks), mountRefused(err, http.StatusInsufficientStorage):
+		c.table.opts.Health.RecheckDisks()
+		return Ending{api.ExitDisksFailed, err.Error()}
+	case mountIsDown(err):
+		// The node must be unhealthy before the end is reported, or the next container would come here too.
+		c.table.opts.Leases.CheckHealth(c.table.life)
+		return Ending{api.ExitAborted, err.Error()}
+	}
+	return Ending{api.ExitInvalid, err.Error()}
+}
+
+// await passes on a stop, and returns when the command has ended or the agent stops.
+func (c *Container) await(p executor.Process) Ending {
+	opts := &c.table.opts
+	if background.Wait(c.ctx, p.Done()) != nil {
+		if c.Record().Stop != nil {
+			_ = opts.Store.Sync() // the reason should outlast a crash, but a failed disk must not prevent a stop
+			p.Stop()
+		}
+		if background.Wait(c.table.life, p.Done()) != nil {
+			return Ending{}
+		}
+	}
+	result := p.Result()
+	if stop := c.Record().Stop; stop != nil && result.Stopped {
+		return *stop
+	}
+	lines := []string{result.Diagnostics}
+	if result.Code > 0 && result.Code != api.ExitLost {
+		lines = append(lines, fmt.Sprintf("Container exited with a non-zero exit code %d.", result.Code))
+	}
+	if result.Code != 0 {
+		if tail := opts.Logs.Tail(c.rec.ID, "stderr", opts.stderrTail); tail != "" {
+			lines = append(lines, fmt.Sprintf("Last %d bytes of stderr:", opts.stderrTail), tail)
+		}
+	}
+	return Ending{result.Code, joinLines(lines)}
+}
+
+// finish releases the lease, and records and reports the end.
+func (c *Container) finish(end Ending) {
+	opts := &c.table.opts
+	c.cancel()
+	failedReads := c.release()
+	opts.Logs.Ended(c.rec.ID)
+	launched := c.Record().Phase == Launched
+	c.update(func(r *Record) { r.markEnded(end, failedReads) })
+	// After a crash, the executor still knows that a launched container has ended. Any other would be
+	// launched again, so its end must be on disk before it is reported.
+	if !launched {
+		c.table.Sync()
+	}
+	c.report()
+	close(c.done)
+	opts.OnEnd(end.Code)
+	opts.Log.Info("container ended", "container", c.rec.ID, "exit_code", end.Code)
+}
+
+// clean removes what an ended container has left, but for the files that it keeps.
+func (c *Container) clean() {
+	t := c.table
+	for t.life.Err() == nil && t.opts.Store.Sync() != nil {
+		_ = background.Sleep(t.life, time.Second) // the loop sees the agent stop
+	}
+	if t.life.Err() != nil {
+		return
+	}
+	r := c.Record()
+	c.warn(t.opts.Executor.Forget(string(r.ID)))
+	if t.opts.deleteDelay >= 0 && r.LocalDir != "" {
+		if !t.awaitDeletion(r.EndedAt) {
+			return
+		}
+		c.warn(r.workDir().Prune(r.Launch.Keep))
+	}
+	c.update(func(r *Record) { r.Cleaned = true })
+}

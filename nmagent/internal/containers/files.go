@@ -1,0 +1,70 @@
+package containers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/workdir"
+	"github.com/yarnfs/yarnfs/scheduler/api"
+)
+
+// Localize links more resources into a running container. As under YARN, a failure does not end it.
+func (c *Container) Localize(ctx context.Context, resources []api.LocalResource) error {
+	if err := nodeapi.CheckResources(resources); err != nil {
+		return api.Errorf(api.BadRequest, "%v", err)
+	}
+	r := c.Record()
+	notRunning := func() error {
+		return api.Errorf(api.Conflict, "%s is %s; only one that is RUNNING takes more resources", r.ID, c.Record().State)
+	}
+	if r.State != api.Running || r.RunAs == nil {
+		return notRunning()
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.ctx, cancel)()
+	leased, err := c.lease(ctx, resources)
+	if err == nil {
+		err = r.workDir().Enter(r.RunAs.account(), func(dir *os.Root) error { return workdir.Add(dir, leased) })
+	}
+	switch {
+	case err == nil:
+		return nil
+	case c.ctx.Err() != nil:
+		return notRunning()
+	case mountIsDown(err):
+		return api.Errorf(api.Unavailable, "%v", err)
+	}
+	err = fmt.Errorf("localization of more resources failed: %w", err)
+	c.update(func(r *Record) { r.Diagnostics = clip(joinLines([]string{r.Diagnostics, err.Error()})) })
+	return api.Errorf(api.BadRequest, "%v", err)
+}
+
+// OpenKept opens a file that the container's launch keeps, with the job's rights, until its application ends.
+func (c *Container) OpenKept(name string) (file *os.File, err error) {
+	r := c.Record()
+	kept := filepath.IsLocal(name) && slices.ContainsFunc(r.Launch.Keep, func(top string) bool {
+		top = path.Clean(top)
+		return top == "." || strings.HasPrefix(name+"/", top+"/")
+	})
+	if !kept || r.RunAs == nil || c.app.record().Ended() {
+		return nil, api.Errorf(api.NotFound, "%s does not keep %.200q", r.ID, name)
+	}
+	err = r.workDir().Enter(r.RunAs.account(), func(dir *os.Root) (err error) {
+		file, err = dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may be a FIFO
+		return err
+	})
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, api.Errorf(api.NotFound, "the file %.200q of %s: %v", name, r.ID, failed.Err)
+	}
+	return file, err
+}

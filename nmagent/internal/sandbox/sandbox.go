@@ -1,0 +1,149 @@
+// Package sandbox makes the place in which a container runs: its Unix user, its folders and its
+// environment. It has no state of its own.
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/account"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/workdir"
+	"github.com/yarnfs/yarnfs/nmagent/internal/executor"
+	"github.com/yarnfs/yarnfs/nmagent/internal/health"
+	"github.com/yarnfs/yarnfs/scheduler/api"
+)
+
+const (
+	nodeKey          = "yarn.nodemanager."
+	defaultWhitelist = "JAVA_HOME,HADOOP_COMMON_HOME,HADOOP_HDFS_HOME,HADOOP_CONF_DIR,CLASSPATH_PREPEND_DISTCACHE,HADOOP_YARN_HOME,HADOOP_HOME,PATH,LANG,TZ"
+	defaultPath      = "/usr/local/bin:/usr/bin:/bin"
+)
+
+// Config is what an operator sets.
+type Config struct {
+	userRules
+	// inherited applies where a container sets nothing, and admin whatever it sets.
+	inherited, admin map[string]string
+	home             string
+}
+
+// ReadConfig also reads container-executor.cfg in confDir. With dev, containers run as the agent does.
+func ReadConfig(conf *hadoopconf.Config, confDir string, dev bool) (Config, error) {
+	c := Config{
+		inherited: map[string]string{"PATH": defaultPath}, admin: map[string]string{},
+		home: cmp.Or(conf.Get(nodeKey+"user-home-dir"), "/home/"),
+	}
+	for _, name := range conf.StringsOr(nodeKey+"env-whitelist", defaultWhitelist) {
+		if value, set := os.LookupEnv(name); set {
+			c.inherited[name] = value
+		}
+	}
+	var adminErr, usersErr error
+	for _, pair := range conf.StringsOr(nodeKey+"admin-env", "MALLOC_ARENA_MAX=$MALLOC_ARENA_MAX") {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok || !variableName.MatchString(name) {
+			adminErr = conf.Invalid(nodeKey+"admin-env", "NAME=value pairs, with commas between them")
+		} else if value = os.ExpandEnv(value); value != "" {
+			c.admin[name] = value
+		}
+	}
+	r := conf.Reader()
+	c.userRules, usersErr = readUserRules(conf, r, confDir, dev)
+	return c, errors.Join(r.Err(), adminErr, usersErr)
+}
+
+// Builder makes one node's sandboxes. Containers find its strings in their environment.
+type Builder struct {
+	Config
+	NodeID, NodeURL, RM, Binary, CAFile string
+}
+
+// Container is what a sandbox is made for.
+type Container struct {
+	WorkDir
+	RunAs  account.Account
+	Size   api.Size
+	Launch api.Launch
+	// Leased answers Launch.Resources.
+	Leased []resource.Localized
+	// LocalDirs are the good ones. LogDir is the container's own folder, with its stdout and stderr.
+	LocalDirs             []string
+	LogDir                string
+	AppToken, MasterToken string
+}
+
+// Build makes the working directory anew, and returns the command that is to run in it. The caller
+// closes the spec's streams, after an error too. A failure of the node's own is health.ErrDisks.
+func (b *Builder) Build(c *Container) (executor.Spec, error) {
+	spec := executor.Spec{ID: string(c.ID), Dir: c.path(), MemoryMB: c.Size.MemoryMB, VCores: int(c.Size.VCores)}
+	if b.switches {
+		spec.User = &c.RunAs
+	}
+	localDirs, err := makeAppDirs(c)
+	if err != nil {
+		return spec, fmt.Errorf("%w: %w", health.ErrDisks, err)
+	}
+	// The rest is done with the job's rights, since its other containers may have put links in its folders.
+	err = c.RunAs.Do(func() (err error) {
+		if spec.Stdout, err = openLog(c.LogDir, "stdout"); err != nil {
+			return err
+		}
+		if spec.Stderr, err = openLog(c.LogDir, "stderr"); err != nil {
+			return err
+		}
+		return makeWorkDir(&spec, c, environment{inherited: b.inherited, forced: b.forcedVariables(c, localDirs), logDir: c.LogDir})
+	})
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EROFS) {
+		return spec, fmt.Errorf("%w: %w", health.ErrDisks, err)
+	} else if err != nil {
+		return spec, fmt.Errorf("make the working directory: %w", err)
+	}
+	return spec, nil
+}
+
+// openLog does not hang if the job has put a FIFO there. To a regular file O_NONBLOCK means nothing.
+func openLog(dir, name string) (*os.File, error) {
+	return os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_APPEND|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+}
+
+// makeWorkDir also gives spec its command and environment.
+func makeWorkDir(spec *executor.Spec, c *Container, env environment) (err error) {
+	if err := errors.Join(workdir.Remove(spec.Dir), os.Mkdir(spec.Dir, 0o700)); err != nil {
+		return err
+	}
+	if env.classPath, err = workdir.Link(spec.Dir, c.Leased); err != nil {
+		return err
+	}
+	if err := os.Mkdir(filepath.Join(spec.Dir, "tmp"), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if len(c.Launch.Tokens) > 0 {
+		if err := writeNew(filepath.Join(spec.Dir, nodeapi.TokenFile), c.Launch.Tokens); err != nil {
+			return err
+		}
+	}
+	if c.Launch.Shell == "" {
+		spec.Args, spec.Env = c.Launch.Command, env.list(c.Launch.Env)
+		return nil
+	}
+	spec.Args, spec.Env = []string{"/bin/bash", nodeapi.ScriptFile}, env.base()
+	return writeNew(filepath.Join(spec.Dir, nodeapi.ScriptFile), []byte(env.script(c.Launch.Shell, c.Launch.Env)))
+}
+
+func writeNew(name string, content []byte) error {
+	f, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(content)
+	return errors.Join(err, f.Close())
+}
