@@ -4,9 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"sync"
-	"time"
 
+	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
@@ -38,12 +37,12 @@ func (s *server) admit(r *http.Request, needed access) (name string, err error) 
 	return "", nil
 }
 
-// admitNode never says Forbidden, which would make the node end its containers.
+// admitNode never answers Forbidden: a node takes that for its decommissioning, and ends its containers.
 func (s *server) admitNode(r *http.Request) (host string, err error) {
 	if s.key == nil {
 		return anyHost, nil
 	}
-	if host, ok := s.vouched.get(httpd.Bearer(r)); ok {
+	if host, ok := s.nodeTokens.Get(httpd.Bearer(r)); ok {
 		return host, nil
 	}
 	caller, err := httpd.Identify(r, s.key)
@@ -53,31 +52,8 @@ func (s *server) admitNode(r *http.Request) (host string, err error) {
 	if !caller.Node {
 		return caller.Name, api.Errorf(api.Unauthorized, "this route is for nodes, and the token is a user's; make one with `yarnfs token --node HOST`")
 	}
-	s.vouched.put(httpd.Bearer(r), caller.Name)
+	s.nodeTokens.Put(httpd.Bearer(r), caller.Name)
 	return caller.Name, nil
-}
-
-// vouched remembers nodes' tokens for a minute: 10,000 signatures a second would take a whole core.
-type vouched struct {
-	mu    sync.Mutex
-	hosts map[string]string
-	since time.Time
-}
-
-func (v *vouched) get(token string) (host string, ok bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if time.Since(v.since) > time.Minute {
-		v.hosts, v.since = map[string]string{}, time.Now()
-	}
-	host, ok = v.hosts[token]
-	return host, ok
-}
-
-func (v *vouched) put(token, host string) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.hosts[token] = host
 }
 
 func needUser(r *http.Request) error {
@@ -87,7 +63,19 @@ func needUser(r *http.Request) error {
 	return nil
 }
 
-func (s *server) isAdmin(user string) bool { return hadoopconf.Admits(s.admins, user, s.groups.of) }
+// groupsOf remembers its answers, since a lookup starts a process for each of the user's groups.
+func (s *server) groupsOf(user string) []string {
+	groups, known := s.groups.Get(user)
+	if !known {
+		groups = account.GroupNames(user)
+		if groups != nil { // none may mean that the lookup failed
+			s.groups.Put(user, groups)
+		}
+	}
+	return groups
+}
+
+func (s *server) isAdmin(user string) bool { return hadoopconf.Admits(s.admins, user, s.groupsOf) }
 
 func (s *server) needAdmin(r *http.Request, deed string) error {
 	err := needUser(r)
@@ -97,23 +85,25 @@ func (s *server) needAdmin(r *http.Request, deed string) error {
 	return err
 }
 
-// alterable gives the application in the path, if the caller may do deed to it.
-func (s *server) alterable(r *http.Request, deed string) (app api.App, err error) {
+// alter lets do change the application in the path, if the caller may. deed names that in a refusal.
+func (s *server) alter(r *http.Request, deed string, do func(api.AppID) (api.App, error)) (api.App, error) {
 	id, err := api.ParseAppID(r.PathValue("app"))
 	if err = cmp.Or(err, needUser(r)); err != nil {
-		return app, err
+		return api.App{}, err
 	}
-	if app, err = s.rm.App(id); err != nil {
+	app, err := s.rm.App(id)
+	if err != nil {
 		return app, err
 	}
 	if user := callerOf(r); user != app.User && !s.isAdmin(user) && !s.rm.Administers(user, app.Queue) {
 		return api.App{}, api.Errorf(api.Forbidden, "%s may not %s %s: only its owner %s, those in yarn.admin.acl, and with yarn.acl.enable the administrators of %s may",
 			user, deed, id, app.User, app.Queue)
 	}
-	return app, nil
+	app, err = do(id)
+	return s.shownTo(r, app), err
 }
 
-// audit is for defer.
+// audit takes a pointer so that it can be deferred, and still see the handler's result.
 func (s *server) audit(r *http.Request, operation, target string, err *error) {
 	s.record(callerOf(r), remoteAddress(r), operation, target, *err)
 }

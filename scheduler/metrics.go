@@ -113,9 +113,10 @@ func collectQueues(out chan<- prometheus.Metric, root api.Queue) {
 	for q := range below(root) {
 		if q.Dynamic || !utf8.ValidString(q.Path) {
 			continue
-		} else if shown++; shown > maxQueuesShown {
+		} else if shown == maxQueuesShown {
 			return
 		}
+		shown++
 		for state, size := range map[string]api.Size{"allocated": q.Used, "pending": q.Pending, "reserved": q.Reserved, "share": q.Share, "min": q.Min, "max": q.Max} {
 			memory(q, state, size.MemoryMB<<20)
 			vcores(q, state, size.VCores)

@@ -30,10 +30,6 @@ func (s *server) withhold(user string, apps []api.App) []api.App {
 	return apps
 }
 
-func (s *server) allShownTo(r *http.Request, apps []api.App) []api.App {
-	return s.withhold(callerOf(r), apps)
-}
-
 func (s *server) shownTo(r *http.Request, app api.App) api.App {
-	return s.allShownTo(r, []api.App{app})[0]
+	return s.withhold(callerOf(r), []api.App{app})[0]
 }

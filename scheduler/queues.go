@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"context"
 	"iter"
 	"net/http"
 	"strings"
@@ -9,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/core"
@@ -50,7 +50,7 @@ func (s *server) reloadQueues() (reply api.Reloaded, news bool, err error) {
 		return reply, last == nil || *last != text, err
 	}
 	f.refusal.Store(nil)
-	s.groups.forget()
+	s.groups.Purge()
 	s.logQueues(conf)
 	return api.Reloaded{File: conf.File, Warnings: conf.Warnings}, true, nil
 }
@@ -89,21 +89,16 @@ func (s *server) refreshQueues(asked bool) {
 }
 
 // watchQueues reloads Fair's file when it changes. As in YARN, Capacity's waits to be asked for.
-func (s *server) watchQueues(ctx context.Context) {
-	if s.rm.Sharing().Kind != queues.Fair {
+func (s *server) watchQueues(work *background.Group) {
+	if s.rm.Sharing().Kind != queues.Fair || s.queueFiles.poll <= 0 {
 		return
 	}
-	for ticks := time.Tick(s.queueFiles.poll); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
-		// A refusal may have been for the applications that ran then, or the edit may have been undone.
-		if s.rm.Sharing().Changed() || s.queueFiles.refusal.Load() != nil {
+	work.Every(s.queueFiles.poll, func() {
+		// A refused file is tried again even if it is unchanged: the applications that stood in its way may have ended.
+		if s.rm.Sharing().Changed() || s.reloadError() != "" {
 			s.refreshQueues(false)
 		}
-	}
+	})
 }
 
 // below gives a queue and all below it, level by level.
@@ -119,18 +114,10 @@ func below(root api.Queue) iter.Seq[*api.Queue] {
 
 func (s *server) move(r *http.Request, to api.Move) (app api.App, err error) {
 	defer s.audit(r, "move", r.PathValue("app")+" to "+to.Queue, &err)
-	if app, err = s.alterable(r, "move"); err != nil {
-		return app, err
-	}
-	app, err = s.rm.Move(app.ID, callerOf(r), strings.TrimSpace(to.Queue))
-	return s.shownTo(r, app), err
+	return s.alter(r, "move", func(id api.AppID) (api.App, error) { return s.rm.Move(id, callerOf(r), strings.TrimSpace(to.Queue)) })
 }
 
 func (s *server) prioritize(r *http.Request, to api.Prioritize) (app api.App, err error) {
 	defer s.audit(r, "prioritize", r.PathValue("app"), &err)
-	if app, err = s.alterable(r, "change the priority of"); err != nil {
-		return app, err
-	}
-	app, err = s.rm.Prioritize(app.ID, to.Priority)
-	return s.shownTo(r, app), err
+	return s.alter(r, "change the priority of", func(id api.AppID) (api.App, error) { return s.rm.Prioritize(id, to.Priority) })
 }

@@ -15,6 +15,7 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/internal/manager"
@@ -51,7 +52,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 	if err := errors.Join(configErr, hostsErr); err != nil {
 		return err
 	}
-	config.LogDir, config.Groups = s.storage.logs.AppDir, s.groups.of
+	config.LogDir, config.Groups = s.storage.logs.AppDir, s.groupsOf
 	s.logQueues(config.Core.Queues)
 
 	address := cmp.Or(opts.Listen, configuredAddress(opts.Conf))
@@ -72,13 +73,12 @@ func Run(ctx context.Context, opts Options) (err error) {
 	}
 	defer s.rm.Close()
 
+	work := background.NewGroup()
+	defer work.Stop(nil)
+	s.storage.tend(work, s.rm)
+	s.watchQueues(work)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return listener.Serve(ctx, s.handler(), log) })
-	s.storage.tend(ctx, group, s.rm)
-	group.Go(func() error {
-		s.watchQueues(ctx)
-		return nil
-	})
 	group.Go(func() error {
 		for {
 			select {

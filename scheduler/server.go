@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,9 +16,16 @@ import (
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/httpd"
+	"github.com/yarnfs/yarnfs/internal/recent"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/manager"
 	"github.com/yarnfs/yarnfs/scheduler/internal/webui"
+)
+
+const (
+	groupsKey = "hadoop.security.groups.cache.secs"
+	// maxRemembered bounds the users whose groups, and the nodes whose tokens, are remembered.
+	maxRemembered = 100_000
 )
 
 // server puts the manager on HTTP: it knows who calls, and what they may do.
@@ -34,14 +42,16 @@ type server struct {
 	racks   *topology
 	storage *storage
 	metrics *metrics
-	vouched vouched
-	groups  groupCache
+	// nodeTokens has the host of each node's token that was checked lately. Checking a signature at each
+	// heartbeat would take a whole core in a cluster of 10,000 nodes.
+	nodeTokens recent.Table[string, string]
+	groups     recent.Table[string, []string] // by user
 
 	queueFiles queueFiles
 }
 
 func newServer(conf *hadoopconf.Config, version string, log *slog.Logger) (*server, error) {
-	s := &server{version: version, log: log}
+	s := &server{version: version, log: log, nodeTokens: recent.New[string, string](maxRemembered, time.Minute)}
 	key, keyErr := httpd.SigningKey(conf)
 	if key != nil {
 		s.key, s.signingKey = key.Public().(ed25519.PublicKey), key
@@ -50,7 +60,7 @@ func newServer(conf *hadoopconf.Config, version string, log *slog.Logger) (*serv
 	// As in YARN, the daemon's own user is an administrator. Unlike there, by default nobody else is.
 	s.admins = self.Name + "," + conf.ACL("yarn.admin.acl")
 	r := conf.Reader()
-	s.groups.life = r.Duration(groupsKey, 5*time.Minute, time.Second)
+	s.groups = recent.New[string, []string](maxRemembered, r.Duration(groupsKey, 5*time.Minute, time.Second))
 	s.queueFiles.site, s.queueFiles.poll = conf, r.Duration(pollKey, 10*time.Second, time.Millisecond)
 	var err, agentsErr error
 	s.agents, agentsErr = webui.NewNodes(httpd.CAFile(conf))
@@ -157,26 +167,33 @@ func (s *server) listApps(r *http.Request) ([]api.App, error) {
 	query := r.URL.Query()
 	filter := api.AppFilter{User: query.Get("user"), Queue: query.Get("queue")}
 	for name := range strings.SplitSeq(query.Get("states"), ",") {
-		switch state := api.AppState(strings.ToUpper(strings.TrimSpace(name))); state {
-		case "":
-		case api.AppNew, api.AppNewSaving, api.AppSubmitted, api.AppAccepted, api.AppRunning, api.AppFinished, api.AppFailed, api.AppKilled:
+		if state := api.AppState(strings.ToUpper(strings.TrimSpace(name))); slices.Contains(yarnAppStates, state) {
 			filter.States = append(filter.States, state)
-		default:
+		} else if state != "" {
 			return nil, api.Errorf(api.BadRequest, "%.50q is not an application's state, such as ACCEPTED, RUNNING, FINISHED, FAILED or KILLED", name)
 		}
 	}
-	return s.allShownTo(r, s.rm.Apps(filter)), nil
+	return s.withhold(callerOf(r), s.rm.Apps(filter)), nil
 }
 
-func (s *server) getApp(r *http.Request) (api.App, error) {
+// findApp gives the application in the path, as the caller may see it.
+func (s *server) findApp(r *http.Request) (api.App, error) {
 	id, err := api.ParseAppID(r.PathValue("app"))
 	if err != nil {
 		return api.App{}, err
 	}
+	app, err := s.rm.App(id)
+	return s.shownTo(r, app), err
+}
+
+func (s *server) getApp(r *http.Request) (api.App, error) {
 	text := r.URL.Query().Get("version")
 	if text == "" {
-		app, err := s.rm.App(id)
-		return s.shownTo(r, app), err
+		return s.findApp(r)
+	}
+	id, err := api.ParseAppID(r.PathValue("app"))
+	if err != nil {
+		return api.App{}, err
 	}
 	version, err := strconv.ParseInt(text, 10, 64)
 	if err != nil {
@@ -208,18 +225,14 @@ func (s *server) submit(r *http.Request, id api.AppID, submission api.Submission
 	}
 	app, err = s.rm.Submit(callerOf(r), id, submission)
 	if err == nil && len(submission.Master.Tokens) > 0 {
-		s.storage.renewer.Poke()
+		s.storage.renewer.Wake()
 	}
 	return app, err
 }
 
 func (s *server) kill(r *http.Request) (app api.App, err error) {
 	defer s.audit(r, "kill", r.PathValue("app"), &err)
-	if app, err = s.alterable(r, "kill"); err != nil {
-		return app, err
-	}
-	app, err = s.rm.Kill(app.ID, callerOf(r))
-	return s.shownTo(r, app), err
+	return s.alter(r, "kill", func(id api.AppID) (api.App, error) { return s.rm.Kill(id, callerOf(r)) })
 }
 
 func (s *server) decommission(r *http.Request, d api.Decommission) (node api.Node, err error) {

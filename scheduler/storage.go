@@ -6,8 +6,7 @@ import (
 	"log/slog"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/cluster/applog"
 	"github.com/yarnfs/yarnfs/internal/cluster/staging"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
@@ -50,15 +49,11 @@ func openStorage(conf *hadoopconf.Config, log *slog.Logger) (*storage, error) {
 
 func (s *storage) close() { s.client.Close() }
 
-// tend renews tokens, and cleans out old logs and staged files, until ctx ends.
-func (s *storage) tend(ctx context.Context, group *errgroup.Group, rm *manager.Manager) {
-	for _, task := range []func(){
-		func() { s.renewer.Run(ctx, rm) },
-		func() { s.logs.Retain(ctx, s.fs, rm.Live, s.log) },
-		func() { s.staging.Run(ctx, rm.Live) },
-	} {
-		group.Go(func() error { task(); return nil })
-	}
+// tend renews tokens, and cleans out old logs and staged files, until work stops.
+func (s *storage) tend(work *background.Group, rm *manager.Manager) {
+	work.Go(func() { s.renewer.Run(work.Context(), rm) })
+	work.Go(func() { s.logs.Retain(work.Context(), s.fs, rm.Live, s.log) })
+	work.Go(func() { s.staging.Run(work.Context(), rm.Live) })
 }
 
 func (s *storage) describe(ctx context.Context, c *api.Cluster) {

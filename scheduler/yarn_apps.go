@@ -24,15 +24,11 @@ var (
 // yarnView makes a route that shows something of the application in its path.
 func (s *server) yarnView(view func(*http.Request, api.App) object) httpd.Handler {
 	return httpd.JSON(func(r *http.Request) (object, error) {
-		id, err := api.ParseAppID(r.PathValue("app"))
+		app, err := s.findApp(r)
 		if err != nil {
 			return nil, err
 		}
-		app, err := s.rm.App(id)
-		if err != nil {
-			return nil, err
-		}
-		return view(r, s.shownTo(r, app)), nil
+		return view(r, app), nil
 	})
 }
 
@@ -113,7 +109,7 @@ func (s *server) yarnApps(r *http.Request) (object, error) {
 	var apps []object
 	shape := s.yarnAppShaper(r)
 	all := s.rm.Apps(api.AppFilter{States: states, User: query.Get("user"), Queue: query.Get("queue")})
-	for _, a := range slices.Backward(s.allShownTo(r, all)) {
+	for _, a := range slices.Backward(s.withhold(callerOf(r), all)) {
 		if int64(len(apps)) < limit && wanted(a) {
 			apps = append(apps, shape(a))
 		}

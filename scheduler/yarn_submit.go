@@ -40,11 +40,7 @@ func (s *server) yarnSubmit(w http.ResponseWriter, r *http.Request) error {
 
 // yarnKill never needs YARN's 202, which is for a kill that has yet to take effect.
 func (s *server) yarnKill(r *http.Request, body struct{ State api.AppState }) (object, error) {
-	id, err := api.ParseAppID(r.PathValue("app"))
-	if err != nil {
-		return nil, err
-	}
-	app, err := s.rm.App(id)
+	app, err := s.findApp(r)
 	switch {
 	case err != nil:
 		return nil, err

@@ -11,8 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -87,7 +86,7 @@ type nodeFollower struct {
 }
 
 func (f *nodeFollower) run(ctx context.Context) error {
-	pauses := &backoff.ExponentialBackOff{InitialInterval: 2 * time.Millisecond, Multiplier: 1.5, MaxInterval: 500 * time.Millisecond}
+	pauses := background.Backoff(2*time.Millisecond, 500*time.Millisecond)
 	var giveUp time.Time
 	for {
 		wasEnded := f.ended.Err() != nil
@@ -95,12 +94,10 @@ func (f *nodeFollower) run(ctx context.Context) error {
 		switch {
 		case nodeErr == nil:
 			// A node that was lost ends its part early, and may get more containers when it is back.
-			select {
-			case <-f.ended.Done():
+			if background.Sleep(f.ended, time.Second) != nil {
 				return nil
-			case <-time.After(time.Second):
-				continue
 			}
+			continue
 		case api.Refused(nodeErr, api.Forbidden), api.Refused(nodeErr, api.Unauthorized):
 			return nodeErr
 		}
@@ -121,11 +118,8 @@ func (f *nodeFollower) run(ctx context.Context) error {
 				return nodeErr
 			}
 		}
-		select {
-		case <-time.After(pauses.NextBackOff()):
-		case <-wake:
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := background.WaitUpTo(ctx, wake, pauses.NextBackOff()); err != nil {
+			return err
 		}
 	}
 }
@@ -144,13 +138,7 @@ func (f *nodeFollower) stream(ctx context.Context) error {
 	defer cancel(nil)
 	var activity atomic.Int64 // odd while a chunk is being passed on, which a slow reader may prolong
 	defer context.AfterFunc(f.ended, func() {
-		for {
-			before := activity.Load()
-			select {
-			case <-time.After(nodeSilence):
-			case <-ctx.Done():
-				return
-			}
+		for before := activity.Load(); background.Sleep(ctx, nodeSilence) == nil; before = activity.Load() {
 			if before%2 == 0 && activity.Load() == before {
 				cancel(errSilent)
 			}

@@ -10,10 +10,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -39,7 +37,7 @@ func (r Reader) node(url string) *api.NodeClient {
 }
 
 func (r Reader) warn(node string, err error) {
-	if r.Warn != nil {
+	if r.Warn != nil && err != nil {
 		r.Warn(fmt.Errorf("logs from %s are missing: %w", node, err))
 	}
 }
@@ -93,26 +91,18 @@ func (r Reader) list(ctx context.Context, app api.App) (all []Log, err error) {
 			}
 		}
 	}
-	var mu sync.Mutex
-	var group errgroup.Group
-	group.SetLimit(parallelNodes)
-	failures := map[string]error{}
-	for node, url := range nodes {
-		group.Go(func() error {
-			logs, err := r.listNode(ctx, app, node, url)
-			mu.Lock()
-			defer mu.Unlock()
-			if all = append(all, logs...); err != nil {
-				failures[node] = err
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil && (len(all) == 0 || ctx.Err() != nil) {
+	ids := slices.Sorted(maps.Keys(nodes))
+	found, failures := make([][]Log, len(ids)), make([]error, len(ids))
+	err = background.ForEach(ctx, len(ids), parallelNodes, func(_ context.Context, i int) error {
+		found[i], failures[i] = r.listNode(ctx, app, ids[i], nodes[ids[i]])
+		return nil // one node's failure must not stop the others
+	})
+	all = slices.Concat(found...)
+	if err := cmp.Or(err, cmp.Or(failures...)); err != nil && (len(all) == 0 || ctx.Err() != nil) {
 		return nil, err
 	}
-	for node, err := range failures {
-		r.warn(node, err)
+	for i, err := range failures {
+		r.warn(ids[i], err)
 	}
 	return all, nil
 }

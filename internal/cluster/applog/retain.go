@@ -8,6 +8,7 @@ import (
 	"path"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -24,10 +25,7 @@ func (c Config) Retain(ctx context.Context, own remote.Files, live func(api.AppI
 		if err := c.removeOlder(ctx, own, time.Now().Add(-c.retain), live); err != nil && ctx.Err() == nil {
 			log.Warn("some old logs were not removed", "error", err)
 		}
-		select {
-		case <-time.After(c.checkEvery):
-		case <-ctx.Done():
-		}
+		_ = background.Sleep(ctx, c.checkEvery) // the loop sees ctx end
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -68,10 +69,8 @@ func (a area) claim(ctx context.Context, sum string, app api.AppID) error {
 		if err != nil || max(time.Since(lock.ModTime), time.Since(start)) > 2*lockTime {
 			return err
 		}
-		select {
-		case <-time.After(20 * time.Millisecond):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := background.Sleep(ctx, 20*time.Millisecond); err != nil {
+			return err
 		}
 	}
 }

@@ -11,8 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/remote"
 )
 
@@ -84,14 +83,8 @@ func survey(ctx context.Context, as remote.Files, location, name string) (*conte
 }
 
 func (c *content) eachFile(ctx context.Context, do func(context.Context, *part) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelParts)
-	for _, p := range c.parts {
-		if !p.Mode.IsDir() {
-			group.Go(func() error { return do(ctx, p) })
-		}
-	}
-	return group.Wait()
+	files := slices.DeleteFunc(slices.Clone(c.parts), func(p *part) bool { return p.Mode.IsDir() })
+	return background.ForEach(ctx, len(files), parallelParts, func(ctx context.Context, i int) error { return do(ctx, files[i]) })
 }
 
 func copyAndSum(ctx context.Context, as remote.Files, w io.Writer, file remote.File) (string, error) {

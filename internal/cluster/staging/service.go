@@ -11,6 +11,9 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/prepare"
 	"github.com/yarnfs/yarnfs/internal/remote"
@@ -36,15 +39,17 @@ type Service struct {
 	root, shared string // shared is empty where it is off
 	prepared     chan struct{}
 	uploading    chan struct{}
+	// seen has the resources that Share has dealt with. Forgetting one only costs a repeated check.
+	seen *lru.Cache[string, struct{}]
 
 	mu                     sync.Mutex
 	rootUnsafe, sharedSafe bool
-	lately                 map[string]bool // what Share has seen to
 }
 
 // NewService checks the keys. own has the daemon's own rights.
 func NewService(conf *hadoopconf.Config, own remote.Files, log *slog.Logger) (*Service, error) {
-	s := &Service{own: own, log: log, prepared: make(chan struct{}), uploading: make(chan struct{}, 1), lately: map[string]bool{}}
+	s := &Service{own: own, log: log, prepared: make(chan struct{}), uploading: make(chan struct{}, 1)}
+	s.seen, _ = lru.New[string, struct{}](maxSeen) // fails only for a size below 1
 	fallback := "/tmp/yarnfs-staging"
 	if home := conf.Get("fs.defaultFS"); home == "" || remote.IsLocal(home) {
 		fallback = fmt.Sprintf("%s-%d", fallback, os.Geteuid())
@@ -63,10 +68,7 @@ func NewService(conf *hadoopconf.Config, own remote.Files, log *slog.Logger) (*S
 
 // Dirs gives a user's staging folder and the shared cache. Each is empty if it is off or unsafe.
 func (s *Service) Dirs(ctx context.Context, user string) (stagingDir, sharedCacheDir string) {
-	select {
-	case <-s.prepared:
-	case <-ctx.Done():
-	}
+	_ = background.Wait(ctx, s.prepared) // a caller who has gone takes any answer
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.rootUnsafe {
@@ -80,8 +82,8 @@ func (s *Service) Dirs(ctx context.Context, user string) (stagingDir, sharedCach
 
 // Run makes the roots, and cleans the shared cache at each period until ctx ends.
 func (s *Service) Run(ctx context.Context, live func(api.AppID) bool) {
-	release := sync.OnceFunc(func() { close(s.prepared) })
-	defer time.AfterFunc(startPatience, release).Stop()
+	markPrepared := sync.OnceFunc(func() { close(s.prepared) })
+	defer time.AfterFunc(startPatience, markPrepared).Stop()
 	var told string
 	for nextCleaning := time.Now(); ctx.Err() == nil; {
 		pause := s.when.period
@@ -89,7 +91,7 @@ func (s *Service) Run(ctx context.Context, live func(api.AppID) bool) {
 		s.mu.Lock()
 		s.rootUnsafe, s.sharedSafe = errors.Is(rootErr, errUntrusted), s.shared != "" && sharedErr == nil
 		s.mu.Unlock()
-		release()
+		markPrepared()
 		if err := errors.Join(rootErr, sharedErr); err != nil && ctx.Err() == nil {
 			if pause = preparePause; err.Error() != told {
 				told = err.Error()
@@ -102,10 +104,7 @@ func (s *Service) Run(ctx context.Context, live func(api.AppID) bool) {
 				s.log.Warn("the shared cache was not fully cleaned", "error", err)
 			}
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		_ = background.Sleep(ctx, pause) // the loop sees ctx end
 	}
 }
 

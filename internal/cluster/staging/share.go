@@ -15,8 +15,7 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
-// maxLately bounds the memory of what has been seen to. Forgetting only costs a repeated check.
-const maxLately = 10_000
+const maxSeen = 10_000
 
 // Share is for a node that has localized a container's resources. It claims those that come from the
 // shared cache, and copies in the PUBLIC files that ask for it, reading with who's rights.
@@ -27,9 +26,9 @@ func (s *Service) Share(ctx context.Context, app api.AppID, who remote.Identity,
 	shared := sharedArea(s.own, s.shared)
 	for _, res := range resources {
 		var err error
-		switch entry := path.Base(path.Dir(res.URL)); {
+		switch {
 		case strings.HasPrefix(res.URL, s.shared+"/"):
-			if entryName.MatchString(entry) && s.firstTime(app, res) {
+			if entry := path.Base(path.Dir(res.URL)); entryName.MatchString(entry) && s.firstTime(app, res) {
 				err = shared.claim(ctx, entry[:sumLength], app)
 			}
 		case res.ShouldBeUploaded && res.Visibility == resource.Public && s.firstTime(app, res):
@@ -42,17 +41,8 @@ func (s *Service) Share(ctx context.Context, app api.AppID, who remote.Identity,
 }
 
 func (s *Service) firstTime(app api.AppID, res api.LocalResource) bool {
-	key := fmt.Sprint(app, " ", res.URL, " ", res.Timestamp)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.lately[key] {
-		return false
-	}
-	if len(s.lately) >= maxLately {
-		clear(s.lately)
-	}
-	s.lately[key] = true
-	return true
+	seen, _ := s.seen.ContainsOrAdd(fmt.Sprint(app, " ", res.URL, " ", res.Timestamp), struct{}{})
+	return !seen
 }
 
 // upload names the entry by the bytes that it has copied itself, and makes its own index of them.

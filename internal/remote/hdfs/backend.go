@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/recent"
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
 
@@ -31,9 +32,9 @@ type Backend struct {
 	dataSockets   idlePool[*dataSocket]
 	readers       idlePool[*blockReader]
 
-	locations recent[fileKey, *location]
-	defaults  recent[account, wire.Message] // the reply that each new library client would ask for
-	slowNodes recent[string, struct{}]      // DataNodes that a hedge has outrun
+	locations recent.Table[fileKey, *location]
+	defaults  recent.Table[account, wire.Message] // the reply that each new library client would ask for
+	slowNodes recent.Table[string, struct{}]      // DataNodes that a hedge has outrun
 
 	hedges        *semaphore.Weighted
 	calls         callLimit
@@ -54,9 +55,9 @@ func New(conf *hadoopconf.Config, log *slog.Logger) (*Backend, error) {
 	b.nameNodeConns.init(64, 5*time.Second, func(c *nameNodeConn) { _ = c.socket.Close() })
 	b.dataSockets.init(64, settings.dataSocketIdle, func(s *dataSocket) { _ = s.Close() })
 	b.readers.init(128, 5*time.Second, (*blockReader).close)
-	b.locations = newRecent[fileKey, *location](512, time.Minute)
-	b.defaults = newRecent[account, wire.Message](256, time.Minute)
-	b.slowNodes = newRecent[string, struct{}](64, slowNodeMemory)
+	b.locations = recent.New[fileKey, *location](512, time.Minute)
+	b.defaults = recent.New[account, wire.Message](256, time.Minute)
+	b.slowNodes = recent.New[string, struct{}](64, slowNodeMemory)
 	b.hedges = semaphore.NewWeighted(settings.maxHedges)
 	return b, nil
 }

@@ -33,7 +33,7 @@ func newVisit(address string) *visit {
 func (s *session) moveTo(address string) { s.dataNode.Swap(newVisit(address)).end() }
 
 func (b *Backend) isSlow(address string) bool {
-	_, slow := b.slowNodes.get(address)
+	_, slow := b.slowNodes.Get(address)
 	return slow
 }
 
@@ -121,7 +121,7 @@ func (r *hdfsRange) race(ctx context.Context, known *location, slow string, size
 		rest = lostHedgeRest * p.hedgeAfter
 	}
 	if !p.isSlow(slow) {
-		p.slowNodes.put(slow, struct{}{})
+		p.slowNodes.Put(slow, struct{}{})
 		p.log.Info("a slow DataNode is passed over", "datanode", slow, "for", slowNodeMemory)
 	}
 	return got[:n]

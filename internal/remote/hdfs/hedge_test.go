@@ -78,7 +78,7 @@ func TestSlowReplicaIsAvoidedUntilItIsTheOnlyOne(t *testing.T) {
 	backend := newBackend(t, c.ConfDir, "dfs.client.hedged.read.threadpool.size=0")
 	fsys, slow, other := openFS(t, backend, c.URL, remotetest.Me(t)), c.DataNodeProxy(1), c.DataNodeProxy(2)
 	file, data := putFile(t, c, fsys, 2*mib)
-	backend.slowNodes.put(slow.Addr(), struct{}{})
+	backend.slowNodes.Put(slow.Addr(), struct{}{})
 	before := slow.Accepted()
 	remotetest.ReadRandomRanges(t, fsys, file, data, 5)
 	if dials := slow.Accepted() - before; dials != 0 {

@@ -48,7 +48,7 @@ type blockReader struct {
 // An error that is worth another try is a dataNodeFault.
 func (h *hdfsFS) reader(ctx context.Context, retries *retrier, file remote.Info, offset int64, useKnown bool) (*blockReader, error) {
 	p, key := h.backend, h.fileKey(file)
-	known, ok := p.locations.get(key)
+	known, ok := p.locations.Get(key)
 	if !ok || !useKnown {
 		r, err := h.open(ctx, retries, file, nil)
 		// A failure shows that the known location is outdated. But if the NameNode was only out of
@@ -85,7 +85,7 @@ func (h *hdfsFS) open(ctx context.Context, retries *retrier, file remote.Info, k
 	}
 	s.useReplies(nil, false)
 	if known == nil {
-		h.backend.locations.put(h.fileKey(file), r.location)
+		h.backend.locations.Put(h.fileKey(file), r.location)
 	}
 	return r, nil
 }

@@ -129,7 +129,7 @@ func (s *session) call(request ipc.Request) (reply wire.Message, err error) {
 	s.mu.Unlock()
 	switch method {
 	case "getServerDefaults":
-		reply, known = h.backend.defaults.get(h.account)
+		reply, known = h.backend.defaults.Get(h.account)
 	case "create":
 		// The library cannot write erasure-coded files, so ask for replicas even in such a directory.
 		const flagsField, shouldReplicate = 4, 0x80
@@ -139,7 +139,7 @@ func (s *session) call(request ipc.Request) (reply wire.Message, err error) {
 		ctx, retries := s.current()
 		reply, err = h.callNameNode(ctx, retries, request)
 		if err == nil && method == "getServerDefaults" {
-			h.backend.defaults.put(h.account, reply)
+			h.backend.defaults.Put(h.account, reply)
 		}
 	}
 	s.mu.Lock()

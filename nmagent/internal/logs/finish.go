@@ -13,6 +13,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/cluster/applog"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/workdir"
@@ -42,7 +43,7 @@ func (s *Store) Finish(ctx context.Context, id api.AppID, who remote.Identity) e
 		s.end(c)
 	}
 	for f := range app.followers {
-		f.nudge()
+		background.Wake(f.wake)
 	}
 	s.mu.Unlock()
 
@@ -115,10 +116,7 @@ func (s *Store) awaitFollowers(ctx context.Context, app *application) {
 	followers := slices.Collect(maps.Keys(app.followers))
 	s.mu.Unlock()
 	for _, f := range followers {
-		select {
-		case <-f.gone:
-		case <-ctx.Done():
-		}
+		_ = background.Wait(ctx, f.gone) // one that takes too long is cut off
 	}
 }
 

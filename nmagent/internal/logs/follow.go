@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -41,18 +42,11 @@ type position struct {
 	name      string
 }
 
-func (f *follower) nudge() {
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
-}
-
 func (f *follower) enqueue(c *container) {
 	if !f.queued[c] {
 		f.queued[c], f.due = true, append(f.due, c)
 	}
-	f.nudge()
+	background.Wake(f.wake)
 }
 
 // announce has each follower look at the container again. It needs Store.mu.

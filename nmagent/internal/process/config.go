@@ -24,6 +24,12 @@ type config struct {
 	strictCPU               bool
 }
 
+// CheckConfig reports the values that Open would refuse.
+func CheckConfig(conf *hadoopconf.Config) error {
+	_, err := readConfig(conf)
+	return err
+}
+
 func readConfig(conf *hadoopconf.Config) (config, error) {
 	const ms = time.Millisecond
 	r := conf.Reader()

@@ -7,6 +7,7 @@ package process
 
 import (
 	"bytes"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -97,6 +98,14 @@ func (r *Runner) readBoot() error {
 		return err
 	}
 	return nil
+}
+
+// TryLimits tries the cgroups as Open does. It gives Runner.Limits, and why a controller cannot be used.
+func TryLimits(conf *hadoopconf.Config) (limits string, err error) {
+	r := &Runner{}
+	r.config, _ = readConfig(conf) // a wrong value counts as its default here
+	r.cgroups, err = findCgroups(r.config, rand.Text(), 1)
+	return r.Limits(), err
 }
 
 // Limits says how memory and CPU are held on this node.

@@ -206,13 +206,6 @@ func (s *Scheduler) reviewCacheWaits() {
 	s.affinity.waiters = s.affinity.waiters[:0]
 }
 
-func (s *Scheduler) waitsForCache(a *app) string {
-	if !a.affinity.waiting {
-		return ""
-	}
-	return "it waits for room on a node that has its resources (" + affinityKey + "max-wait-ms)"
-}
-
 // placed counts a container's resources as on its node from now on.
 func (s *Scheduler) placed(c *Container, r *request, n *node) {
 	a := c.app

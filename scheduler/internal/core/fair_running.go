@@ -27,16 +27,12 @@ func (l *line) full() bool {
 }
 
 func (l *line) join(a *app) {
-	i, _ := slices.BinarySearchFunc(l.apps, a, oldestFirst)
-	l.apps, a.fair.line = slices.Insert(l.apps, i, a), l
+	l.apps = insertSorted(l.apps, a, oldestFirst)
+	a.fair.line = l
 }
 
 func (l *line) leave(a *app) {
-	if i, _ := slices.BinarySearchFunc(l.apps, a, oldestFirst); i == 0 {
-		l.apps[0], l.apps = nil, l.apps[1:]
-	} else {
-		l.apps = slices.Delete(l.apps, i, i+1)
-	}
+	l.apps = deleteSorted(l.apps, a, oldestFirst)
 	a.fair.line = nil
 }
 

@@ -46,8 +46,8 @@ func (s *Scheduler) Waiting(id api.AppID) string {
 		return s.whyNoRoom(size, r == nil)
 	case !a.wakeAt.IsZero() && r != nil && len(r.local) > 0:
 		return "it waits a little for room on the hosts or racks that it prefers"
-	case s.waitsForCache(a) != "":
-		return s.waitsForCache(a)
+	case a.affinity.waiting:
+		return "it waits for room on a node that has its resources (" + affinityKey + "max-wait-ms)"
 	case r != nil && !r.strict && len(a.blacklist) > 0:
 		return fmt.Sprintf("only nodes on its blacklist have %s free", describe(size))
 	}

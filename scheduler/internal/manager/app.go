@@ -255,10 +255,11 @@ func placementKey(a *app, node string) string { return string(a.ID) + " " + node
 
 // Kill ends an application that has not ended, in the name of user.
 func (m *Manager) Kill(id api.AppID, user string) (api.App, error) {
-	return m.withApp(id, func(a *app) {
+	return m.withApp(id, func(a *app) error {
 		if !a.State.Ended() {
 			m.endApp(a, api.AppKilled, api.Killed, fmt.Sprintf("Application %s was killed by user %s", id, user))
 		}
+		return nil
 	})
 }
 

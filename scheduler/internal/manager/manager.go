@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/core"
@@ -202,17 +203,10 @@ func (s *signal) fire() {
 	}
 }
 
-// pause returns at once if news is nil.
+// pause is a long poll's wait. It returns at once if news is nil.
 func pause(ctx context.Context, news <-chan struct{}, limit time.Duration) {
-	if news == nil {
-		return
-	}
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	select {
-	case <-news:
-	case <-timer.C:
-	case <-ctx.Done():
+	if news != nil {
+		_ = background.WaitUpTo(ctx, news, limit) // the reply is made whatever has ended the wait
 	}
 }
 

@@ -50,12 +50,8 @@ func (m *Manager) Prioritize(id api.AppID, priority int) (api.App, error) {
 }
 
 // alter lets do change where a live application stands in core, and stores the outcome.
-func (m *Manager) alter(id api.AppID, do func(*app) error) (view api.App, err error) {
-	err = m.change(func() error {
-		a, err := m.find(id)
-		if err != nil {
-			return err
-		}
+func (m *Manager) alter(id api.AppID, do func(*app) error) (api.App, error) {
+	return m.withApp(id, func(a *app) error {
 		if a.State.Ended() {
 			return api.Errorf(api.BadRequest, "%s is %s, so its queue and priority cannot change", id, a.State)
 		}
@@ -64,10 +60,8 @@ func (m *Manager) alter(id api.AppID, do func(*app) error) (view api.App, err er
 		}
 		m.follow(a)
 		m.schedule()
-		view = m.describe(a, true)
 		return nil
 	})
-	return view, err
 }
 
 // follow stores the queue and the priority that core has given an application.

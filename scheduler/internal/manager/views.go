@@ -28,20 +28,16 @@ func (m *Manager) describe(a *app, withNodes bool) api.App {
 	return view
 }
 
-func (m *Manager) find(id api.AppID) (*app, error) {
-	if a := m.apps[id]; a != nil {
-		return a, nil
-	}
-	return nil, api.Errorf(api.NotFound, "app with id: %s not found; the last %d that ended are remembered", id, m.config.MaxHistory)
-}
-
-func (m *Manager) withApp(id api.AppID, do func(*app)) (view api.App, err error) {
+// withApp lets do change an application, and describes the result.
+func (m *Manager) withApp(id api.AppID, do func(*app) error) (view api.App, err error) {
 	err = m.change(func() error {
-		a, err := m.find(id)
-		if err != nil {
+		a := m.apps[id]
+		if a == nil {
+			return api.Errorf(api.NotFound, "app with id: %s not found; the last %d that ended are remembered", id, m.config.MaxHistory)
+		}
+		if err := do(a); err != nil {
 			return err
 		}
-		do(a)
 		view = m.describe(a, true)
 		return nil
 	})
@@ -49,7 +45,9 @@ func (m *Manager) withApp(id api.AppID, do func(*app)) (view api.App, err error)
 }
 
 // App describes an application.
-func (m *Manager) App(id api.AppID) (api.App, error) { return m.withApp(id, func(*app) {}) }
+func (m *Manager) App(id api.AppID) (api.App, error) {
+	return m.withApp(id, func(*app) error { return nil })
+}
 
 // AwaitApp is App that first waits for a version other than this one.
 func (m *Manager) AwaitApp(ctx context.Context, id api.AppID, version int64) (api.App, error) {

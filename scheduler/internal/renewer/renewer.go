@@ -6,11 +6,11 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"sync"
+	"maps"
+	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/scheduler/api"
@@ -47,25 +47,19 @@ type Renewer struct {
 	// linger is how long tokens outlive their application, for its logs to be aggregated.
 	linger time.Duration
 	log    *slog.Logger
-	poked  chan struct{}
-
-	mu sync.Mutex
-	// due is by the digest of a credentials file. A zero time means never again.
+	wake   chan struct{}
+	// due says when to renew each credentials file, by its digest. A zero time means never again. It
+	// changes only between rounds.
 	due map[string]time.Time
 }
 
 // New returns a Renewer that has yet to Run.
 func New(hdfs HDFS, linger time.Duration, log *slog.Logger) *Renewer {
-	return &Renewer{hdfs: hdfs, linger: linger, log: log, poked: make(chan struct{}, 1), due: map[string]time.Time{}}
+	return &Renewer{hdfs: hdfs, linger: linger, log: log, wake: make(chan struct{}, 1), due: map[string]time.Time{}}
 }
 
-// Poke says that there are new tokens.
-func (r *Renewer) Poke() {
-	select {
-	case r.poked <- struct{}{}:
-	default:
-	}
-}
+// Wake says that there are new tokens.
+func (r *Renewer) Wake() { background.Wake(r.wake) }
 
 // Run returns when ctx ends.
 func (r *Renewer) Run(ctx context.Context, apps Apps) {
@@ -77,70 +71,68 @@ func (r *Renewer) Run(ctx context.Context, apps Apps) {
 				sleep = min(sleep, time.Until(due))
 			}
 		}
-		select {
-		case <-ctx.Done():
+		if background.WaitUpTo(ctx, r.wake, max(sleep, shortest)) != nil {
 			return
-		case <-r.poked:
-		case <-time.After(max(sleep, shortest)):
 		}
 	}
 }
 
-// shared is a credentials file, which the jobs of one workflow may all have.
-type shared struct {
-	tokens  []byte
-	holders []api.AppID
-	live    bool
-	lastEnd time.Time
+// credentials is a file of tokens, which the jobs of one workflow may all have.
+type credentials struct {
+	tokens []byte
+	apps   []api.AppID
+	// live is set while one of them has not ended, and for Renewer.linger after lastEnd.
+	live         bool
+	lastEnd, due time.Time
 }
 
 func (r *Renewer) round(ctx context.Context, apps Apps) {
-	held := map[string]*shared{}
+	files := map[string]*credentials{}
 	for id, c := range apps.Credentials() {
 		digest := nodeapi.Digest(string(c.Tokens))
-		if held[digest] == nil {
-			held[digest] = &shared{tokens: c.Tokens}
+		if files[digest] == nil {
+			files[digest] = &credentials{tokens: c.Tokens}
 		}
-		s := held[digest]
-		s.holders, s.live = append(s.holders, id), s.live || c.EndedAt == 0
-		if end := time.UnixMilli(c.EndedAt); end.After(s.lastEnd) {
-			s.lastEnd = end
+		file := files[digest]
+		file.apps, file.live = append(file.apps, id), file.live || c.EndedAt == 0
+		if end := time.UnixMilli(c.EndedAt); end.After(file.lastEnd) {
+			file.lastEnd = end
 		}
 	}
 	// A token may be in several files, as when a job adds a secret to its own and submits another.
 	var inUse [][]byte
-	for _, s := range held {
-		if s.live = s.live || time.Since(s.lastEnd) < r.linger; s.live {
-			inUse = append(inUse, s.tokens)
+	for _, file := range files {
+		if file.live = file.live || time.Since(file.lastEnd) < r.linger; file.live {
+			inUse = append(inUse, file.tokens)
 		}
 	}
-	var calls errgroup.Group
-	calls.SetLimit(callsAtOnce)
-	for digest, s := range held {
-		calls.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, callTimeout)
-			defer cancel()
-			if s.live {
-				r.renew(ctx, digest, s)
-			} else {
-				r.cancel(ctx, apps, digest, s, inUse)
-			}
-			return nil
-		})
+	digests := slices.Collect(maps.Keys(files))
+	_ = background.ForEach(ctx, len(digests), callsAtOnce, func(ctx context.Context, i int) error {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		if file := files[digests[i]]; file.live {
+			file.due = r.renew(ctx, digests[i], file)
+		} else {
+			r.cancel(ctx, apps, file, inUse)
+		}
+		return nil // each logs its own failure
+	})
+	clear(r.due)
+	for digest, file := range files {
+		if file.live {
+			r.due[digest] = file.due
+		}
 	}
-	_ = calls.Wait() // each logs its own failure
 }
 
-func (r *Renewer) renew(ctx context.Context, digest string, s *shared) {
-	r.mu.Lock()
-	due, known := r.due[digest]
-	r.mu.Unlock()
-	if known && (due.IsZero() || time.Now().Before(due)) {
-		return
+// renew returns when the file is next due.
+func (r *Renewer) renew(ctx context.Context, digest string, file *credentials) (due time.Time) {
+	if due, known := r.due[digest]; known && (due.IsZero() || time.Now().Before(due)) {
+		return due
 	}
-	expiry, err := r.hdfs.RenewTokens(ctx, s.tokens)
-	if due = expiry; !expiry.IsZero() {
-		// Half, not YARN's nine tenths, leaves time for an outage. On a token's last day this closes in on its end.
+	expiry, err := r.hdfs.RenewTokens(ctx, file.tokens)
+	if !expiry.IsZero() {
+		// Renewing at half of the time that is left, not at YARN's nine tenths, leaves room for an outage.
 		due = time.Now().Add(max(time.Until(expiry)/2, time.Second))
 	}
 	if err != nil { // the file's other tokens may have been renewed
@@ -153,24 +145,19 @@ func (r *Renewer) renew(ctx context.Context, digest string, s *shared) {
 		}
 	}
 	if err != nil && !errors.Is(err, context.Canceled) {
-		r.log.Warn("HDFS tokens were not renewed", "apps", s.holders, "error", err, "next_try", due)
+		r.log.Warn("HDFS tokens were not renewed", "apps", file.apps, "error", err, "next_try", due)
 	}
-	r.mu.Lock()
-	r.due[digest] = due
-	r.mu.Unlock()
+	return due
 }
 
-func (r *Renewer) cancel(ctx context.Context, apps Apps, digest string, s *shared, inUse [][]byte) {
-	r.mu.Lock()
-	delete(r.due, digest)
-	r.mu.Unlock()
-	if err := r.hdfs.CancelTokens(ctx, s.tokens, inUse); err != nil {
-		r.log.Warn("HDFS tokens were not cancelled", "apps", s.holders, "error", err)
-		if !refused(err) && time.Since(s.lastEnd) < r.linger+cancelPatience {
+func (r *Renewer) cancel(ctx context.Context, apps Apps, file *credentials, inUse [][]byte) {
+	if err := r.hdfs.CancelTokens(ctx, file.tokens, inUse); err != nil {
+		r.log.Warn("HDFS tokens were not cancelled", "apps", file.apps, "error", err)
+		if !refused(err) && time.Since(file.lastEnd) < r.linger+cancelPatience {
 			return
 		}
 	}
-	for _, id := range s.holders {
+	for _, id := range file.apps {
 		_ = apps.DropCredentials(id) // refused only while stopping, and then done after the restart
 	}
 }

@@ -80,7 +80,7 @@ func TestTokenLivesAsLongAsItsLastApplication(t *testing.T) {
 		after := func(what string, d time.Duration, valid bool, held int, do func()) {
 			t.Helper()
 			w.change(do)
-			r.Poke()
+			r.Wake()
 			time.Sleep(d)
 			w.change(func() {
 				if got := !w.cancelled && time.Now().Before(w.expiry); got != valid || len(w.apps) != held {

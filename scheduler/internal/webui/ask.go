@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -96,20 +96,17 @@ func askEach[T any](ctx context.Context, n *Nodes, nodes []string, ask func(cont
 	}
 	defer done()
 	var mu sync.Mutex
-	var group errgroup.Group
-	group.SetLimit(parallelNodes)
-	for _, node := range nodes {
-		group.Go(func() error {
-			answer, err := ask(ctx, node)
-			mu.Lock()
-			defer mu.Unlock()
-			if use(node, answer); err != nil {
-				absent = append(absent, missing{node, cause(err)})
-			}
-			return nil
-		})
-	}
-	_ = group.Wait() // each error is in absent
+	// The loop goes on after ctx has ended, so that each node which has not answered is named.
+	_ = background.ForEach(context.Background(), len(nodes), parallelNodes, func(_ context.Context, i int) error {
+		answer, err := ask(ctx, nodes[i])
+		mu.Lock()
+		defer mu.Unlock()
+		use(nodes[i], answer)
+		if err != nil {
+			absent = append(absent, missing{nodes[i], cause(err)})
+		}
+		return nil
+	})
 	slices.SortFunc(absent, func(a, b missing) int { return cmp.Compare(a.Node, b.Node) })
 	return absent
 }
