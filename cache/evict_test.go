@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/remote"
 )
 
 const deleteDelayKey = nodeManagerKey + "delete.debug-delay-sec"
@@ -47,7 +49,7 @@ func TestLeaseDoesNotEvictWhatItAsksFor(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, targetKey+"=1")
 	old := n.warm(n.megabytes("old", 1))
-	grant, err := n.Lease(t.Context(), Request{ID: "job", Who: alice, Resources: []resource.Resource{n.megabytes("new", 1).Resource, old.Resource}})
+	grant, err := n.Lease(t.Context(), cacheapi.Request{ID: "job", Who: alice, Resources: []resource.Resource{n.megabytes("new", 1).Resource, old.Resource}})
 	must(t, err)
 	equal(t, "id", grant.Resources[1].ID, old.ID)
 }
@@ -58,7 +60,7 @@ func TestTimerEvictsToTheTarget(t *testing.T) {
 	for _, name := range []string{"a", "b", "c", "d"} {
 		n.lease(name, eager, n.megabytes(name, 1))
 	}
-	n.ask(Request{ID: "exempt", App: "app", Fill: eager}, n.megabytes("own", 1).as(resource.Application))
+	n.ask(cacheapi.Request{ID: "exempt", App: "app", Fill: eager}, n.megabytes("own", 1).as(resource.Application))
 	for _, id := range []string{"exempt", "c", "a", "d", "b"} {
 		n.release(id)
 	}
@@ -70,13 +72,13 @@ func TestApplicationResourcesEndWithIt(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	s := n.plain("conf", []byte("x")).as(resource.Application)
-	h := n.ask(Request{ID: "first", App: "one"}, s)
-	other := n.ask(Request{ID: "other", App: "two"}, s)
+	h := n.ask(cacheapi.Request{ID: "first", App: "one"}, s)
+	other := n.ask(cacheapi.Request{ID: "other", App: "two"}, s)
 	n.release("first")
 	n.release("other")
-	equal(t, "id for the next container", n.ask(Request{ID: "second", App: "one"}, s).ID, h.ID)
+	equal(t, "id for the next container", n.ask(cacheapi.Request{ID: "second", App: "one"}, s).ID, h.ID)
 
-	n.EndApplication("two", Filter{UID: alice.UID + 1})
+	n.EndApplication("two", cacheapi.Filter{UID: alice.UID + 1})
 	n.EndApplication("one", everyone)
 	n.crash()
 	n.open()
@@ -85,8 +87,8 @@ func TestApplicationResourcesEndWithIt(t *testing.T) {
 	equal(t, "the ended application's is cached", n.cached(h), false)
 	equal(t, "the other application's is cached", n.cached(other), true)
 
-	n.ask(Request{ID: "a", App: "two", EndsApp: true}, s)
-	n.ask(Request{ID: "b", App: "two", EndsApp: true}, n.plain("more", nil).as(resource.Application))
+	n.ask(cacheapi.Request{ID: "a", App: "two", EndsApp: true}, s)
+	n.ask(cacheapi.Request{ID: "b", App: "two", EndsApp: true}, n.plain("more", nil).as(resource.Application))
 	n.release("a")
 	n.wantCached("conf more")
 	n.release("b")
@@ -96,8 +98,8 @@ func TestApplicationResourcesEndWithIt(t *testing.T) {
 func TestAbandonedApplicationsGo(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, "yarnfs.application.idle-timeout=0")
-	n.ask(Request{ID: "live", App: "one"}, n.plain("live", []byte("x")).as(resource.Application))
-	n.ask(Request{ID: "dead", App: "two"}, n.plain("dead", []byte("x")).as(resource.Application))
+	n.ask(cacheapi.Request{ID: "live", App: "one"}, n.plain("live", []byte("x")).as(resource.Application))
+	n.ask(cacheapi.Request{ID: "dead", App: "two"}, n.plain("dead", []byte("x")).as(resource.Application))
 	n.release("dead")
 	n.Clean()
 	n.wantCached("live")
@@ -111,7 +113,7 @@ func TestDeletionWaitsAndResumesAfterACrash(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, deleteDelayKey+"=3600")
 	for _, name := range []string{"dir", "plain"} {
-		_, err := n.Evict(n.warm(n.sample(name)).ID)
+		err := n.Evict(n.warm(n.sample(name)).ID)
 		must(t, err)
 	}
 	equal(t, "copies waiting", n.EmptyTrash(t.Context()), 2)
@@ -136,16 +138,16 @@ func TestRefusalLeavesNothing(t *testing.T) {
 	cut := n.sample("a.tgz")
 	must(t, os.Truncate(cut.path, mib))
 	for _, id := range []string{"job", "new"} {
-		if _, err := n.try(Request{ID: id}, cut); err == nil {
+		if _, err := n.try(cacheapi.Request{ID: id}, cut); err == nil {
 			t.Fatal("a truncated archive was leased")
 		}
 	}
-	for _, req := range []Request{{ID: "../x"}, {ID: "x", App: "a/b"}, {ID: "x", Fill: "soon"}, {ID: "x", Who: Identity{User: ".."}}} {
+	for _, req := range []cacheapi.Request{{ID: "../x"}, {ID: "x", App: "a/b"}, {ID: "x", Fill: "soon"}, {ID: "x", Who: remote.Identity{User: ".."}}} {
 		_, err := n.try(req, kept.sample)
-		wantError(t, err, ErrInvalid)
+		wantError(t, err, cacheapi.ErrInvalid)
 	}
-	_, err := n.try(Request{ID: "job", Who: bob}, kept.sample)
-	wantError(t, err, ErrConflict)
+	_, err := n.try(cacheapi.Request{ID: "job", Who: bob}, kept.sample)
+	wantError(t, err, cacheapi.ErrConflict)
 
 	n.wantCached("kept")
 	equal(t, "leases", len(n.Leases()), 1)
@@ -165,7 +167,7 @@ func TestJobsRaceWithEviction(t *testing.T) {
 	}
 	must(t, together(4, func(job int) error {
 		for round := range 30 {
-			req := Request{ID: fmt.Sprint("job", job), Fill: []resource.Fill{none, background, eager}[round/3%3]}
+			req := cacheapi.Request{ID: fmt.Sprint("job", job), Fill: []resource.Fill{none, filling, eager}[round/3%3]}
 			h, err := n.try(req, samples[(job+round)%len(samples)])
 			if err != nil {
 				return err
@@ -173,11 +175,11 @@ func TestJobsRaceWithEviction(t *testing.T) {
 			if err := n.readAll(h); err != nil {
 				return err
 			}
-			if v, err := n.Verify(t.Context(), h.ID); err != nil || v.Damaged != nil || v.Error != "" {
+			if v, err := n.Verify(t.Context(), h.ID, alice); err != nil || v.Damaged != nil || v.Error != "" {
 				t.Errorf("%+v, %v from verifying", v, err)
 			}
 			n.release(req.ID)
-			_, _ = n.Evict(h.ID) // another job may hold it
+			_ = n.Evict(h.ID) // another job may hold it
 		}
 		return nil
 	})())

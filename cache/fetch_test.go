@@ -1,19 +1,20 @@
 package cache
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/internal/queue"
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/archive"
-	source "github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/sidecar"
+	"github.com/yarnfs/yarnfs/internal/testing/failpoint"
 )
 
 func TestConcurrentReadersShareOneFetch(t *testing.T) {
@@ -21,7 +22,7 @@ func TestConcurrentReadersShareOneFetch(t *testing.T) {
 	const readers = 20
 	n := newNode(t)
 	h := n.lease("job", none, n.sample("plain"))
-	stalled, resume := n.probe.stall(h.sample.path)
+	stalled, resume := n.stall(h.sample.path)
 	join := together(readers, func(i int) error { return n.readRange(h, "", mib+i*1000, 4096) })
 	eventually(t, "all readers wait", func() bool { return n.state(h).BlockedReads == readers })
 	resume()
@@ -35,15 +36,15 @@ func TestConcurrentLeasesShareOnePass(t *testing.T) {
 	const jobs = 20
 	n := newNode(t)
 	s := n.sample("a.tgz")
-	stalled, resume := n.probe.stall(s.path)
+	stalled, resume := n.stall(s.path)
 	ctx, giveUp := context.WithCancel(t.Context())
 	first := together(1, func(int) error {
-		_, err := n.Lease(ctx, Request{ID: "first", Who: bob, Resources: []resource.Resource{s.Resource}})
+		_, err := n.Lease(ctx, cacheapi.Request{ID: "first", Who: bob, Resources: []resource.Resource{s.Resource}})
 		return err
 	})
 	eventually(t, "the pass has begun", func() bool { return stalled.Load() > 0 })
 	join := together(jobs, func(i int) error {
-		h, err := n.try(Request{ID: fmt.Sprint("job", i)}, s)
+		h, err := n.try(cacheapi.Request{ID: fmt.Sprint("job", i)}, s)
 		if err != nil {
 			return err
 		}
@@ -68,8 +69,8 @@ func TestFillModes(t *testing.T) {
 			t.Fatalf("after one small read through %s: %+v", lazy.Path, before)
 		}
 
-		n.awaitComplete(n.lease("background", background, s.as(resource.Private)))
-		whole := n.ask(Request{ID: "eager", Who: bob, Fill: eager}, s.as(resource.Private))
+		n.awaitComplete(n.lease("background", filling, s.as(resource.Private)))
+		whole := n.ask(cacheapi.Request{ID: "eager", Who: bob, Fill: eager}, s.as(resource.Private))
 		equal(t, "state after an eager lease", n.state(whole).State, resource.Complete)
 		equal(t, "an eager lease leaves the mount", whole.direct(), true)
 		equal(t, "resident bytes without a fill", n.state(lazy).ResidentBytes, before.ResidentBytes)
@@ -85,8 +86,8 @@ func TestBackgroundFillEndsWithItsLeaseAndResumesAfterARestart(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	s := n.sample("plain")
-	stalled, resume := n.probe.stall(s.path)
-	h := n.lease("filling", background, s)
+	stalled, resume := n.stall(s.path)
+	h := n.lease("filling", filling, s)
 	n.lease("reading", none, s)
 	eventually(t, "the fill has begun", func() bool { return stalled.Load() == 1 })
 	join := together(1, func(int) error { return n.readRange(h, "", 0, 10) })
@@ -97,8 +98,8 @@ func TestBackgroundFillEndsWithItsLeaseAndResumesAfterARestart(t *testing.T) {
 	must(t, join())
 	equal(t, "resident bytes", n.state(h).ResidentBytes, mib)
 
-	_, resume = n.probe.stall(s.path)
-	n.lease("again", background, s)
+	_, resume = n.stall(s.path)
+	n.lease("again", filling, s)
 	n.crash()
 	resume()
 	n.open()
@@ -132,15 +133,15 @@ func TestKnownTimestampAsksNoSource(t *testing.T) {
 	s := n.sample("a.zip")
 	s = s.at(n.warm(s).Timestamp)
 	n.restart()
-	before := n.probe.calls.Load()
-	must(t, n.readAll(n.lease("again", background, s)))
-	equal(t, "calls to the source", n.probe.calls.Load(), before)
+	before := n.sourceCalls()
+	must(t, n.readAll(n.lease("again", filling, s)))
+	equal(t, "calls to the source", n.sourceCalls(), before)
 
 	// One user's copy grants nothing to another, and without a timestamp the source decides.
 	must(t, os.Remove(s.path))
-	_, err := n.try(Request{ID: "other", Who: bob}, s)
+	_, err := n.try(cacheapi.Request{ID: "other", Who: bob}, s)
 	wantError(t, err, os.ErrNotExist)
-	_, err = n.try(Request{ID: "undated"}, s.at(0))
+	_, err = n.try(cacheapi.Request{ID: "undated"}, s.at(0))
 	wantError(t, err, os.ErrNotExist)
 }
 
@@ -158,7 +159,7 @@ func TestVersionsAreNeverMixed(t *testing.T) {
 		return n.lease("new", none, s).ID != old.ID
 	})
 	must(t, n.readAll(n.lease("new", none, s)))
-	wantError(t, n.readRange(old, "", mib, 10), source.ErrChanged)
+	wantError(t, n.readRange(old, "", mib, 10), remote.ErrChanged)
 	must(t, n.readRange(old, "", 0, 10))
 	if failures := n.release("old").Failures; len(failures) != 1 || !strings.Contains(failures[0], "changed") {
 		t.Errorf("the job is told %q", failures)
@@ -166,65 +167,47 @@ func TestVersionsAreNeverMixed(t *testing.T) {
 	equal(t, "the old version outlives its lease", n.cached(old), false)
 }
 
-func TestBadCRCOfALargeMemberCondemnsTheCopy(t *testing.T) {
-	t.Parallel()
-	n := newNode(t)
-	s := n.sample("a.zip")
-	packed := slices.Clone(packedTree()[".zip"])
-	packed[bytes.Index(packed, tree[bigFile][mib:mib+64])]++
-	writeFile(t, s.path, packed)
-	h := n.lease("lazy", none, s)
-	_, err := n.try(Request{ID: "eager", Fill: eager}, s)
-	wantError(t, err, archive.ErrCorrupt)
-	for _, between := range []func(){func() {}, n.restart, n.loseStore} {
-		between()
-		if n.readRange(h, bigFile, mib, 10) == nil {
-			t.Fatal("a condemned copy was read")
-		}
-	}
-}
-
 func TestAnotherLesseesRightsAreUsed(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	s := n.sample("plain")
-	withToken := func(who Identity, token string) Identity {
+	withToken := func(who remote.Identity, token string) remote.Identity {
 		who.Tokens = []byte(token)
 		return who
 	}
-	n.probe.beforeRead(func(_ context.Context, who Identity, _ string) error {
-		if string(who.Tokens) != "good" {
-			return source.ErrCredentials
+	n.steps.Before(readStep, func(step failpoint.Step) error {
+		if string(step.Who.Tokens) != "good" {
+			return remote.ErrCredentials
 		}
 		return nil
 	})
-	h := n.ask(Request{ID: "older", Who: withToken(alice, "good"), Fill: none}, s)
-	n.ask(Request{ID: "newer", Who: withToken(bob, "expired"), Fill: none}, s)
+	h := n.ask(cacheapi.Request{ID: "older", Who: withToken(alice, "good"), Fill: none}, s)
+	n.ask(cacheapi.Request{ID: "newer", Who: withToken(bob, "expired"), Fill: none}, s)
 	n.restart() // the tokens are stored
 	must(t, n.readRange(h, "", 0, 10))
 	n.release("older")
-	wantError(t, n.readRange(h, "", mib, 10), source.ErrCredentials)
-	n.ask(Request{ID: "newer", Who: withToken(bob, "good"), Fill: none}, s)
+	wantError(t, n.readRange(h, "", mib, 10), remote.ErrCredentials)
+	n.ask(cacheapi.Request{ID: "newer", Who: withToken(bob, "good"), Fill: none}, s)
 	must(t, n.readAll(h))
 }
 
 func TestStalledSourceDelaysNobodyElse(t *testing.T) {
 	t.Parallel()
-	const readers = 3 * slotsPerItem
+	const readers = 3 * queue.PerItem
 	n := newNode(t)
 	s := n.plain("slow", nil)
 	must(t, os.Truncate(s.path, (readers+1)*mib))
 	s.files = files{"": make([]byte, (readers+1)*mib)}
 	slow := n.lease("slow", none, s)
 	must(t, n.readRange(slow, "", readers*mib, 10))
-	stalled, resume := n.probe.stall(s.path)
+	stalled, resume := n.stall(s.path)
 	join := together(readers, func(i int) error { return n.readRange(slow, "", i*mib, 10) })
-	eventually(t, "all readers wait", func() bool { return n.state(slow).BlockedReads == readers && stalled.Load() >= slotsPerItem })
+	eventually(t, "all readers wait", func() bool { return n.state(slow).BlockedReads == readers && stalled.Load() >= queue.PerItem })
 
 	must(t, n.readRange(slow, "", readers*mib, 10))
 	must(t, n.readAll(n.lease("same user", none, n.sample("a.tgz"))))
-	must(t, n.readAll(n.ask(Request{ID: "other user", Who: bob, Fill: eager}, n.sample("a.zip"))))
-	equal(t, "fetches of the stalled resource", stalled.Load(), slotsPerItem)
+	must(t, n.readAll(n.ask(cacheapi.Request{ID: "other user", Who: bob, Fill: eager}, n.sample("a.zip"))))
+	equal(t, "fetches of the stalled resource", stalled.Load(), queue.PerItem)
 	resume()
 	must(t, join())
 }
@@ -234,8 +217,8 @@ func TestPassDoesNotHoldUpTheSameUsersJob(t *testing.T) {
 	n := newNode(t, "yarnfs.fetch.memory-mb=16")
 	running, s := n.lease("running", none, n.plain("data", content(1, kib))), n.plain("a.tgz", packTarGzip(files{"a": {1}}))
 	s.Type = resource.Archive
-	stalled, resume := n.probe.stall(s.path)
-	pass := together(1, func(int) error { _, err := n.try(Request{ID: "starting"}, s); return err })
+	stalled, resume := n.stall(s.path)
+	pass := together(1, func(int) error { _, err := n.try(cacheapi.Request{ID: "starting"}, s); return err })
 	eventually(t, "the pass has begun", func() bool { return stalled.Load() > 0 })
 	read := together(1, func(int) error { return n.readAll(running) })
 	eventually(t, "the job has its bytes", func() bool { return n.state(running).ResidentBytes > 0 })
@@ -247,7 +230,7 @@ func TestLostIndexCostsOnlyAPass(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	h := n.lease("job", none, n.sample("indexed.tgz"))
-	must(t, os.Remove(indexPath(h.sample.path)))
+	must(t, os.Remove(sidecar.Index.Path(h.sample.path)))
 	must(t, n.readFile(h, smallFile))
 	n.awaitComplete(h)
 	must(t, n.readAll(h))
@@ -256,13 +239,13 @@ func TestLostIndexCostsOnlyAPass(t *testing.T) {
 func TestUntrustedIndexIsIgnored(t *testing.T) {
 	t.Parallel()
 	for reason, spoil := range map[string]func(t *testing.T, n *node, s sample){
-		"mode 0664": func(t *testing.T, _ *node, s sample) { must(t, os.Chmod(indexPath(s.path), 0o664)) },
+		"mode 0664": func(t *testing.T, _ *node, s sample) { must(t, os.Chmod(sidecar.Index.Path(s.path), 0o664)) },
 		"neither owns": func(t *testing.T, _ *node, s sample) {
 			needMounts(t) // for root
-			must(t, os.Chown(indexPath(s.path), 54321, 0))
+			must(t, os.Chown(sidecar.Index.Path(s.path), 54321, 0))
 		},
 		"stale":   func(t *testing.T, _ *node, s sample) { must(t, os.Chtimes(s.path, time.Time{}, time.Unix(1e9, 0))) },
-		"corrupt": func(t *testing.T, _ *node, s sample) { writeFile(t, indexPath(s.path), content(1, 999)) },
+		"corrupt": func(t *testing.T, _ *node, s sample) { writeFile(t, sidecar.Index.Path(s.path), content(1, 999)) },
 	} {
 		t.Run(reason, func(t *testing.T) {
 			n := newNode(t)
@@ -270,7 +253,7 @@ func TestUntrustedIndexIsIgnored(t *testing.T) {
 			writeFile(t, s.path, packTarGzip(s.files))
 			n.index(s)
 			spoil(t, n, s)
-			grant, err := n.Lease(t.Context(), Request{ID: "job", Who: alice, Fill: none, Resources: []resource.Resource{s.Resource}})
+			grant, err := n.Lease(t.Context(), cacheapi.Request{ID: "job", Who: alice, Fill: none, Resources: []resource.Resource{s.Resource}})
 			must(t, err)
 			if len(grant.Warnings) != 1 || !strings.Contains(grant.Warnings[0], reason) {
 				t.Errorf("warnings: %q", grant.Warnings)

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"io"
 	"io/fs"
+	"net/url"
 	"os"
 	"os/exec"
 	"path"
@@ -13,9 +14,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/store"
 	"github.com/yarnfs/yarnfs/cache/resource"
-	source "github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/scheme"
 )
 
 // The fixture is a local dir as the first release wrote it, and the sources that it was filled from.
@@ -23,7 +26,6 @@ import (
 const (
 	fixtureFile = "testdata/v1.tar.gz"
 	fixtureDir  = "/mnt/disk0"
-	fixtureBoot = "boot-0"
 )
 
 var writeFixture = flag.String("write-fixture", "", "write a local dir in today's format to this tar.gz (as root)")
@@ -32,47 +34,44 @@ var fixtureFiles = files{"a/one": bytes.Repeat([]byte("one "), 100), bigFile: by
 
 // fixtureFS gives the files of a folder made-up paths and versions.
 type fixtureFS struct {
-	source.ReadWriter
+	remote.ReadWriter
 	dir string
 }
 
-func (f fixtureFS) Stat(_ context.Context, name string) (source.Info, error) {
+func (f fixtureFS) Stat(_ context.Context, name string) (remote.Info, error) {
 	stat, err := os.Stat(filepath.Join(f.dir, name))
 	if err != nil {
-		return source.Info{}, err
+		return remote.Info{}, err
 	}
-	info := source.Info{Path: name, Size: stat.Size(), ModTime: time.Unix(1_700_000_000, 0).UTC(), Mode: 0o644, Owner: "hdfs", Group: "hadoop", FileID: 16400}
+	info := remote.Info{Path: name, Size: stat.Size(), ModTime: time.Unix(1_700_000_000, 0).UTC(), Mode: 0o644, Owner: "hdfs", Group: "hadoop", FileID: 16400}
 	if stat.IsDir() {
 		info.Size, info.Mode = 0, fs.ModeDir|0o755
 	}
 	return info, nil
 }
 
-func (f fixtureFS) List(ctx context.Context, dir string) (map[string]source.Info, error) {
+func (f fixtureFS) List(ctx context.Context, dir string) (map[string]remote.Info, error) {
 	entries, err := os.ReadDir(filepath.Join(f.dir, dir))
-	children := map[string]source.Info{}
+	children := map[string]remote.Info{}
 	for _, e := range entries {
 		children[e.Name()], _ = f.Stat(ctx, path.Join(dir, e.Name()))
 	}
 	return children, err
 }
 
-func (fixtureFS) CheckRead(context.Context, source.Info) error { return nil }
-func (fixtureFS) Verify(context.Context, source.Info) error    { return nil }
+func (fixtureFS) CheckRead(context.Context, remote.Info) error { return nil }
+func (fixtureFS) Verify(context.Context, remote.Info) error    { return nil }
 
-func (f fixtureFS) ReadRange(_ context.Context, file source.Info, offset, length int64) (io.ReadCloser, error) {
+func (f fixtureFS) ReadRange(_ context.Context, file remote.Info, offset, length int64) (io.ReadCloser, error) {
 	p, err := os.ReadFile(filepath.Join(f.dir, file.Path))
 	return io.NopCloser(io.NewSectionReader(bytes.NewReader(p), offset, length)), err
 }
 
+func (f fixtureFS) Open(*url.URL, remote.Identity) (remote.ReadWriter, error) { return f, nil }
+
 func (n *node) openFixture() {
-	opts := n.options()
-	opts.wrapFS = func(source.ReadWriter, Identity) source.ReadWriter {
-		return fixtureFS{dir: filepath.Join(n.root, "source")}
-	}
-	var err error
-	n.Cache, err = Open(opts)
-	must(n.t, err)
+	n.sources = remote.Client{scheme.File: fixtureFS{dir: filepath.Join(n.root, "source")}}
+	n.open()
 }
 
 type fixtureEntry struct {
@@ -99,7 +98,7 @@ func (e fixtureEntry) sample() sample {
 }
 
 // fixtureJob is root's, whoever runs the test, so that the stored scopes fit.
-var fixtureJob = Request{ID: "container_1", App: "application_1", Who: Identity{User: "alice", Tokens: []byte("made up")}, Holder: Holder{PID: 4242}}
+var fixtureJob = cacheapi.Request{ID: "container_1", App: "application_1", Who: remote.Identity{User: "alice", Tokens: []byte("made up")}, Binding: cacheapi.Binding{PID: 4242}}
 
 func runTar(t *testing.T, args ...string) {
 	if out, err := exec.Command("tar", args...).CombinedOutput(); err != nil {
@@ -108,15 +107,12 @@ func runTar(t *testing.T, args ...string) {
 }
 
 // moveStore gives the store's records another local dir.
-func moveStore(t *testing.T, localDir, from, to string) {
-	records, generation, err := store.Load(DiskRoot(localDir), fixtureBoot)
-	must(t, err)
-	for key, text := range records {
-		records[key] = bytes.ReplaceAll(text, []byte(from), []byte(to))
-	}
-	s, err := store.Create(DiskRoot(localDir), fixtureBoot, generation, records)
-	must(t, err)
-	must(t, s.Close(true))
+func (n *node) moveStore(from, to string) {
+	n.rewriteStore(func(records store.Records) {
+		for key, text := range records {
+			records[key] = bytes.ReplaceAll(text, []byte(from), []byte(to))
+		}
+	})
 }
 
 func makeFixture(t *testing.T, file string) {
@@ -136,7 +132,7 @@ func makeFixture(t *testing.T, file string) {
 		must(t, n.readRange(h, h.sample.big(), 0, 10))
 	}
 	n.stop(true)
-	moveStore(t, n.dirs[0], n.dirs[0], fixtureDir)
+	n.moveStore(n.dirs[0], fixtureDir)
 	runTar(t, "-czf", file, "-C", n.root, "--numeric-owner", "--sort=name", "disk0/yarnfs", "source")
 }
 
@@ -149,12 +145,12 @@ func TestFormatVersion1(t *testing.T) {
 		t.Run(start, func(t *testing.T) {
 			n := newMachine(t, nil, 64*mib)
 			runTar(t, "-xzf", fixtureFile, "-C", n.root, "--no-same-owner")
-			moveStore(t, n.dirs[0], fixtureDir, n.dirs[0])
+			n.moveStore(fixtureDir, n.dirs[0])
 			switch start {
 			case "reboot":
 				n.powerCycle()
 			case "rebuild":
-				store.Remove(DiskRoot(n.dirs[0]))
+				store.Remove(cacheapi.DiskRoot(n.dirs[0]))
 			}
 			n.openFixture()
 			var kept []held
@@ -180,9 +176,9 @@ func TestFormatVersion1(t *testing.T) {
 			}
 			if start == "restart" {
 				l := n.Leases()[0]
-				equal(t, "lease", [5]any{l.ID, l.User, l.App, l.Holder, len(l.Resources)},
-					[5]any{fixtureJob.ID, "alice", fixtureJob.App, fixtureJob.Holder, len(fixtureEntries)})
-				equal(t, "tokens", string(n.leases[l.ID].Who.Tokens), "made up")
+				equal(t, "lease", [5]any{l.ID, l.User, l.App, l.Binding, len(l.Resources)},
+					[5]any{fixtureJob.ID, "alice", fixtureJob.App, fixtureJob.Binding, len(fixtureEntries)})
+				equal(t, "tokens", string(l.Who.Tokens), "made up")
 			}
 			equal(t, "id of a known resource", n.lease("new", none, fixtureEntries[1].sample()).ID, firstID+1)
 			equal(t, "id of a new resource", n.lease("new", none, fixtureEntries[1].sample().as(resource.Private)).ID, firstID+uint64(len(fixtureEntries)))

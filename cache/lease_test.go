@@ -3,19 +3,19 @@ package cache
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/iotest"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/tokenfile"
+	"github.com/yarnfs/yarnfs/internal/testing/failpoint"
 )
 
 func (n *node) holding(id string) []uint64 {
@@ -31,9 +31,9 @@ func TestRepeatedRequestKeepsItsPaths(t *testing.T) {
 	s = s.at(first.Timestamp)
 	repeat := func(id string, want held) {
 		t.Helper()
-		calls := n.probe.calls.Load()
-		equal(t, "the repeated answer", n.ask(Request{ID: id, Fill: none}, s).Localized, want.Localized)
-		equal(t, "calls to the source", n.probe.calls.Load(), calls)
+		calls := n.sourceCalls()
+		equal(t, "the repeated answer", n.ask(cacheapi.Request{ID: id, Fill: none}, s).Localized, want.Localized)
+		equal(t, "calls to the source", n.sourceCalls(), calls)
 	}
 	repeat("early", first)
 	late := n.lease("late", eager, s)
@@ -61,12 +61,12 @@ func TestBestEffortRefusesResourcesOneByOne(t *testing.T) {
 	}{
 		{n.describe("missing", resource.File, nil), fs.ErrNotExist},
 		{n.sample("a.tgz"), nil},
-		{sample{Resource: resource.Resource{URL: "s3a://bucket/a.jar", Type: resource.File}}, ErrInvalid},
-		{n.describe("*", resource.File, nil), ErrInvalid},
-		{n.sample("plain").as(resource.Application), ErrInvalid},
+		{sample{Resource: resource.Resource{URL: "s3a://bucket/a.jar", Type: resource.File}}, cacheapi.ErrInvalid},
+		{n.describe("*", resource.File, nil), cacheapi.ErrInvalid},
+		{n.sample("plain").as(resource.Application), cacheapi.ErrInvalid},
 		{n.sample("a.zip"), nil},
 	}
-	req := Request{ID: "job", Who: alice, BestEffort: true}
+	req := cacheapi.Request{ID: "job", Who: alice, BestEffort: true}
 	for _, c := range cases {
 		req.Resources = append(req.Resources, c.Resource)
 	}
@@ -95,7 +95,7 @@ func TestSourceThatCannotBeStoredIsRefused(t *testing.T) {
 		`caf\xe9.jar", a path that is not UTF-8`: link,
 		"is over 8192 bytes":                     n.plain(strings.Repeat(strings.Repeat("é", 120)+"/", 12)+"file", nil),
 	} {
-		if _, err := n.try(Request{ID: "job"}, s); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := n.try(cacheapi.Request{ID: "job"}, s); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got the error %v, want %s", err, want)
 		}
 	}
@@ -113,7 +113,7 @@ func TestDirectoryThatSymlinksMultiplyIsRefused(t *testing.T) {
 			must(t, os.Symlink(fmt.Sprint("../", level+1), filepath.Join(dir, strings.Repeat(letter, 255))))
 		}
 	}
-	_, err := n.try(Request{ID: "job"}, s)
+	_, err := n.try(cacheapi.Request{ID: "job"}, s)
 	if wantError(t, err, archive.ErrLimit); !strings.Contains(err.Error(), "its listing") {
 		t.Errorf("got the error %v", err)
 	}
@@ -124,11 +124,12 @@ func TestAbandonedBestEffortLeavesNoLease(t *testing.T) {
 	n := newNode(t)
 	s := n.sample("a.tgz")
 	ctx, hangUp := context.WithCancel(t.Context())
-	n.probe.beforeRead(func(ctx context.Context, _ Identity, _ string) error {
+	n.steps.Before(readStep, func(step failpoint.Step) error {
 		hangUp()
-		return wait(ctx, nil)
+		<-step.Context.Done()
+		return step.Context.Err()
 	})
-	_, err := n.Lease(ctx, Request{ID: "job", Who: alice, BestEffort: true, Resources: []resource.Resource{s.Resource}})
+	_, err := n.Lease(ctx, cacheapi.Request{ID: "job", Who: alice, BestEffort: true, Resources: []resource.Resource{s.Resource}})
 	wantError(t, err, context.Canceled)
 	equal(t, "leases", len(n.Leases()), 0)
 }
@@ -140,7 +141,7 @@ func TestConcurrentRequestsToOneLease(t *testing.T) {
 	for round := range 20 {
 		id, got := fmt.Sprint("job", round), make([]held, 3*len(samples))
 		_ = together(len(got), func(i int) (err error) {
-			got[i], err = n.try(Request{ID: id}, samples[i%len(samples)])
+			got[i], err = n.try(cacheapi.Request{ID: id}, samples[i%len(samples)])
 			return err
 		})()
 		for i, h := range got {
@@ -159,11 +160,9 @@ func TestOnlyHDFSTokensAreKept(t *testing.T) {
 	forHDFS := tokenfile.Token{Kind: "HDFS_DELEGATION_TOKEN", Service: "nn:8020", Identifier: []byte("id"), Password: []byte("password")}
 	who.Tokens = tokenfile.Marshal([]tokenfile.Token{{Kind: "YARN_AM_RM_TOKEN", Password: []byte("master's")}, forHDFS, {Kind: "HIVE_DELEGATION_TOKEN"}})
 	who.Tokens = append(who.Tokens[:len(who.Tokens)-1], "\x01\x07shuffle\x06secret"...) // one secret key in place of none
-	n.ask(Request{ID: "job", Who: who}, n.plain("a", nil))
+	n.ask(cacheapi.Request{ID: "job", Who: who}, n.plain("a", nil))
 	n.restart()
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if stored := n.leases["job"].Who.Tokens; !bytes.Equal(stored, tokenfile.Marshal([]tokenfile.Token{forHDFS})) {
+	if stored := n.Leases()[0].Who.Tokens; !bytes.Equal(stored, tokenfile.Marshal([]tokenfile.Token{forHDFS})) {
 		t.Errorf("the store has %q", stored)
 	}
 }
@@ -172,17 +171,14 @@ func TestFillOfADeletedSourceIsQuiet(t *testing.T) {
 	forSamples(t, lazySamples, func(t *testing.T, name string) {
 		n := newMachine(t, nil, 512*mib)
 		var warnings bytes.Buffer
-		opts := n.options()
-		opts.Log = slog.New(slog.NewTextHandler(&warnings, &slog.HandlerOptions{Level: slog.LevelWarn}))
-		var err error
-		n.Cache, err = Open(opts)
-		must(t, err)
+		n.log = &warnings
+		n.open()
 		h := n.lease("job", none, n.sample(name))
 		if name == "indexed.tgz" {
 			must(t, n.readFile(h, "bin/tool")) // so that the fill needs the index's windows
 		}
 		must(t, os.RemoveAll(filepath.Dir(h.sample.path)))
-		_, err = n.Lease(t.Context(), Request{ID: "job", Who: alice, Renew: []uint64{h.ID}})
+		_, err := n.Lease(t.Context(), cacheapi.Request{ID: "job", Who: alice, Fill: filling, Renew: []uint64{h.ID}})
 		must(t, err)
 		eventually(t, "the fill has failed", func() bool { return n.state(h).LastError != "" })
 		equal(t, "failures on the lease", len(n.release("job").Failures), 0)
@@ -191,20 +187,68 @@ func TestFillOfADeletedSourceIsQuiet(t *testing.T) {
 	})
 }
 
-func TestFailedUploadBlamesADeletedArchive(t *testing.T) {
+func (n *node) renew(id string, h held) {
+	n.t.Helper()
+	_, err := n.Lease(n.t.Context(), cacheapi.Request{ID: id, Who: alice, Renew: []uint64{h.ID}})
+	must(n.t, err)
+}
+
+func TestRenewalAndRefusalLeaveTheTerms(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	s := n.plain("a.tgz", nil)
-	u, err := s.Location()
-	must(t, err)
-	src, err := n.Remote.open(u, alice)
-	must(t, err)
-	file, err := src.Stat(t.Context(), s.path)
-	must(t, err)
-	failure := errors.New("the block does not exist")
-	wantError(t, n.publish(t.Context(), src, file, iotest.ErrReader(failure)), failure)
-	must(t, os.Remove(s.path))
-	wantError(t, n.publish(t.Context(), src, file, iotest.ErrReader(failure)), fs.ErrNotExist)
-	left, _ := os.ReadDir(filepath.Dir(s.path))
-	equal(t, "files left", len(left), 0)
+	binding := cacheapi.Binding{PID: 42, StartTime: 7, WorkDir: "/work"}
+	h := n.ask(cacheapi.Request{ID: "job", Fill: none, Binding: binding}, n.sample("plain"))
+	n.renew("job", h)
+	_, err := n.try(cacheapi.Request{ID: "job", Fill: filling, Binding: cacheapi.Binding{PID: 1}, Renew: []uint64{h.ID}}, n.describe("missing", resource.File, nil))
+	wantError(t, err, fs.ErrNotExist)
+	n.restart()
+	equal(t, "binding", n.Leases()[0].Binding, binding)
+	equal(t, "a fill is wanted", n.catalog.Demand(h.ID).Fill, false)
+	equal(t, "reads of the source", n.steps.Count(readStep), 0)
+}
+
+func TestRequestUsesItsOwnTokensBeforeTheLeaseHasThem(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	expired, fresh := alice, alice
+	expired.Tokens, fresh.Tokens = []byte("expired"), []byte("fresh")
+	n.ask(cacheapi.Request{ID: "job", Who: expired}, n.plain("a", nil))
+	n.steps.Before(readStep, func(step failpoint.Step) error {
+		if string(step.Who.Tokens) != "fresh" {
+			return remote.ErrCredentials
+		}
+		return nil
+	})
+	must(t, n.readAll(n.ask(cacheapi.Request{ID: "job", Who: fresh}, n.sample("a.tgz"))))
+}
+
+func TestLeaseIsToldOfItsFirstFailures(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	s := n.describe("many", resource.File, files{})
+	for i := range 2 * cacheapi.MaxFailures {
+		name := fmt.Sprint("file", i)
+		s.files[name] = content(1, kib)
+		writeFile(t, filepath.Join(s.path, name), s.files[name])
+	}
+	h := n.lease("job", none, s)
+	must(t, os.RemoveAll(s.path))
+	wantError(t, n.readFile(h, "file0"), fs.ErrNotExist)
+	n.restart()
+	for _, name := range append(s.files.names(), s.files.names()...) {
+		wantError(t, n.readFile(h, name), fs.ErrNotExist)
+	}
+	failures := strings.Join(n.release("job").Failures, "\n")
+	equal(t, "failures", strings.Count(failures, h.URL+" failed"), cacheapi.MaxFailures)
+	equal(t, "mentions of the first", strings.Count(failures, `"many/file0"`), 1)
+	equal(t, "times that the mount was told", n.told.Load(), cacheapi.MaxFailures)
+}
+
+func TestLogDirectoriesAreChecked(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	for _, dirs := range [][]string{{"relative"}, {""}, {"/a\x00"}, {strings.Repeat("/a", maxPathBytes)}, strings.Fields(strings.Repeat("/a ", maxLogDirs+1))} {
+		_, err := n.Lease(t.Context(), cacheapi.Request{ID: "job", Who: alice, LogDirs: dirs})
+		wantError(t, err, cacheapi.ErrInvalid)
+	}
 }

@@ -2,231 +2,229 @@ package cache
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/internal/catalog"
+	"github.com/yarnfs/yarnfs/cache/internal/item"
+	"github.com/yarnfs/yarnfs/cache/internal/queue"
+	"github.com/yarnfs/yarnfs/cache/internal/record"
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/startpack"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/resolve"
+	"github.com/yarnfs/yarnfs/internal/sidecar"
 )
 
-// localize pins g's resources for a lease, and fills g in once each can be read.
-func (c *Cache) localize(ctx context.Context, l *lease, t *terms, r *resolver, req *Request, g *Grant) error {
-	items, warnings := make([]*item, len(g.Resources)), make([][]string, len(g.Resources))
-	forEach := func(work func(ctx context.Context, i int) error) error {
-		return inParallel(ctx, len(items), func(ctx context.Context, i int) error {
-			if g.Refused[i] != nil {
-				return nil
-			}
-			err := work(ctx, i)
-			if req.BestEffort && ctx.Err() == nil {
-				g.Refused[i], err = err, nil
-			}
+// localizer serves one request for a lease.
+type localizer struct {
+	cache    *Cache
+	req      *cacheapi.Request
+	change   *catalog.Change[*item.Item]
+	resolver *resolve.Resolver
+
+	grant cacheapi.Grant
+	// items and warnings go with grant.Resources, one for one.
+	items    []*item.Item
+	warnings [][]string
+	// checked is set once a source has been asked, and so an item may be new.
+	checked atomic.Bool
+}
+
+// run fills the grant in, and returns the ids of the items that the lease is to keep.
+func (l *localizer) run(ctx context.Context) (ids []uint64, err error) {
+	held := l.change.Renew(l.req.Renew)
+	if err := l.list(ctx); err != nil {
+		return nil, err
+	}
+	asked := len(l.grant.Resources)
+	if asked > resource.MaxPerLease || asked+held > 2*resource.MaxPerLease { // twice, for a repeated request
+		return nil, fmt.Errorf("%w: the lease would pass its limit of %d resources", cacheapi.ErrInvalid, resource.MaxPerLease)
+	}
+	l.items, l.warnings = make([]*item.Item, asked), make([][]string, asked)
+	if err := l.forEach(ctx, l.hold); err != nil {
+		return nil, err
+	}
+	if l.checked.Load() {
+		// Evict only now that all are held, or an item might go just before this lease asks for it.
+		l.cache.catalog.EvictToTarget(l.cache.settings.targetBytes)
+	}
+	if l.change.Terms.Fill == resource.FillEager {
+		if err := l.forEach(ctx, l.fill); err != nil {
+			return nil, err
+		}
+	}
+	l.awaitStagedIndexes(ctx)
+	ids = slices.Clone(l.req.Renew)
+	for i, it := range l.items {
+		if l.grant.Refused[i] == nil {
+			l.answer(i)
+			ids = append(ids, it.Spec().ID)
+		}
+	}
+	return ids, nil
+}
+
+// list starts the grant, with the resources that the request stands for.
+func (l *localizer) list(ctx context.Context) (err error) {
+	all := l.req.Resources
+	if !l.req.BestEffort {
+		if all, l.grant.Warnings, err = l.resolver.Expand(ctx, all); err != nil {
 			return err
-		})
-	}
-	held := c.heldBy(l)
-	var checked atomic.Bool
-	err := forEach(func(ctx context.Context, i int) (err error) {
-		res := g.Resources[i].Resource
-		for _, k := range possibleKeys(res, t) {
-			if items[i] = held[k]; items[i] != nil {
-				return nil
-			}
-		}
-		if items[i], err = c.pinKnown(l, t, res); items[i] == nil && err == nil {
-			checked.Store(true)
-			items[i], warnings[i], err = c.pinChecked(ctx, l, t, r, res)
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if checked.Load() {
-		c.evictToTarget() // only now, or it could take what this lease is about to ask for
-	}
-	if t.Fill == resource.FillEager {
-		err := forEach(func(ctx context.Context, i int) error {
-			if err := c.fill(ctx, items[i], forJob); err != nil {
-				return fmt.Errorf("fetch %s: %w", items[i].URL, err)
-			}
-			return nil
-		})
-		if err != nil {
-			return err
 		}
 	}
-	if checked.Load() && t.App != "" {
-		c.awaitStagedIndexes(ctx, l, held)
-	}
-	for i, it := range items {
-		if g.Refused[i] != nil {
-			continue
+	l.grant.Resources, l.grant.Refused = make([]resource.Localized, len(all)), make([]error, len(all))
+	for i, res := range all {
+		if l.req.BestEffort {
+			res, l.grant.Refused[i] = validateAlone(l.req, res)
 		}
-		g.Warnings = append(g.Warnings, warnings[i]...)
-		if w := packingWarning(&it.manifest); w != "" {
-			g.Warnings = append(g.Warnings, w)
-		}
-		res := &g.Resources[i]
-		res.ID, res.Path, res.Timestamp, res.Visibility = it.ID, c.handOut(l, it, t.Who.UID), it.Timestamp, it.Visibility
+		l.grant.Resources[i].Resource = res
 	}
 	return nil
 }
 
-// heldBy returns what a lease holds, with the newest version for each key.
-func (c *Cache) heldBy(l *lease) map[key]*item {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	held := make(map[key]*item, len(l.items))
-	for _, it := range l.items {
-		if other := held[it.key]; other == nil || other.ID < it.ID {
-			held[it.key] = it
+// forEach works on the resources that have not been refused, several at once.
+func (l *localizer) forEach(ctx context.Context, work func(ctx context.Context, i int) error) error {
+	return background.ForEach(ctx, len(l.items), resolve.ParallelResources, func(ctx context.Context, i int) error {
+		if l.grant.Refused[i] != nil {
+			return nil
+		}
+		err := work(ctx, i)
+		if l.req.BestEffort && ctx.Err() == nil {
+			l.grant.Refused[i] = err
+			return nil
+		}
+		return err
+	})
+}
+
+// hold finds or makes a resource's item. As under YARN, the source is not asked if the request gives the
+// timestamp, and either the lease holds the item already or this user has leased its complete copy before.
+func (l *localizer) hold(ctx context.Context, i int) error {
+	keys := l.possibleKeys(l.grant.Resources[i].Resource)
+	for _, key := range keys {
+		if it, found := l.change.Earlier[key]; found {
+			l.items[i] = it
+			return nil
 		}
 	}
-	return held
+	for _, key := range keys {
+		if it, found := l.change.Proven(key); found && it.Linkable() && l.change.Hold(it) {
+			l.items[i] = it
+			l.cache.hits.Add(1)
+			return nil
+		}
+	}
+	l.checked.Store(true)
+	return l.holdChecked(ctx, i)
 }
 
 // possibleKeys returns the keys that res may have, or none if only its source can tell.
-func possibleKeys(res resource.Resource, t *terms) []key {
+func (l *localizer) possibleKeys(res resource.Resource) []record.Key {
+	terms := &l.change.Terms
 	switch {
 	case res.Timestamp == 0:
 		return nil
 	case res.Visibility != "":
-		return []key{keyOf(res, t)}
+		return []record.Key{terms.KeyOf(res)}
 	}
 	public, private := res, res
 	public.Visibility, private.Visibility = resource.Public, resource.Private
-	return []key{keyOf(public, t), keyOf(private, t)}
+	return []record.Key{terms.KeyOf(public), terms.KeyOf(private)}
 }
 
-// handOut starts an item's fill and returns its path. A lease that was given the path in the mount
-// keeps it: a recovering NodeManager must find its containers' links as they are.
-func (c *Cache) handOut(l *lease, it *item, reader uint32) string {
-	target, mounted := c.linkTarget(it, reader), c.mountPath(it)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.adjustFill(it)
-	if target == mounted || l.inMount[it.ID] {
-		l.inMount[it.ID] = true
-		return mounted
-	}
-	return target
-}
-
-func inParallel(ctx context.Context, n int, work func(ctx context.Context, i int) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelResources)
-	for i := range n {
-		group.Go(func() error { return work(ctx, i) })
-	}
-	return group.Wait()
-}
-
-// pinKnown takes a complete copy without asking the source, as YARN does, if the request gives the
-// timestamp and this user has leased the copy before. It returns nil otherwise.
-func (c *Cache) pinKnown(l *lease, t *terms, res resource.Resource) (*item, error) {
-	for _, k := range possibleKeys(res, t) {
-		c.mu.Lock()
-		it := c.current[k]
-		known := it != nil && slices.Contains(it.proven, lessee{t.Who.User, t.Who.UID})
-		c.mu.Unlock()
-		if !known || !it.complete() || !it.replica.Load().whole() {
-			continue
-		}
-		c.mu.Lock()
-		if c.current[it.key] != it { // evicted meanwhile
-			c.mu.Unlock()
-			continue
-		}
-		err := c.pin(l, it)
-		c.mu.Unlock()
-		c.hits.Add(1)
-		return it, err
-	}
-	return nil, nil
-}
-
-// pinChecked checks the source, then takes the cached copy of that version or has one made.
-func (c *Cache) pinChecked(ctx context.Context, l *lease, t *terms, r *resolver, res resource.Resource) (*item, []string, error) {
-	found, err := r.resolve(ctx, res)
+// holdChecked checks the source, and then holds the item for that version, which it may have to make.
+func (l *localizer) holdChecked(ctx context.Context, i int) error {
+	found, err := l.resolver.Check(ctx, l.grant.Resources[i].Resource)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	it, created, err := c.pinVersion(l, t, found)
+	c, terms := l.cache, &l.change.Terms
+	key, version := terms.KeyOf(found.Resource), found.Parts.Version()
+	it, created, err := l.change.HoldVersion(key, version, func() *item.Item {
+		u, _ := found.Location() // it is valid
+		spec := &record.Spec{FormatVersion: record.FormatVersion, ID: c.opts.LastID.Add(1), Key: key,
+			Name: path.Base(u.Path), Source: found.Parts[0].Info, Version: version, Creator: terms.Who}
+		spec.Creator.Tokens = nil
+		return c.items.New(spec)
+	})
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	if err := wait(ctx, it.ready); err != nil {
-		return nil, nil, err
-	}
-	if it.buildErr != nil {
-		return nil, nil, it.buildErr
-	}
+	l.items[i] = it
 	if created {
-		c.misses.Add(1)
-		return it, slices.Clone(it.warnings), nil
-	}
-	c.hits.Add(1)
-	if rep := it.replica.Load(); !rep.intact() {
-		err = c.replace(it, rep, diskError{errors.New("its copy is gone, or on a failed disk")})
-	}
-	return it, nil, err
-}
-
-func (c *Cache) pinVersion(l *lease, t *terms, found *resolved) (it *item, created bool, err error) {
-	k, version := keyOf(found.Resource, t), versionOf(found.parts)
-	var gone []*item
-	defer func() { c.discard(gone) }()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if l.ctx.Err() != nil {
-		return nil, false, context.Cause(l.ctx)
-	}
-	if it = c.current[k]; it != nil && it.Version != version {
-		gone, it = c.retire(it), nil
-	}
-	if it == nil {
-		creator := t.Who
-		creator.Tokens = nil
-		m := manifest{Format: manifestVersion, ID: c.opts.LastID.Add(1), key: k, Source: found.parts[0].Info, Version: version, Creator: creator}
-		m.Name = path.Base(m.location().Path)
-		it, created = c.newItem(m), true
-		if t.RecordStart && it.takesPack() {
-			it.recording.Store(&recording{lease: l.id, trace: startpack.Trace{Limit: c.packLimit}})
+		if l.req.RecordStart {
+			it.Start.RecordFor(l.req.ID)
 		}
-		if !c.spawn(func() { c.prepare(it, found.parts) }) {
-			return nil, false, ErrClosed
-		}
-		c.items[it.ID], c.current[k] = it, it
+		it.Prepare(found.Parts, terms.Fill != resource.FillEager)
 	}
-	it.prove(t.Who)
-	c.dirtyItems[it.ID] = struct{}{}
-	return it, created, c.pin(l, it)
-}
-
-func (c *Cache) mountPath(it *item) string {
-	return filepath.Join(c.opts.MountPoint, it.dir(), it.Name)
-}
-
-// linkTarget leads straight to a complete copy where reader can use that, and else into the mount.
-func (c *Cache) linkTarget(it *item, reader uint32) string {
-	rep := it.replica.Load()
-	if rec := it.recording.Load(); rec != nil && rec.lease != "" || !rep.whole() || !rep.copy.Readable(reader) {
-		return c.mountPath(it)
-	}
-	if c.opts.DirectView == nil {
-		return rep.copy.Path()
-	}
-	view, err := c.opts.DirectView(rep.copy.Disk().Path())
+	warnings, err := it.AwaitPrepared(ctx)
 	if err != nil {
-		c.log.Warn("a complete resource stays in the mount", "id", it.ID, "error", err)
-		return c.mountPath(it)
+		return err
 	}
-	return filepath.Join(view, it.dir(), it.Name)
+	if !created {
+		c.hits.Add(1)
+		return it.EnsureIntact()
+	}
+	c.misses.Add(1)
+	l.warnings[i] = warnings
+	return nil
+}
+
+func (l *localizer) fill(ctx context.Context, i int) error {
+	return remote.OpError("fetch", l.items[i].Spec().URL, l.items[i].Fill(ctx, queue.Demand))
+}
+
+// awaitStagedIndexes keeps an application's container waiting until the indexes of its new private archives
+// are out. Such an archive is often uploaded for this application alone, whose master is about to ask for
+// containers on other nodes. Each of those would otherwise make the pass again.
+func (l *localizer) awaitStagedIndexes(ctx context.Context) {
+	if !l.checked.Load() || l.req.App == "" {
+		return
+	}
+	staged := slices.DeleteFunc(slices.Clone(l.items), func(it *item.Item) bool {
+		return it == nil || it.Spec().Visibility == resource.Public || l.change.Earlier[it.Spec().Key] == it
+	})
+	awaitUploads(ctx, staged, sidecar.Index, l.req.Who.User, stagedIndexWait)
+}
+
+// answer completes the grant of one resource.
+func (l *localizer) answer(i int) {
+	res, spec := &l.grant.Resources[i], l.items[i].Spec()
+	res.ID, res.Timestamp, res.Visibility = spec.ID, spec.Timestamp, spec.Visibility
+	res.Path = l.directPath(l.items[i])
+	if l.change.KeepInMount(spec.ID, res.Path == "") {
+		res.Path = l.cache.mountPath(spec)
+	}
+	l.grant.Warnings = append(l.grant.Warnings, l.warnings[i]...)
+	switch {
+	case spec.Type == resource.File || spec.Source.Mode.IsDir():
+	case spec.Format() == archive.Plain:
+		l.grant.Warnings = append(l.grant.Warnings, spec.URL+" stays packed: its name ends in none of "+archive.Suffixes())
+	case spec.Type == resource.Pattern && !resolve.IsJar(spec.Name):
+		l.grant.Warnings = append(l.grant.Warnings, spec.URL+" is unpacked whole: a pattern applies only to a .jar")
+	}
+}
+
+// directPath leads straight to a complete copy on disk. It is empty if the job needs the mount.
+func (l *localizer) directPath(it *item.Item) string {
+	folder := it.LinkTarget(l.req.Who.UID)
+	if folder == nil {
+		return ""
+	}
+	view, err := l.cache.opts.DirectView(folder.Disk().Path())
+	if err != nil {
+		l.cache.opts.Log.Warn("a complete resource stays in the mount", "id", it.Spec().ID, "error", err)
+		return ""
+	}
+	return filepath.Join(view, it.Spec().Dir(), it.Spec().Name)
+}
+
+func (c *Cache) mountPath(spec *record.Spec) string {
+	return filepath.Join(c.opts.MountPoint, spec.Dir(), spec.Name)
 }

@@ -15,7 +15,9 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/remote"
 )
 
 const modelTargetMB = 9
@@ -38,7 +40,7 @@ func TestModel(t *testing.T) {
 }
 
 type modelLease struct {
-	Request
+	cacheapi.Request
 	held []held
 }
 
@@ -95,8 +97,8 @@ func (m *model) holders(id uint64) (count int) {
 
 func (m *model) takeLease() {
 	m.serial++
-	l := &modelLease{Request: Request{ID: fmt.Sprint("lease-", m.serial), Who: pick(m, []Identity{alice, bob}),
-		App: pick(m, []string{"app-1", "app-2"}), Fill: pick(m, []resource.Fill{none, none, background, eager})}}
+	l := &modelLease{Request: cacheapi.Request{ID: fmt.Sprint("lease-", m.serial), Who: pick(m, []remote.Identity{alice, bob}),
+		App: pick(m, []string{"app-1", "app-2"}), Fill: pick(m, []resource.Fill{none, none, filling, eager})}}
 	var asked []sample
 	for range 1 + m.rand.IntN(2) {
 		s := pick(m, m.samples).as(pick(m, []resource.Visibility{"", resource.Public, resource.Private, resource.Application}))
@@ -157,29 +159,25 @@ func (m *model) loseFile() {
 	// A job that reads the disk itself would share its fate; and a seal may be under way.
 	if !h.direct() && s.State == resource.Partial && s.ResidentBytes < s.Size && !m.filling(h.ID) {
 		must(m.t, os.Remove(filepath.Join(s.DiskPath, h.sample.big())))
-		m.files.closeAll()
+		m.items.Files.CloseAll()
 		must(m.t, m.readRange(h, h.sample.big(), 2*mib, 1))
 		must(m.t, m.readRange(h, h.sample.big(), 0, 1))
 	}
 }
 
-func (m *model) filling(id uint64) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.items[id].stopFill != nil
-}
+func (m *model) filling(id uint64) bool { return m.catalog.Demand(id).Fill }
 
 func (m *model) evictOne() {
 	m.anyLease()
 	s := pick(m, m.List(everyone))
-	_, err := m.Evict(s.ID)
+	err := m.Evict(s.ID)
 	if m.holders(s.ID) > 0 {
-		wantError(m.t, err, ErrConflict)
+		wantError(m.t, err, cacheapi.ErrConflict)
 		return
 	}
 	must(m.t, err)
-	_, err = m.View(s.ID)
-	wantError(m.t, err, ErrNotFound)
+	_, err = m.Listing(s.ID)
+	wantError(m.t, err, cacheapi.ErrNotFound)
 }
 
 func (m *model) endApp() {
@@ -201,7 +199,8 @@ func (m *model) cleanUp() {
 		if s.Visibility == resource.Application || s.Leases == 0 && s.State != resource.Complete {
 			continue
 		}
-		if charged += s.Size + s.PackBytes; s.Leases == 0 {
+		charged += s.Size + s.PackBytes
+		if s.Leases == 0 {
 			idle++
 		}
 	}
@@ -212,7 +211,7 @@ func (m *model) cleanUp() {
 
 func (m *model) crashAndOpen() {
 	m.anyLease()
-	_ = m.closeStore(false)
+	_ = m.journal.Close(false)
 	m.readSome() // progress that the store never learns of
 	m.crash()
 	m.openSound()
@@ -252,7 +251,8 @@ func (m *model) compare() {
 		}
 	}
 	for id := range m.known {
-		if m.gone[id] = !present[id]; m.gone[id] && m.holders(id) > 0 {
+		m.gone[id] = !present[id]
+		if m.gone[id] && m.holders(id) > 0 {
 			m.t.Fatalf("resource %d has left under a lease", id)
 		}
 	}
@@ -279,7 +279,7 @@ func (m *model) finish() {
 		if written < s.ResidentBytes || s.State == resource.Complete && (written != s.Size || written != s.ResidentBytes) {
 			m.t.Errorf("%d bytes are on disk of %+v", written, s)
 		}
-		v, err := m.Verify(m.t.Context(), s.ID)
+		v, err := m.Verify(m.t.Context(), s.ID, alice)
 		if err != nil || v.Damaged != nil || v.Error != "" || v.CheckedBytes != s.ResidentBytes {
 			m.t.Errorf("%+v, %v from verifying %+v", v, err, s)
 		}
@@ -290,10 +290,17 @@ func (m *model) finish() {
 		equal(m.t, "bytes of its start pack", s.PackBytes, packBytes)
 		resident += s.ResidentBytes
 	}
+	var charged int64
+	for it := range m.catalog.Listed {
+		if it.Spec().Visibility != resource.Application {
+			charged += it.Usage().Resident + it.Usage().Overhead
+		}
+	}
+	equal(m.t, "charged bytes", m.Totals().ChargedBytes, charged)
 	equal(m.t, "resident bytes", m.Totals().ResidentBytes, resident)
 	equal(m.t, "folders", strings.Join(slices.Sorted(slices.Values(m.folders())), " "), strings.Join(slices.Sorted(slices.Values(folders)), " "))
 	for _, s := range m.List(everyone) {
-		_, err := m.Evict(s.ID)
+		err := m.Evict(s.ID)
 		must(m.t, err)
 	}
 	m.stop(false)

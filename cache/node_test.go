@@ -3,6 +3,7 @@ package cache
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -11,35 +12,48 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
+	"github.com/yarnfs/yarnfs/internal/filetree"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	source "github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/local"
+	"github.com/yarnfs/yarnfs/internal/remote/scheme"
+	"github.com/yarnfs/yarnfs/internal/testing/failpoint"
 )
 
 const (
-	mountPoint = "/mount"
-	targetKey  = nodeManagerKey + "localizer.cache.target-size-mb"
-	graceKey   = "yarnfs.store.rebuild-grace"
+	kib          = 1 << 10
+	diskCheckKey = diskhealth.KeyPrefix
+	readStep     = "source ReadRange"
+	mountPoint   = "/mount"
+	targetKey    = nodeManagerKey + "localizer.cache.target-size-mb"
+	graceKey     = "yarnfs.store.rebuild-grace"
 
-	none, background, eager = resource.FillNone, resource.FillBackground, resource.FillEager
+	none, filling, eager = resource.FillNone, resource.FillBackground, resource.FillEager
 )
 
 var (
-	alice    = Identity{User: "alice", UID: uint32(os.Geteuid())}
-	bob      = Identity{User: "bob", UID: uint32(os.Geteuid())}
-	everyone = Filter{All: true}
+	alice    = remote.Identity{User: "alice", UID: uint32(os.Geteuid())}
+	bob      = remote.Identity{User: "bob", UID: uint32(os.Geteuid())}
+	everyone = cacheapi.Filter{All: true}
 )
 
 // node is a machine: its disks and sources, and the cache that runs on it through restarts.
 type node struct {
 	*Cache
-	t      *testing.T
-	root   string
-	dirs   []string
-	keys   []string // key=value
-	probe  probe
-	boots  int
-	lastID atomic.Uint64
+	t       *testing.T
+	root    string
+	dirs    []string
+	keys    []string // key=value
+	steps   failpoint.Set
+	sources remote.Client
+	log     io.Writer
+	boots   int
+	lastID  atomic.Uint64
+	// dropped counts the files whose pages the kernel was to drop, and told the failures that jobs were to learn of.
+	dropped, told atomic.Int64
 }
 
 // newNode starts a cache on two roomy disks.
@@ -58,11 +72,15 @@ func newSmallNode(t *testing.T, sizes []int64, keys ...string) *node {
 }
 
 func newMachine(t *testing.T, keys []string, sizes ...int64) *node {
-	n := &node{t: t, root: openTempDir(t), keys: append([]string{MaxUtilizationKey + "=100", "yarnfs.fill.delay=1"}, keys...)}
+	n := &node{t: t, root: openTempDir(t), keys: append([]string{diskhealth.MaxUtilizationKey + "=100", "yarnfs.fill.delay=1"}, keys...)}
+	files := new(local.Backend)
+	t.Cleanup(files.Close)
+	n.sources, n.log = remote.Client{scheme.File: files}, t.Output()
 	for i, size := range sizes {
 		dir := filepath.Join(n.root, fmt.Sprint("disk", i))
 		must(t, os.Mkdir(dir, 0o755))
-		if n.dirs = append(n.dirs, dir); canMount() {
+		n.dirs = append(n.dirs, dir)
+		if canMount() {
 			mountDisk(t, dir, size) // also spares a sync of the machine's whole file system
 		}
 	}
@@ -81,26 +99,36 @@ func (n *node) conf() *hadoopconf.Config {
 	return conf
 }
 
-func (n *node) options() Options {
-	return Options{LocalDirs: n.dirs, MountPoint: mountPoint, Conf: n.conf(), LastID: &n.lastID,
-		Log:    slog.New(slog.NewTextHandler(n.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
-		bootID: fmt.Sprint("boot-", n.boots),
-		wrapFS: func(fs source.ReadWriter, who Identity) source.ReadWriter { return probedFS{fs, &n.probe, who} }}
+func (n *node) options() cacheapi.Options {
+	return cacheapi.Options{
+		LocalDirs: n.dirs, MountPoint: mountPoint, Conf: n.conf(), LastID: &n.lastID, Sources: n.steps.Sources(n.sources),
+		Log:        slog.New(slog.NewTextHandler(n.log, &slog.HandlerOptions{Level: slog.LevelWarn})),
+		DirectView: func(dir string) (string, error) { return dir, nil },
+		DropPages:  func(_ uint64, files []filetree.ID) { n.dropped.Add(int64(len(files))) },
+		ReadFailed: func(string) { n.told.Add(1) },
+	}
 }
 
 func (n *node) open() {
 	n.t.Helper()
 	var err error
-	n.Cache, err = Open(n.options())
+	n.Cache, err = open(n.options(), fmt.Sprint("boot-", n.boots), n.steps.Disk)
 	must(n.t, err)
 }
+
+// stall holds the reads of one file at the source, until resume is called.
+func (n *node) stall(path string) (stalled *atomic.Int64, resume func()) {
+	return n.steps.Stall(readStep, path)
+}
+
+func (n *node) sourceCalls() int64 { return n.steps.Count("source ") }
 
 func (n *node) stop(durable bool) {
 	n.t.Helper()
 	c := n.Cache
 	n.Cache = nil
 	must(n.t, c.Close(durable))
-	equal(n.t, "holders of memory after Close", len(c.slots.byItem)+len(c.slots.waiting), 0)
+	equal(n.t, "the queue is idle after Close", c.items.Queue.Idle(), true)
 }
 
 func (n *node) restart() {
@@ -113,14 +141,9 @@ func (n *node) restart() {
 func (n *node) crash() {
 	c := n.Cache
 	n.Cache = nil
-	_ = c.closeStore(false)
-	c.running.Lock()
-	c.stop(ErrClosed)
-	c.running.Unlock()
-	c.workers.Wait()
-	c.files.closeAll()
-	c.closeVolumes()
-	_ = c.Remote.Close()
+	_ = c.journal.Close(false)
+	c.work.Stop(cacheapi.ErrClosed)
+	c.closeFiles()
 }
 
 // powerCycle spoils the content of every copy that was not synced, as a loss of power may.
@@ -128,7 +151,7 @@ func (n *node) powerCycle() {
 	n.boots++
 	n.lastID.Store(0)
 	for _, folder := range n.folders() {
-		if mark, _ := os.ReadFile(folder + ".complete"); string(mark) == durableMark {
+		if mark, _ := os.ReadFile(folder + ".complete"); string(mark) == "durable" {
 			continue
 		}
 		unseal(folder)
@@ -142,7 +165,7 @@ func (n *node) powerCycle() {
 func (n *node) glob(patterns ...string) (all []string) {
 	for _, dir := range n.dirs {
 		for _, pattern := range patterns {
-			names, _ := filepath.Glob(filepath.Join(DiskRoot(dir), pattern))
+			names, _ := filepath.Glob(filepath.Join(cacheapi.DiskRoot(dir), pattern))
 			all = append(all, names...)
 		}
 	}
@@ -182,7 +205,7 @@ type held struct {
 
 func (h held) direct() bool { return !strings.HasPrefix(h.Path, mountPoint+"/") }
 
-func (n *node) try(req Request, s sample) (held, error) {
+func (n *node) try(req cacheapi.Request, s sample) (held, error) {
 	req.Resources = []resource.Resource{s.Resource}
 	if req.Who.User == "" {
 		req.Who = alice
@@ -194,7 +217,7 @@ func (n *node) try(req Request, s sample) (held, error) {
 	return held{grant.Resources[0], s}, nil
 }
 
-func (n *node) ask(req Request, s sample) held {
+func (n *node) ask(req cacheapi.Request, s sample) held {
 	n.t.Helper()
 	h, err := n.try(req, s)
 	must(n.t, err)
@@ -203,7 +226,7 @@ func (n *node) ask(req Request, s sample) held {
 
 func (n *node) lease(id string, fill resource.Fill, s sample) held {
 	n.t.Helper()
-	return n.ask(Request{ID: id, Fill: fill}, s)
+	return n.ask(cacheapi.Request{ID: id, Fill: fill}, s)
 }
 
 func (n *node) release(id string) resource.Holding { return n.Release(n.t.Context(), id) }
@@ -236,15 +259,11 @@ func (n *node) fetched() int64 { return n.Totals().SourceBytes }
 
 // readRange reads as the mount does. Wrong bytes fail the test, whatever becomes of the error.
 func (n *node) readRange(h held, file string, offset, length int) error {
-	view, err := n.View(h.ID)
+	entries, err := n.Tree(h.ID)
 	if err != nil {
 		return err
 	}
-	entries, err := view.Tree()
-	if err != nil {
-		return err
-	}
-	var at EntryID
+	var at filetree.ID
 	for name := range strings.FieldsFuncSeq(file, func(r rune) bool { return r == '/' }) {
 		var ok bool
 		if at, ok = entries.Lookup(at, name); !ok {
@@ -252,7 +271,7 @@ func (n *node) readRange(h held, file string, offset, length int) error {
 		}
 	}
 	got, want := make([]byte, length), h.sample.files[file]
-	count, err := view.ReadAt(at, got, int64(offset))
+	count, err := n.ReadAt(h.ID, at, got, int64(offset))
 	if err == nil && !bytes.Equal(got[:count], want[min(offset, len(want)):min(offset+length, len(want))]) {
 		n.t.Errorf("wrong bytes in %q of resource %d (%s), at %d+%d", file, h.ID, h.URL, offset, length)
 	}

@@ -1,17 +1,16 @@
 package cache
 
 import (
-	"context"
 	"errors"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
-	source "github.com/yarnfs/yarnfs/internal/remote"
-	"github.com/yarnfs/yarnfs/internal/startpack"
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/internal/sidecar"
+	"github.com/yarnfs/yarnfs/internal/testing/failpoint"
 )
 
 var packedSamples = []string{"a.zip", "a.tar", "indexed.tgz"}
@@ -27,12 +26,12 @@ func (n *node) start(h held) {
 // withPack records start as a sample's pack, and leaves the cache empty.
 func (n *node) withPack(s sample) sample {
 	n.t.Helper()
-	h := n.ask(Request{ID: "record", Fill: none, RecordStart: true}, s)
+	h := n.ask(cacheapi.Request{ID: "record", Fill: none, RecordStart: true}, s)
 	n.start(h)
 	_, err := n.PublishPacks(n.t.Context(), "record")
 	must(n.t, err)
 	n.release("record")
-	_, err = n.Evict(h.ID)
+	err = n.Evict(h.ID)
 	must(n.t, err)
 	return s
 }
@@ -82,14 +81,14 @@ func TestBadPackCostsOnlyTime(t *testing.T) {
 		"bad frame": func(n *node, _ sample, pack string) { rewrite(n.t, pack, flipLast) },
 		"newer":     func(n *node, _ sample, pack string) { rewrite(n.t, pack, func(p []byte) []byte { p[8]++; return p }) },
 		"writable":  func(n *node, _ sample, pack string) { must(n.t, os.Chmod(pack, 0o664)) },
-		"too large": func(n *node, _ sample, _ string) { n.keys = append(n.keys, packLimitKey+"=1m"); n.restart() },
+		"too large": func(n *node, _ sample, _ string) { n.keys = append(n.keys, "yarnfs.pack.max-bytes=1m"); n.restart() },
 		"stale": func(n *node, s sample, _ string) {
 			s.files[smallFile] = content(9, 5000)
 			writeFile(n.t, s.path, packZip(s.files))
 		},
 		"vanished": func(n *node, _ sample, pack string) {
-			n.probe.beforeRead(func(_ context.Context, _ Identity, path string) error {
-				if path == pack {
+			n.steps.Before(readStep, func(step failpoint.Step) error {
+				if step.Path == pack {
 					return os.Remove(pack)
 				}
 				return nil
@@ -98,7 +97,7 @@ func TestBadPackCostsOnlyTime(t *testing.T) {
 		"stalled": func(n *node, _ sample, pack string) {
 			n.keys = append(n.keys, "yarnfs.source.timeout=1s")
 			n.restart()
-			n.probe.stall(pack)
+			n.stall(pack)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -106,7 +105,7 @@ func TestBadPackCostsOnlyTime(t *testing.T) {
 			n := newNode(t)
 			s := n.sample("a.zip")
 			s.files = maps.Clone(s.files)
-			spoil(n, n.withPack(s), packPath(s.path))
+			spoil(n, n.withPack(s), sidecar.Pack.Path(s.path))
 			h := n.lease("job", none, s)
 			n.start(h)
 			eventually(t, "the problem is shown", func() bool { return n.state(h).PackProblem != "" })
@@ -134,7 +133,7 @@ func TestPackDamagedOnDisk(t *testing.T) {
 		n.start(h)
 		equal(t, name+": the pack that is kept", n.state(h).PackBytes, 0)
 		n.release("job")
-		_, err := n.Evict(h.ID)
+		err := n.Evict(h.ID)
 		must(t, err)
 	}
 }
@@ -142,13 +141,13 @@ func TestPackDamagedOnDisk(t *testing.T) {
 func TestDamagedCopyIsNotPacked(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
-	h := n.ask(Request{ID: "record", Fill: none, RecordStart: true}, n.sample("a.zip"))
+	h := n.ask(cacheapi.Request{ID: "record", Fill: none, RecordStart: true}, n.sample("a.zip"))
 	n.start(h)
 	rewrite(t, filepath.Join(n.state(h).DiskPath, smallFile), flipLast)
 	if _, err := n.PublishPacks(t.Context(), "record"); err == nil {
 		t.Error("damaged bytes were published")
 	}
-	_, err := os.Stat(packPath(h.sample.path))
+	_, err := os.Stat(sidecar.Pack.Path(h.sample.path))
 	equal(t, "there is no pack", errors.Is(err, os.ErrNotExist), true)
 }
 
@@ -156,9 +155,9 @@ func TestOnlyAColdStartIsRecorded(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	h := n.lease("first", none, n.sample("a.zip"))
-	n.start(n.ask(Request{ID: "record", Fill: none, RecordStart: true}, h.sample))
+	n.start(n.ask(cacheapi.Request{ID: "record", Fill: none, RecordStart: true}, h.sample))
 	_, err := n.PublishPacks(t.Context(), "record")
-	wantError(t, err, ErrConflict)
+	wantError(t, err, cacheapi.ErrConflict)
 }
 
 func TestEagerLeaseSkipsThePack(t *testing.T) {
@@ -166,35 +165,4 @@ func TestEagerLeaseSkipsThePack(t *testing.T) {
 	n := newNode(t)
 	n.warm(n.withPack(n.sample("a.zip")))
 	equal(t, "packs used", n.Totals().PacksUsed, 0)
-}
-
-func TestWhatAnAutomaticPackHolds(t *testing.T) {
-	t.Parallel()
-	n := newNode(t, packLimitKey+"=1m")
-	view, err := n.View(n.lease("job", none, n.sample("a.zip")).ID)
-	must(t, err)
-	lay := view.item.replica.Load().layout.Load()
-	file, _ := lay.find(bigFile)
-	run := func(fromKiB, toKiB int64) []startpack.Range {
-		return []startpack.Range{{File: uint32(file), Offset: fromKiB * kib, Length: (toKiB - fromKiB) * kib}}
-	}
-	for name, c := range map[string]struct {
-		read, earlier, want []startpack.Range
-		age                 time.Duration
-	}{
-		"first":                  {read: run(0, 400), want: run(0, 400)},
-		"too little":             {read: run(0, 40)},
-		"past the limit":         {read: run(0, 1200), want: run(0, 1024)},
-		"most of the archive":    {read: run(0, 2000)},
-		"mostly inside":          {read: run(240, 640), earlier: run(0, 480), age: 2 * packTenure},
-		"mostly outside":         {read: run(360, 800), earlier: run(0, 400), want: append(run(360, 800), run(0, 360)...)},
-		"no room for both":       {read: run(800, 1600), earlier: run(0, 400)},
-		"outside one that's old": {read: run(800, 1600), earlier: run(0, 400), age: 2 * packTenure, want: run(800, 1600)},
-	} {
-		rec := &recording{earlier: c.earlier, replaces: &source.Info{ModTime: time.Now().Add(-c.age)}, trace: startpack.Trace{Limit: n.packLimit}}
-		rec.note(lay.Entry(file), c.read[0].Offset, int(c.read[0].Length))
-		if got, err := n.chooseRanges(view.item, rec); err != nil || !slices.Equal(got, c.want) {
-			t.Errorf("%s: got %v, %v; want %v", name, got, err, c.want)
-		}
-	}
 }

@@ -1,178 +1,83 @@
 package cache
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"path"
+	"strings"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/internal/item"
 	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
-// The tree of a resource. Entry 0 is its top, and the numbering depends on the tree alone.
-type (
-	// EntryID numbers the entries of one resource.
-	EntryID = filetree.ID
-	// Entry is a file, directory or symlink.
-	Entry = filetree.Entry
-)
+// The methods in this file serve the kernel's requests. None takes the catalog's lock, unless it fails.
 
-// The kinds of Entry, beside regular files.
-const (
-	Directory = filetree.Directory
-	Symlink   = filetree.Symlink
-)
-
-// MaxEntries bounds the entries of any resource.
-const MaxEntries = filetree.MaxEntries
-
-// maxRecoveries bounds how often one operation mends or moves a copy before it fails.
-const maxRecoveries = 4
-
-// Listing is a resource's place in the tree above resources.
-type Listing struct {
-	ID    uint64
-	Scope string // the folder that holds the resource's own, such as usercache/alice/filecache
-	Name  string
-	// Reader alone may enter a private resource.
-	Private bool
-	Reader  uint32
-	ModTime time.Time
+// Listing returns a resource's place and owner. It gives ErrNotFound once that has been evicted.
+func (c *Cache) Listing(id uint64) (cacheapi.Listing, error) {
+	it, err := c.catalog.Find(id)
+	if err != nil {
+		return cacheapi.Listing{}, err
+	}
+	return it.Listing, nil
 }
 
-func (it *item) listing() Listing {
-	return Listing{ID: it.ID, Scope: it.folder, Name: it.Name, Private: it.Visibility != resource.Public, Reader: it.Reader, ModTime: it.Source.ModTime}
-}
-
-// CatalogTime changes whenever the result of Catalog does.
-func (c *Cache) CatalogTime() time.Time { return time.Unix(0, c.catalogTime.Load()) }
-
-// touchCatalog needs Cache.mu.
-func (c *Cache) touchCatalog() {
-	c.catalogTime.Store(max(c.catalogTime.Load()+1, time.Now().UnixNano()))
-}
-
-// Catalog lists the resources that can be read, in no order.
-func (c *Cache) Catalog() []Listing {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	all := make([]Listing, 0, len(c.items))
-	for _, it := range c.items {
-		if it.replica.Load() != nil {
-			all = append(all, it.listing())
-		}
+// Listings returns those of all resources that can be read, in no order.
+func (c *Cache) Listings() (all []cacheapi.Listing) {
+	for it := range c.catalog.Listed {
+		all = append(all, it.Listing)
 	}
 	return all
 }
 
-// View is a resource as the mount reads it.
-type View struct {
-	cache *Cache
-	item  *item
-}
+// ListedAt changes whenever the result of Listings has.
+func (c *Cache) ListedAt() time.Time { return c.catalog.ListedAt() }
 
-// View finds a resource. It gives ErrNotFound once that has left the cache.
-func (c *Cache) View(id uint64) (View, error) {
-	c.mu.Lock()
-	it := c.items[id]
-	c.mu.Unlock()
-	if it == nil || it.replica.Load() == nil {
-		return View{}, fmt.Errorf("resource %d: %w", id, ErrNotFound)
+// ResidentBytes adds up what is on the disks, without touching them.
+func (c *Cache) ResidentBytes() (bytes int64) {
+	for it := range c.catalog.Listed {
+		bytes += it.Usage().Resident
 	}
-	it.lastRead.Store(time.Now().UnixNano())
-	return View{c, it}, nil
+	return bytes
 }
 
-// Listing returns the resource's place and owner.
-func (v View) Listing() Listing { return v.item.listing() }
-
-// Tree is the names and attributes within a resource.
-type Tree interface {
-	Len() int
-	Entry(id EntryID) Entry
-	Lookup(dir EntryID, name string) (EntryID, bool)
-}
-
-// Tree fetches nothing, unless the resource's disk has been lost.
-func (v View) Tree() (Tree, error) {
-	var tree *archive.Index
-	err := v.cache.withReplica(v.item, func(_ *replica, lay *layout) error {
-		tree = lay.Index
-		return nil
-	})
-	return tree, v.cache.readFailed(v.item, "", err)
+// Tree returns the names and attributes within a resource.
+func (c *Cache) Tree(id uint64) (filetree.Tree, error) {
+	it, err := c.catalog.Find(id)
+	if err != nil {
+		return nil, err
+	}
+	tree, err := it.Tree()
+	c.noteFailure(it, "", err)
+	return tree, err
 }
 
 // ReadAt fills p from a regular file, fetching what is missing. It is short only at the file's end.
-func (v View) ReadAt(file EntryID, p []byte, offset int64) (n int, err error) {
-	c, it := v.cache, v.item
-	var name string
-	err = c.withReplica(it, func(rep *replica, lay *layout) (err error) {
-		if int(file) >= lay.Len() || lay.Entry(file).Kind != filetree.Regular {
-			return fmt.Errorf("entry %d: %w", file, ErrNotFound)
-		}
-		if n, err = c.read(it, rep, lay, lay.Entry(file), p, offset); err != nil {
-			name = lay.Path(file)
-		}
-		return err
-	})
-	return n, c.readFailed(it, name, err)
+func (c *Cache) ReadAt(id uint64, file filetree.ID, p []byte, offset int64) (int, error) {
+	it, err := c.catalog.Find(id)
+	if err != nil {
+		return 0, err
+	}
+	n, name, err := it.ReadAt(file, p, offset)
+	c.noteFailure(it, name, err)
+	return n, err
 }
 
-func (c *Cache) read(it *item, rep *replica, lay *layout, e Entry, p []byte, offset int64) (int, error) {
-	if broken := it.broken.Load(); broken != nil {
-		return 0, *broken
+// noteFailure records why a job is about to see EIO: in the log, on the item and on its leases.
+func (c *Cache) noteFailure(it *item.Item, file string, err error) {
+	if err == nil || errors.Is(err, cacheapi.ErrNotFound) || errors.Is(err, cacheapi.ErrClosed) {
+		return
 	}
-	p = p[:max(0, min(int64(len(p)), e.Size-offset))]
-	first, end := lay.Covering(e.Inode, offset, int64(len(p)))
-	if len(p) == 0 || first >= end {
-		clear(p) // a hole
-		return len(p), nil
+	c.failedReads.Add(1)
+	spec := it.Spec()
+	subject := fmt.Sprintf("reading %q from %s failed: ", path.Join(spec.Name, file), spec.URL)
+	cause := strings.ReplaceAll(err.Error(), " "+spec.URL+":", ":")
+	holders, told := c.catalog.NoteFailure(spec.ID, subject, cause)
+	for _, lease := range told {
+		c.opts.ReadFailed(lease)
 	}
-	if rec := it.recording.Load(); rec != nil {
-		rec.note(e, offset, len(p))
-	}
-	if !rep.sealed.Load() {
-		if c.readPacked(it, rep, lay, e, p, offset, first, end) {
-			it.packedReads.Add(int64(len(p)))
-			c.packedReads.Add(int64(len(p)))
-			return len(p), nil
-		}
-		c.readAhead(it, rep, lay, e, offset, int64(len(p)))
-		if err := c.ensure(it.ctx, it, rep, lay, first, end); err != nil {
-			return 0, err
-		}
-	}
-	if rep.isDamaged(e.Inode) {
-		return 0, diskError{damagedFile{e.Inode, true, errors.New("it is damaged on disk")}}
-	}
-	if err := c.files.readAt(rep, lay, e, p, offset); err != nil {
-		return 0, diskError{damagedFile{e.Inode, false, err}}
-	}
-	if rep.retired.Load() {
-		return 0, errRetired
-	}
-	return len(p), nil
-}
-
-// withReplica runs op, and again on a mended or moved copy if the one on disk lets it down.
-func (c *Cache) withReplica(it *item, op func(*replica, *layout) error) error {
-	for attempt := 0; ; attempt++ {
-		rep := it.replica.Load()
-		lay, err := rep.load(&it.manifest)
-		if err == nil {
-			err = op(rep, lay)
-		}
-		if err != nil && it.ctx.Err() != nil {
-			return context.Cause(it.ctx)
-		}
-		if !isDiskError(err) || attempt == maxRecoveries {
-			return err
-		}
-		if err := c.recoverFrom(it, rep, err, attempt); err != nil {
-			return err
-		}
+	if news := it.NoteError(subject + cause); news || len(told) > 0 {
+		c.opts.Log.Error("read failed", "id", spec.ID, "url", spec.URL, "file", file, "leases", holders, "error", err)
 	}
 }

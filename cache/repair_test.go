@@ -5,18 +5,18 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"sync/atomic"
 	"testing"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
-	source "github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote"
 )
 
 // backing returns where a file lies on disk, open to damage.
 func (n *node) backing(h held, file string) string {
 	top := n.state(h).DiskPath
 	unseal(filepath.Dir(top))
-	n.files.closeAll()
+	n.items.Files.CloseAll()
 	return filepath.Join(top, file)
 }
 
@@ -30,7 +30,7 @@ func (n *node) flipByte(h held, file string, offset int64) {
 
 func (n *node) verify(h held) resource.Verification {
 	n.t.Helper()
-	v, err := n.Verify(n.t.Context(), h.ID)
+	v, err := n.Verify(n.t.Context(), h.ID, alice)
 	must(n.t, err)
 	return v
 }
@@ -38,15 +38,13 @@ func (n *node) verify(h held) resource.Verification {
 func TestVerifyRepairsDamage(t *testing.T) {
 	forSamples(t, allSamples, func(t *testing.T, name string) {
 		n := newNode(t)
-		var told atomic.Int64
-		n.opts.Repaired = func(_ uint64, files []EntryID) { told.Add(int64(len(files))) }
 		s := n.sample(name)
 		for _, fill := range []resource.Fill{none, eager} {
 			h := n.lease(string(fill), fill, s)
 			must(t, n.readRange(h, s.big(), mib, 10))
 			n.flipByte(h, s.big(), mib+1)
 			v := n.verify(h)
-			if v.Error != "" || !slices.Contains(v.Damaged, path.Join(name, s.big())) || told.Swap(0) != int64(len(v.Damaged)) {
+			if v.Error != "" || !slices.Contains(v.Damaged, path.Join(name, s.big())) || n.dropped.Swap(0) != int64(len(v.Damaged)) {
 				t.Fatalf("with the fill %s: %+v", fill, v)
 			}
 			must(t, n.readRange(h, s.big(), mib, 10))
@@ -69,9 +67,9 @@ func TestDamageThatCannotBeRepairedIsNeverServed(t *testing.T) {
 	}
 	for _, between := range []func(){func() {}, n.restart, n.loseStore} {
 		between()
-		wantError(t, n.readFile(h, smallFile), source.ErrChanged)
+		wantError(t, n.readFile(h, smallFile), remote.ErrChanged)
 		must(t, n.readFile(h, bigFile))
-		_, err := n.try(Request{ID: "next"}, h.sample.at(h.Timestamp))
+		_, err := n.try(cacheapi.Request{ID: "next"}, h.sample.at(h.Timestamp))
 		wantError(t, err, os.ErrNotExist)
 	}
 }
@@ -81,9 +79,9 @@ func TestNoJobIsLinkedToACopyUnderRepair(t *testing.T) {
 	n := newNode(t)
 	h := n.warm(n.sample("a.zip"))
 	n.flipByte(h, smallFile, 1)
-	stalled, resume := n.probe.stall(h.sample.path)
+	stalled, resume := n.stall(h.sample.path)
 	join := together(1, func(int) error {
-		_, err := n.Verify(t.Context(), h.ID)
+		_, err := n.Verify(t.Context(), h.ID, alice)
 		return err
 	})
 	eventually(t, "the repair has begun", func() bool { return stalled.Load() > 0 })
@@ -110,8 +108,8 @@ func TestNoJobIsLinkedToACopyThatLacksFiles(t *testing.T) {
 		h := n.lease("job", eager, n.sample("a.zip"))
 		must(t, os.Remove(n.backing(h, smallFile)))
 		must(t, os.Remove(h.sample.path))
-		wantError(t, n.readFile(h, smallFile), source.ErrChanged)
-		_, err := n.try(Request{ID: "next"}, h.sample.at(h.Timestamp))
+		wantError(t, n.readFile(h, smallFile), remote.ErrChanged)
+		_, err := n.try(cacheapi.Request{ID: "next"}, h.sample.at(h.Timestamp))
 		wantError(t, err, os.ErrNotExist)
 	})
 }
@@ -122,15 +120,14 @@ func TestReadersShareOneRepair(t *testing.T) {
 	n := newNode(t)
 	h := n.lease("job", eager, n.sample("a.zip"))
 	must(t, os.Truncate(n.backing(h, smallFile), 7))
-	view, err := n.View(h.ID)
-	must(t, err)
-	rep := view.item.replica.Load()
-	dir, _ := rep.layout.Load().Lookup(0, path.Dir(smallFile))
-	file, _ := rep.layout.Load().Lookup(dir, path.Base(smallFile))
-	fetches, resume := n.probe.stall(h.sample.path)
+	// All readers have found the damage before any of them repairs it.
+	found, resume := n.steps.Stall("disk read", n.root)
+	fetches, flow := n.stall(h.sample.path)
+	flow()
+	join := together(readers, func(int) error { return n.readFile(h, smallFile) })
+	eventually(t, "all are reading", func() bool { return found.Load() == readers })
 	resume()
-	rep.damaged.Store(file, true) // as each reader has found
-	must(t, together(readers, func(int) error { return n.repairFiles(t.Context(), view.item, rep, []EntryID{file}) })())
+	must(t, join())
 	equal(t, "fetches", fetches.Load(), 1)
 	must(t, n.readAll(h))
 }
@@ -157,7 +154,7 @@ func TestWhatIsResidentStaysWhenNoNewCopyCanBeFetched(t *testing.T) {
 	must(t, n.readFile(h, "bin/tool"))
 	must(t, os.Remove(n.backing(h, smallFile)))
 	must(t, os.Remove(h.sample.path))
-	wantError(t, n.readFile(h, smallFile), source.ErrChanged)
+	wantError(t, n.readFile(h, smallFile), remote.ErrChanged)
 	must(t, n.readFile(h, "bin/tool"))
 }
 

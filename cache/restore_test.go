@@ -1,14 +1,20 @@
 package cache
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/cache/internal/record"
+	"github.com/yarnfs/yarnfs/cache/internal/store"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/remote"
 )
 
 // loseStore crashes, and starts again on a store that is noise.
@@ -18,6 +24,17 @@ func (n *node) loseStore() {
 	equal(n.t, "stores", len(stores), 1)
 	writeFile(n.t, stores[0], content(7, 64*kib))
 	n.open()
+}
+
+// rewriteStore changes the store of a cache that is stopped.
+func (n *node) rewriteStore(change func(store.Records)) {
+	root := filepath.Dir(n.glob("state.db")[0])
+	records, generation, err := store.Load(root, "boot-0")
+	must(n.t, err)
+	change(records)
+	s, err := store.Create(root, "boot-0", generation, records)
+	must(n.t, err)
+	must(n.t, s.Close(true))
 }
 
 func (n *node) setReadOnly(i int, readOnly bool) {
@@ -39,20 +56,22 @@ func TestDamagedStoreIsRebuiltAndEvictsNothingAtFirst(t *testing.T) {
 	equal(t, "stores set aside", len(n.glob("state.db.damaged")), 1)
 	n.restart() // the grace outlasts this
 	n.Clean()
-	_, err := n.Evict(idle.ID)
-	wantError(t, err, ErrConflict)
+	err := n.Evict(idle.ID)
+	wantError(t, err, cacheapi.ErrConflict)
 	must(t, n.readAll(whole))
 	equal(t, "bytes fetched for a complete resource", n.fetched(), 0)
 	must(t, n.readAll(part))
 
-	for _, who := range []Identity{alice, bob} {
-		_, err = n.Lease(t.Context(), Request{ID: who.User, Who: who, Renew: []uint64{whole.ID, part.ID, 999}})
+	for _, who := range []remote.Identity{alice, bob} {
+		_, err = n.Lease(t.Context(), cacheapi.Request{ID: who.User, Who: who, Renew: []uint64{whole.ID, part.ID, 999}})
 		must(t, err)
 	}
 	equal(t, "holders of the private resource", n.state(part).Leases, 1)
-	n.mu.Lock()
-	n.holdUntil = n.holdUntil.Add(-n.rebuildGrace)
-	n.mu.Unlock()
+	n.stop(false)
+	n.rewriteStore(func(records store.Records) {
+		records[nodeKey], _ = json.Marshal(record.Node{BootID: "boot-0", GraceUntil: time.Now()})
+	})
+	n.open()
 	n.Clean()
 	n.wantCached("a.zip a.tar")
 }
@@ -61,7 +80,7 @@ func TestIDsAreNotReusedWhenAllElseIsLost(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	first := n.warm(n.plain("a", []byte("a")))
-	_, err := n.Evict(first.ID)
+	err := n.Evict(first.ID)
 	must(t, err)
 	n.lastID.Store(0)
 	n.loseStore()
@@ -74,7 +93,7 @@ func TestStoreMovesOffAVanishedDisk(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	h := n.lease("before", none, n.sample("plain"))
-	must(t, os.Rename(DiskRoot(n.dirs[0]), filepath.Join(n.dirs[0], "lost")))
+	must(t, os.Rename(cacheapi.DiskRoot(n.dirs[0]), filepath.Join(n.dirs[0], "lost")))
 	n.lease("after", none, h.sample)
 	n.crash()
 	n.open()
@@ -105,7 +124,7 @@ func TestStoreOfADiskThatIsBackIsNotBelieved(t *testing.T) {
 	n.setReadOnly(0, false)
 	n.checkVolumes()
 	n.crash()
-	must(t, os.Remove(filepath.Join(DiskRoot(n.dirs[1]), "state.db")))
+	must(t, os.Remove(filepath.Join(cacheapi.DiskRoot(n.dirs[1]), "state.db")))
 	n.open()
 	n.Clean()
 	must(t, n.readAll(h))

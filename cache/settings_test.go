@@ -6,13 +6,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 )
 
 func TestWrongValueNamesItsKeyAndFile(t *testing.T) {
 	t.Parallel()
 	for key, value := range map[string]string{
-		targetKey: "10g", deleteDelayKey: "-2", graceKey: "soon", MaxUtilizationKey: "101",
+		targetKey: "10g", deleteDelayKey: "-2", graceKey: "soon", diskhealth.MaxUtilizationKey: "101",
 		nodeManagerKey + "localizer.cache.cleanup.interval-ms":              "-1",
 		diskCheckKey + "enable":                                             "yes",
 		diskCheckKey + "interval-ms":                                        "1.5",

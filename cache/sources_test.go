@@ -5,20 +5,16 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
-	"context"
-	"io"
 	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/prepare"
-	source "github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/backends"
 )
 
@@ -163,64 +159,4 @@ func (n *node) index(s sample) {
 	must(n.t, err)
 	_, err = p.Index(n.t.Context(), s.URL)
 	must(n.t, err)
-}
-
-// probe counts the calls to the sources, and lets a test stall or fail them.
-type probe struct {
-	calls atomic.Int64
-	hook  atomic.Pointer[hook]
-}
-
-// hook runs before each ReadRange, and fails it by returning an error.
-type hook func(ctx context.Context, who Identity, path string) error
-
-func (p *probe) beforeRead(h hook) { p.hook.Store(&h) }
-
-// stall holds the reads of one path until resume is called.
-func (p *probe) stall(path string) (stalled *atomic.Int64, resume func()) {
-	gate, stalled := make(chan struct{}), new(atomic.Int64)
-	p.beforeRead(func(ctx context.Context, _ Identity, read string) error {
-		if read != path {
-			return nil
-		}
-		stalled.Add(1)
-		return wait(ctx, gate)
-	})
-	return stalled, func() { close(gate) }
-}
-
-type probedFS struct {
-	source.ReadWriter
-	*probe
-	who Identity
-}
-
-func (p probedFS) Stat(ctx context.Context, path string) (source.Info, error) {
-	p.calls.Add(1)
-	return p.ReadWriter.Stat(ctx, path)
-}
-
-func (p probedFS) List(ctx context.Context, path string) (map[string]source.Info, error) {
-	p.calls.Add(1)
-	return p.ReadWriter.List(ctx, path)
-}
-
-func (p probedFS) CheckRead(ctx context.Context, file source.Info) error {
-	p.calls.Add(1)
-	return p.ReadWriter.CheckRead(ctx, file)
-}
-
-func (p probedFS) Verify(ctx context.Context, file source.Info) error {
-	p.calls.Add(1)
-	return p.ReadWriter.Verify(ctx, file)
-}
-
-func (p probedFS) ReadRange(ctx context.Context, file source.Info, offset, length int64) (io.ReadCloser, error) {
-	p.calls.Add(1)
-	if h := p.hook.Load(); h != nil && *h != nil {
-		if err := (*h)(ctx, p.who, file.Path); err != nil {
-			return nil, err
-		}
-	}
-	return p.ReadWriter.ReadRange(ctx, file, offset, length)
 }

@@ -2,10 +2,11 @@ package cache
 
 import (
 	"errors"
-	"time"
 
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 )
 
 // DiskTrial is how a local dir would serve.
@@ -19,10 +20,11 @@ type DiskTrial struct {
 func VetDisk(localDir string) error { return disk.Vet(localDir) }
 
 // TryDisk tries a local dir for the jobs of reader, beside any mount that uses it, and leaves nothing there.
-func (r *Remote) TryDisk(localDir string, reader uint32) (trial DiskTrial, err error) {
+func TryDisk(localDir string, rules diskhealth.Rules, reader uint32) (trial DiskTrial, err error) {
 	err = disk.Try(localDir, func(d *disk.Disk) error {
-		trial.Disk = (&Cache{Remote: r}).describeVolume(&volume{dir: localDir, disk: d})
-		public, private := d.Copy("filecache/1", "trial"), d.Copy("usercache/trial/filecache/2", "trial")
+		space, err := d.Space()
+		trial.Disk = volume.Describe(localDir, space.Free, rules.Check(space, false), err)
+		public, private := d.Folder("filecache/1", "trial"), d.Folder("usercache/trial/filecache/2", "trial")
 		if err := errors.Join(public.Create(reader), private.Create(reader)); err != nil {
 			return err
 		}
@@ -31,6 +33,3 @@ func (r *Remote) TryDisk(localDir string, reader uint32) (trial DiskTrial, err e
 	})
 	return trial, err
 }
-
-// SourceTimeout is how long a read may make no progress.
-func (r *Remote) SourceTimeout() time.Duration { return r.sourceTimeout }

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,7 +10,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 )
 
 func (n *node) diskOf(h held) int {
@@ -53,7 +54,7 @@ func (n *node) placements(count int) (disks string) {
 func TestDisksTakeTurnsWithinTheirWatermarks(t *testing.T) {
 	t.Parallel()
 	for name, keys := range map[string][]string{
-		"percent":   {MaxUtilizationKey + "=80", diskCheckKey + "disk-utilization-watermark-low-per-disk-percentage=50"},
+		"percent":   {diskhealth.MaxUtilizationKey + "=80", diskCheckKey + "disk-utilization-watermark-low-per-disk-percentage=50"},
 		"megabytes": {diskCheckKey + "min-free-space-per-disk-mb=2", diskCheckKey + "min-free-space-per-disk-watermark-high-mb=5"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -91,8 +92,8 @@ func TestLeaseReservesItsRoom(t *testing.T) {
 	n := newSmallNode(t, []int64{8 * mib})
 	n.warm(n.megabytes("idle", 2))
 	promised := n.lease("job", none, n.megabytes("a", 4))
-	_, err := n.try(Request{ID: "large", Fill: none}, n.megabytes("b", 5))
-	wantError(t, err, ErrNoRoom)
+	_, err := n.try(cacheapi.Request{ID: "large", Fill: none}, n.megabytes("b", 5))
+	wantError(t, err, cacheapi.ErrNoRoom)
 	n.wantCached("idle a") // evicting would not have been enough
 	must(t, n.readAll(n.lease("fits", none, n.megabytes("c", 3))))
 	must(t, n.readAll(promised))
@@ -119,7 +120,7 @@ func TestFullOnlyDiskFailsReadsUntilThereIsRoom(t *testing.T) {
 	h := n.lease("job", none, n.sample("plain"))
 	must(t, n.readRange(h, "", 0, 10))
 	n.leaveFree(0, 0)
-	wantError(t, n.readRange(h, "", mib, 10), ErrNoRoom)
+	wantError(t, n.readRange(h, "", mib, 10), cacheapi.ErrNoRoom)
 	must(t, n.readRange(h, "", 0, 10))
 	n.leaveFree(0, 4*mib)
 	must(t, n.readAll(h))
@@ -146,14 +147,7 @@ func TestRoomThatAnotherReaderMadeIsUsed(t *testing.T) {
 	h := n.lease("job", none, n.megabytes("a", 4))
 	must(t, n.readRange(h, "", 0, 3*mib))
 	n.leaveFree(0, 2*mib)
-	late := true
-	n.probe.beforeRead(func(context.Context, Identity, string) error {
-		if late {
-			late = false
-			return diskError{unix.ENOSPC}
-		}
-		return nil
-	})
+	n.steps.FailOnce("disk write", unix.ENOSPC)
 	must(t, n.readAll(h))
 }
 
@@ -176,10 +170,10 @@ func TestVanishedDiskIsMadeUpFor(t *testing.T) {
 		h.Path = n.state(h).Path // a job that is linked to the disk shares its fate
 		must(t, n.readRange(h, h.sample.big(), mib, 10))
 		// Open descriptors would keep an unmounted disk's files readable.
-		must(t, os.Rename(DiskRoot(n.dirs[0]), filepath.Join(n.dirs[0], "lost")))
+		must(t, os.Rename(cacheapi.DiskRoot(n.dirs[0]), filepath.Join(n.dirs[0], "lost")))
 		eventually(t, "the disk is empty", func() bool { return os.RemoveAll(filepath.Join(n.dirs[0], "lost")) == nil })
 		must(t, unix.Unmount(n.dirs[0], unix.MNT_DETACH))
-		n.files.closeAll()
+		n.items.Files.CloseAll()
 
 		must(t, together(4, func(int) error { return n.readAll(h) })())
 		equal(t, "disk", n.diskOf(h), 1)

@@ -16,7 +16,8 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"github.com/yarnfs/yarnfs/cache"
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
 const (
@@ -31,10 +32,22 @@ const (
 // ErrHandOver is the status that tells the request loop to leave the request for the next server.
 const ErrHandOver = fuse.Status(syscall.ERESTART)
 
+// Cache is what the tree is made of. Its errors are those of package cacheapi.
+type Cache interface {
+	// Listing finds one resource, and Listings all of them. ListedAt changes whenever those have.
+	Listing(id uint64) (cacheapi.Listing, error)
+	Listings() []cacheapi.Listing
+	ListedAt() time.Time
+	Tree(id uint64) (filetree.Tree, error)
+	// ReadAt is short only at the file's end.
+	ReadAt(id uint64, file filetree.ID, p []byte, offset int64) (int, error)
+	ResidentBytes() int64
+}
+
 // FS implements go-fuse's raw API. Operations that it lacks get ENOSYS, which the kernel remembers.
 type FS struct {
 	fuse.RawFileSystem
-	cache *cache.Cache
+	cache Cache
 	owner fuse.Owner // the server's user
 	// skipOpenDir is set where the kernel can do without OPENDIR (Linux 5.1).
 	skipOpenDir bool
@@ -44,7 +57,7 @@ type FS struct {
 }
 
 // New serves c to a kernel that offered these flags in INIT.
-func New(c *cache.Cache, kernelFlags uint64) *FS {
+func New(c Cache, kernelFlags uint64) *FS {
 	return &FS{RawFileSystem: fuse.NewDefaultRawFileSystem(), cache: c, owner: *fuse.CurrentOwner(),
 		skipOpenDir: kernelFlags&fuse.CAP_NO_OPENDIR_SUPPORT != 0}
 }
@@ -56,9 +69,9 @@ func toStatus(err error) fuse.Status {
 	switch {
 	case err == nil:
 		return fuse.OK
-	case errors.Is(err, cache.ErrClosed):
+	case errors.Is(err, cacheapi.ErrClosed):
 		return ErrHandOver
-	case errors.Is(err, cache.ErrNotFound):
+	case errors.Is(err, cacheapi.ErrNotFound):
 		return fuse.Status(syscall.ESTALE)
 	}
 	return fuse.EIO
@@ -124,7 +137,7 @@ func (f *FS) Readlink(_ <-chan struct{}, in *fuse.InHeader) ([]byte, fuse.Status
 	if err != nil {
 		return nil, toStatus(err)
 	}
-	if m, ok := n.(member); ok && m.entry.Kind == cache.Symlink {
+	if m, ok := n.(member); ok && m.entry.Kind == filetree.Symlink {
 		return []byte(m.entry.Target), fuse.OK
 	}
 	return nil, fuse.EINVAL
@@ -136,11 +149,7 @@ func (f *FS) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.ReadResu
 	if !isMember {
 		return nil, fuse.EISDIR
 	}
-	view, err := f.cache.View(id)
-	if err != nil {
-		return nil, toStatus(err)
-	}
-	n, err := view.ReadAt(entry, buf, int64(in.Offset))
+	n, err := f.cache.ReadAt(id, entry, buf, int64(in.Offset))
 	if err != nil {
 		return nil, toStatus(err)
 	}

@@ -7,7 +7,8 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"github.com/yarnfs/yarnfs/cache"
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
 // A node id is one of these. The kernel keeps ids across an upgrade, so the scheme cannot change.
@@ -23,18 +24,18 @@ const (
 	dotEntries = 2 // "." and ".." take the first offsets of a listing
 )
 
-const _ = uint(1<<entryBits - 1 - cache.MaxEntries) // fails to compile unless every entry fits
+const _ = uint(1<<entryBits - 1 - filetree.MaxEntries) // fails to compile unless every entry fits
 
 // NodeID returns the kernel's id of a resource's entry.
-func NodeID(resource uint64, entry cache.EntryID) uint64 { return folderID(resource) | uint64(entry+1) }
+func NodeID(resource uint64, entry filetree.ID) uint64 { return folderID(resource) | uint64(entry+1) }
 
 func folderID(resource uint64) uint64 { return resource << entryBits }
 
 func isUpper(id uint64) bool { return id == fuse.FUSE_ROOT_ID || id&upperBit != 0 }
 
-func splitID(id uint64) (resource uint64, entry cache.EntryID, isMember bool) {
+func splitID(id uint64) (resource uint64, entry filetree.ID, isMember bool) {
 	low := id & (1<<entryBits - 1)
-	return id >> entryBits, cache.EntryID(low - 1), low != 0 && !isUpper(id)
+	return id >> entryBits, filetree.ID(low - 1), low != 0 && !isUpper(id)
 }
 
 type node interface {
@@ -53,14 +54,14 @@ func (f *FS) node(id uint64) (node, error) {
 		if dir := f.upperTree().dirs[id]; dir != nil {
 			return dir, nil
 		}
-		return nil, fmt.Errorf("directory %#x: %w", id, cache.ErrNotFound)
+		return nil, fmt.Errorf("directory %#x: %w", id, cacheapi.ErrNotFound)
 	}
 	resource, entry, isMember := splitID(id)
-	view, err := f.cache.View(resource)
+	listing, err := f.cache.Listing(resource)
 	if err != nil {
 		return nil, err
 	}
-	dir := &folder{fs: f, Listing: view.Listing()}
+	dir := &folder{fs: f, Listing: listing}
 	if !isMember {
 		return dir, nil
 	}
@@ -70,11 +71,11 @@ func (f *FS) node(id uint64) (node, error) {
 // folder is the directory named after a resource's id, which holds only the resource.
 type folder struct {
 	fs *FS
-	cache.Listing
+	cacheapi.Listing
 }
 
-// fill sets what all nodes of a resource share: YARN's modes, whatever the archive says.
-func (d *folder) fill(out *fuse.Attr, id uint64, kind uint32, size int64, links uint32, modTime time.Time) {
+// attrOf sets what all nodes of a resource share: YARN's modes, whatever the archive says.
+func (d *folder) attrOf(out *fuse.Attr, id uint64, kind uint32, size int64, links uint32, modTime time.Time) {
 	owner, perm := d.fs.owner, uint32(0o555)
 	if kind == syscall.S_IFDIR {
 		perm = 0o755
@@ -85,10 +86,10 @@ func (d *folder) fill(out *fuse.Attr, id uint64, kind uint32, size int64, links 
 	if kind == syscall.S_IFLNK {
 		perm = 0o777
 	}
-	fillAttr(out, id, kind|perm, owner, size, links, modTime)
+	setAttr(out, id, kind|perm, owner, size, links, modTime)
 }
 
-func fillAttr(out *fuse.Attr, id uint64, mode uint32, owner fuse.Owner, size int64, links uint32, modTime time.Time) {
+func setAttr(out *fuse.Attr, id uint64, mode uint32, owner fuse.Owner, size int64, links uint32, modTime time.Time) {
 	if mode&syscall.S_IFMT == syscall.S_IFDIR {
 		size = blockSize
 	}
@@ -99,23 +100,19 @@ func fillAttr(out *fuse.Attr, id uint64, mode uint32, owner fuse.Owner, size int
 
 func (d *folder) attr(out *fuse.Attr) {
 	// A link count of 1 says that the number of subdirectories is unknown.
-	d.fill(out, folderID(d.ID), syscall.S_IFDIR, 0, 1, d.ModTime)
+	d.attrOf(out, folderID(d.ID), syscall.S_IFDIR, 0, 1, d.ModTime)
 }
 
 func (d *folder) timeout() time.Duration { return forever }
 func (d *folder) parentID() uint64       { return upperID(d.Scope) }
 
-func (d *folder) member(id cache.EntryID) (node, error) {
-	view, err := d.fs.cache.View(d.ID)
-	if err != nil {
-		return nil, err
-	}
-	tree, err := view.Tree()
+func (d *folder) member(id filetree.ID) (node, error) {
+	tree, err := d.fs.cache.Tree(d.ID)
 	if err != nil {
 		return nil, err
 	}
 	if int(id) >= tree.Len() {
-		return nil, fmt.Errorf("entry %d: %w", id, cache.ErrNotFound)
+		return nil, fmt.Errorf("entry %d: %w", id, cacheapi.ErrNotFound)
 	}
 	return member{d, tree, tree.Entry(id)}, nil
 }
@@ -141,19 +138,19 @@ func (d *folder) children(after uint64, yield func(string, uint64, node) bool) e
 // member is a file, directory or symlink of a resource.
 type member struct {
 	in    *folder
-	tree  cache.Tree
-	entry cache.Entry
+	tree  filetree.Tree
+	entry filetree.Entry
 }
 
 func (m member) attr(out *fuse.Attr) {
 	kind := uint32(syscall.S_IFREG)
 	switch m.entry.Kind {
-	case cache.Directory:
+	case filetree.Directory:
 		kind = syscall.S_IFDIR
-	case cache.Symlink:
+	case filetree.Symlink:
 		kind = syscall.S_IFLNK
 	}
-	m.in.fill(out, NodeID(m.in.ID, m.entry.Inode), kind, m.entry.Size, m.entry.Links, m.entry.ModTime)
+	m.in.attrOf(out, NodeID(m.in.ID, m.entry.Inode), kind, m.entry.Size, m.entry.Links, m.entry.ModTime)
 }
 
 func (m member) timeout() time.Duration { return forever }
@@ -174,7 +171,7 @@ func (m member) lookup(name string) (node, error) {
 
 func (m member) children(after uint64, yield func(string, uint64, node) bool) error {
 	for i := after - dotEntries; i < uint64(m.entry.Children); i++ {
-		e := m.tree.Entry(m.entry.FirstChild + cache.EntryID(i))
+		e := m.tree.Entry(m.entry.FirstChild + filetree.ID(i))
 		if !yield(e.Name, dotEntries+i+1, member{m.in, m.tree, e}) {
 			break
 		}

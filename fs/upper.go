@@ -13,7 +13,7 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"github.com/yarnfs/yarnfs/cache"
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 )
 
 // upperTree is a snapshot of the directories above the resources.
@@ -50,7 +50,7 @@ func upperID(dir string) uint64 {
 
 func (f *FS) upperTree() *upperTree {
 	current := func() *upperTree {
-		if t := f.upper.Load(); t != nil && t.changed.Equal(f.cache.CatalogTime()) {
+		if t := f.upper.Load(); t != nil && t.changed.Equal(f.cache.ListedAt()) {
 			return t
 		}
 		return nil
@@ -63,12 +63,12 @@ func (f *FS) upperTree() *upperTree {
 	if t := current(); t != nil {
 		return t
 	}
-	t := &upperTree{changed: f.cache.CatalogTime(), dirs: map[uint64]*upperDir{}, byPath: map[string]*upperDir{}}
+	t := &upperTree{changed: f.cache.ListedAt(), dirs: map[uint64]*upperDir{}, byPath: map[string]*upperDir{}}
 	for _, top := range []string{".", "filecache", "usercache"} {
 		d := t.dir(top)
 		d.owner, d.perm = f.owner, 0o755
 	}
-	for _, l := range f.cache.Catalog() {
+	for _, l := range f.cache.Listings() {
 		scope := t.dir(l.Scope)
 		scope.add(strconv.FormatUint(l.ID, 10), folderID(l.ID), &folder{fs: f, Listing: l})
 		f.guard(scope, l)
@@ -82,7 +82,7 @@ func (f *FS) upperTree() *upperTree {
 
 // guard closes a user's directories to all but the reader of what lies below. The kernel shares one
 // listing among all users, so with several readers they can only be passed through.
-func (f *FS) guard(d *upperDir, l cache.Listing) {
+func (f *FS) guard(d *upperDir, l cacheapi.Listing) {
 	for ; d.perm != 0o755; d = d.parent {
 		if d.perm == 0 {
 			d.owner, d.perm = fuse.Owner{Uid: l.Reader, Gid: f.owner.Gid}, 0o700
@@ -110,7 +110,7 @@ func (d *upperDir) add(name string, id uint64, child node) {
 }
 
 func (d *upperDir) attr(out *fuse.Attr) {
-	fillAttr(out, d.id, syscall.S_IFDIR|d.perm, d.owner, 0, uint32(2+len(d.entries)), d.tree.changed)
+	setAttr(out, d.id, syscall.S_IFDIR|d.perm, d.owner, 0, uint32(2+len(d.entries)), d.tree.changed)
 }
 
 func (d *upperDir) timeout() time.Duration           { return upperTimeout }

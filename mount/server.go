@@ -1,23 +1,26 @@
 package mount
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"os"
 	"os/signal"
 	"runtime"
-	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/yarnfs/yarnfs/cache"
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/internal/account"
-	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/filetree"
+	"github.com/yarnfs/yarnfs/internal/remote/backends"
+	"github.com/yarnfs/yarnfs/mount/control"
+	"github.com/yarnfs/yarnfs/mount/internal/controld"
+	"github.com/yarnfs/yarnfs/mount/internal/handoff"
+	"github.com/yarnfs/yarnfs/mount/internal/kernel"
+	"github.com/yarnfs/yarnfs/mount/internal/loop"
 )
 
 const (
@@ -28,71 +31,26 @@ const (
 	handOverTimeout = 2 * time.Second
 )
 
+// server is the process that answers the kernel and the control socket.
 type server struct {
-	spec         serverSpec
-	version      string
-	log          *slog.Logger
-	device       *os.File
-	shared       *shared
-	cache        *cache.Cache
-	loop         *loop
-	metrics      *metrics
-	serviceUsers []string
-	hangTimeout  time.Duration
+	spec        handoff.Spec
+	log         *slog.Logger
+	device      *os.File
+	memory      *handoff.Memory
+	cache       Cache
+	loop        *loop.Loop
+	control     *controld.Server
+	hangTimeout time.Duration
+	// feedWatchdog is systemd's.
 	feedWatchdog func()
-
-	// admitting is held shared while a lease is taken, so that draining misses none.
-	admitting sync.RWMutex
-	released  chan struct{}
-	reaping   sync.Mutex // one walk of /proc at a time
-}
-
-func readSpec() (spec serverSpec, err error) {
-	if err := json.NewDecoder(os.Stdin).Decode(&spec); err != nil {
-		return spec, fmt.Errorf("this command is for `yarnfs mount` to start: %w", err)
-	}
-	if spec.SharedVersion != sharedVersion {
-		return spec, fmt.Errorf("the keeper has version %d of the request slots, and this server %d; drain the mount and start it again",
-			spec.SharedVersion, sharedVersion)
-	}
-	return spec, nil
-}
-
-// readOwnKeys checks the keys that the server reads itself, as far as that needs no file.
-func readOwnKeys(conf *hadoopconf.Config) (hangTimeout time.Duration, err error) {
-	keys := conf.Reader()
-	if hangTimeout = keys.Duration(hangTimeoutKey, defaultHangTimeout, time.Millisecond); hangTimeout != 0 && hangTimeout < minHangTimeout {
-		err = conf.Invalid(hangTimeoutKey, fmt.Sprintf("at least %v, or 0 for never", minHangTimeout))
-	}
-	keys.Duration(startTimeoutKey, defaultStartTimeout, time.Millisecond)
-	return hangTimeout, errors.Join(err, keys.Err(), checkScrapeAddress(conf))
-}
-
-// CheckConfig reports each value that a mount would refuse.
-func CheckConfig(conf *hadoopconf.Config) error {
-	_, keysErr := readOwnKeys(conf)
-	_, tokenErr := scrapeToken(conf)
-	return errors.Join(cache.CheckConfig(conf), keysErr, tokenErr)
-}
-
-// Check tells the keeper whether this binary could serve its mount.
-func Check() error {
-	spec, err := readSpec()
-	if err == nil {
-		err = CheckConfig(spec.Conf)
-	}
-	if err == nil {
-		_, err = os.Stdout.WriteString(readyWord)
-	}
-	return err
 }
 
 // Serve is the server process. It returns the exit status.
-func Serve(version string) int {
+func Serve(version string, open func(cacheapi.Options) (Cache, error)) int {
 	signals := make(chan os.Signal, 4)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, drainSignal)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, handoff.DrainSignal)
 	signal.Ignore(syscall.SIGPIPE, syscall.SIGTTOU)
-	for fd := binaryFD; fd <= statusFD; fd++ {
+	for fd := handoff.BinaryFD; fd <= handoff.StatusFD; fd++ {
 		unix.CloseOnExec(fd)
 	}
 	_ = os.WriteFile("/proc/self/comm", []byte("yarnfs"), 0) // it was started by descriptor
@@ -100,71 +58,92 @@ func Serve(version string) int {
 	// The first lease is most likely our own user's, and need not wait for the name.
 	go func() { _, _ = account.NameOf(uint32(os.Geteuid())) }()
 
-	status := os.NewFile(statusFD, "status")
-	s := &server{version: version, released: make(chan struct{}, 1), feedWatchdog: startWatchdog()}
-	if err := s.start(); err != nil {
+	status := os.NewFile(handoff.StatusFD, "status")
+	s := &server{device: os.NewFile(handoff.DeviceFD, "/dev/fuse"), feedWatchdog: handoff.StartWatchdog()}
+	if err := s.start(version, open); err != nil {
 		_, _ = status.WriteString(err.Error())
 		return 1
 	}
 	s.pulse()
-	_, _ = status.WriteString(readyWord)
+	_, _ = status.WriteString(handoff.ReadyWord)
 	_ = status.Close()
 	return s.run(signals)
 }
 
-func (s *server) start() (err error) {
-	if s.spec, err = readSpec(); err != nil {
+func (s *server) start(version string, open func(cacheapi.Options) (Cache, error)) (err error) {
+	if s.spec, err = handoff.ReadSpec(); err != nil {
 		return err
 	}
-	s.log, s.serviceUsers = s.spec.Log.Logger(), s.spec.Conf.Strings(account.ServiceUsersKey)
-	if s.hangTimeout, err = readOwnKeys(s.spec.Conf); err != nil {
+	s.log = s.spec.Log.Logger()
+	_, s.hangTimeout, err = handoff.ReadTimeouts(s.spec.Conf)
+	if err := errors.Join(err, controld.CheckScrapeAddress(s.spec.Conf)); err != nil {
 		return err
 	}
-	s.device = os.NewFile(deviceFD, "/dev/fuse")
-	sharedFile := os.NewFile(sharedFD, "slots")
-	defer sharedFile.Close()
-	if s.shared, err = mapShared(sharedFile); err != nil {
-		return err
-	}
-	socket := os.NewFile(socketFD, "control")
+	memoryFile, socket := os.NewFile(handoff.MemoryFD, "slots"), os.NewFile(handoff.SocketFD, "control")
+	defer memoryFile.Close()
 	defer socket.Close()
+	if s.memory, err = handoff.TakeOver(memoryFile); err != nil {
+		return err
+	}
 	listener, err := net.FileListener(socket)
 	if err != nil {
 		return err
 	}
-	opts := cache.Options{
-		LocalDirs: s.spec.LocalDirs, MountPoint: s.spec.MountPoint, Conf: s.spec.Conf, Log: s.log, LastID: &s.shared.lastID,
-		Repaired: s.dropPages,
-	}
-	if os.Geteuid() == 0 {
-		opts.DirectView = readOnlyView
-	}
-	if s.cache, err = cache.Open(opts); err != nil {
+	sources, err := backends.New(s.spec.Conf, s.log)
+	if err != nil {
 		return err
 	}
-	if s.loop, err = startLoop(deviceFD, s.shared, s.cache, s.log); err != nil {
+	jobLogs := &controld.JobLogs{Files: sources.Local, Log: s.log}
+	s.cache, err = open(cacheapi.Options{
+		LocalDirs: s.spec.LocalDirs, MountPoint: s.spec.MountPoint, Conf: s.spec.Conf, Log: s.log, Sources: sources.Client,
+		LastID: &s.memory.LastID, DirectView: kernel.ReadOnlyView, DropPages: s.dropPages, ReadFailed: jobLogs.Update,
+	})
+	if err != nil {
+		return err
+	}
+	jobLogs.Resume(s.cache)
+	if s.loop, err = loop.Start(handoff.DeviceFD, s.memory, s.cache, s.log); err != nil {
 		return errors.Join(err, s.cache.Close(false))
 	}
-	s.metrics = newMetrics(s)
-	go s.serveControl(listener)
-	go s.serveScrapes()
-	go s.reapLeases()
-	s.log.Info("serving", "pid", os.Getpid(), "version", s.version)
+	s.control = controld.New(controld.Options{
+		Cache: s.cache, Spec: s.spec, Memory: s.memory, JobLogs: jobLogs, Log: s.log,
+		Describe: func(stats *control.Stats) {
+			stats.Version, stats.Requests, stats.NameNodeCalls = version, s.loop.Requests.Load(), sources.HDFS.NameNodeCalls()
+		},
+	})
+	go func() { panic(s.control.Serve(listener)) }() // the next server gets the keeper's socket again
+	go s.control.ServeScrapes()
+	go s.control.ReapLeases()
+	s.log.Info("serving", "pid", os.Getpid(), "version", version)
 	return nil
 }
 
+func (s *server) dropPages(id uint64, files []filetree.ID) {
+	if err := loop.DropPages(s.device, id, files); err != nil {
+		s.log.Error("the kernel may still hold the damaged bytes", "id", id, "error", err)
+	}
+}
+
+// pulse shows that the server runs, and can take the catalog's lock, which every lease and fetch needs.
+// It touches no source and no disk, since another server would only wait for those too.
+func (s *server) pulse() {
+	s.cache.Idle()
+	s.memory.PulsesLeft.Store(uint32(s.hangTimeout / handoff.PulseInterval))
+	s.feedWatchdog()
+}
+
 func (s *server) run(signals <-chan os.Signal) int {
-	ticks := time.Tick(pulseInterval)
-	for !s.drained() {
+	ticks := time.Tick(handoff.PulseInterval)
+	for !s.control.Drained() {
 		select {
 		case sig := <-signals:
-			if sig != drainSignal {
+			if sig != handoff.DrainSignal {
 				return s.handOver()
 			}
-		case <-s.released:
+		case <-s.control.Released:
 		case <-ticks:
 			s.pulse()
-		case err := <-s.loop.ended:
+		case err := <-s.loop.Ended:
 			if err != nil {
 				s.log.Error("reading /dev/fuse failed", "error", err)
 				return 1
@@ -174,27 +153,6 @@ func (s *server) run(signals <-chan os.Signal) int {
 		}
 	}
 	return s.finish()
-}
-
-func (s *server) draining() bool { return s.shared.draining.Load() != 0 }
-
-// drained leaves admitting locked when it reports true.
-func (s *server) drained() bool {
-	if !s.draining() || !s.admitting.TryLock() {
-		return false
-	}
-	if s.cache.Idle() {
-		return true
-	}
-	s.admitting.Unlock()
-	return false
-}
-
-func (s *server) noteRelease() {
-	select {
-	case s.released <- struct{}{}:
-	default:
-	}
 }
 
 // handOver ends at once, much as a kill would: the next server takes up all that is unfinished.
@@ -213,9 +171,9 @@ func (s *server) handOver() int {
 
 // finish ends the mount. A private one does not wait for the disk, since a job's caller is waiting.
 func (s *server) finish() int {
-	s.shared.patience.Store(0) // the disks may take long
+	s.memory.PulsesLeft.Store(0) // the disks may take long
 	if err := s.cache.Close(!s.spec.Private); err != nil {
 		s.log.Error("the cache did not close cleanly", "error", err)
 	}
-	return exitFinished
+	return handoff.ExitFinished
 }

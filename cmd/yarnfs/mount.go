@@ -6,6 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/yarnfs/yarnfs/cache"
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/doctor"
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/mount"
 	"github.com/yarnfs/yarnfs/mount/launch"
 )
@@ -16,7 +20,13 @@ const (
 )
 
 func newMount(g *globals) *cobra.Command {
-	opts := mount.Options{LoadConfig: g.load}
+	opts := mount.Options{LoadConfig: func() (*hadoopconf.Config, error) {
+		conf, err := g.load()
+		if err != nil {
+			return nil, err
+		}
+		return conf, cache.CheckConfig(conf)
+	}}
 	var logging logFlags
 	var check bool
 	cmd := &cobra.Command{
@@ -46,7 +56,7 @@ mount serves every user of the node, each with their own rights.
 				return err
 			}
 			if check {
-				return mount.CheckConfig(conf)
+				return doctor.CheckMountConfig(conf)
 			}
 			if opts.MountPoint, err = filepath.Abs(args[0]); err != nil {
 				return err
@@ -75,11 +85,12 @@ func newMountServer() *cobra.Command {
 		Use: mount.ServerCommand, Hidden: true, Args: cobra.NoArgs,
 		RunE: failing(1, func([]string) error {
 			if check {
-				return mount.Check()
+				return mount.Check(doctor.CheckMountConfig)
 			} else if invalidate {
 				return mount.Invalidate()
 			}
-			return &exitError{status: mount.Serve(currentVersion())}
+			openCache := func(opts cacheapi.Options) (mount.Cache, error) { return cache.Open(opts) }
+			return &exitError{status: mount.Serve(currentVersion(), openCache)}
 		}),
 	}
 	cmd.Flags().BoolVar(&check, mount.CheckFlag, false, "")

@@ -3,12 +3,8 @@ package httpd
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"runtime/debug"
 )
-
-// panicExitCode is the runtime's own.
-const panicExitCode = 2
 
 // CrashOnPanic ends the process when a handler panics. net/http would log the panic and serve on, with
 // locks still held and state half changed, while a restart recovers from the store.
@@ -20,8 +16,9 @@ func CrashOnPanic(next http.Handler) http.Handler {
 			case http.ErrAbortHandler:
 				panic(cause)
 			default:
-				fmt.Fprintf(os.Stderr, "panic: %v\n\nserving %s %.200q\n%s", cause, r.Method, r.URL.Path, debug.Stack())
-				os.Exit(panicExitCode)
+				// Nothing recovers in a new goroutine, so this is a crash like any other to the runtime.
+				go panic(fmt.Sprintf("%v\n\nserving %s %.200q\n%s", cause, r.Method, r.URL.Path, debug.Stack()))
+				select {}
 			}
 		}()
 		next.ServeHTTP(w, r)

@@ -26,6 +26,8 @@ const (
 	Pack  Kind = Marker + "pack"
 )
 
+func (k Kind) String() string { return map[Kind]string{Index: "index", Pack: "start pack"}[k] }
+
 // Path returns where an archive's sidecar lies. Its name starts with a dot, so Hadoop's input formats skip it.
 func (k Kind) Path(archivePath string) string {
 	dir, name := path.Split(archivePath)

@@ -21,7 +21,8 @@ import (
 var ErrUnreachable = errors.New("no yarnfs mount answers")
 
 const (
-	// A request that its server dies under is sent to the next one, this many times.
+	// A request that its server dies under is sent to the next one, this many times. That is for
+	// kills and reloads: after two crashes the mount itself refuses the request.
 	maxAttempts = 100
 	retryWait   = 10 * time.Millisecond
 )
@@ -126,7 +127,8 @@ func call[T any](ctx context.Context, c *Client, method, path string, request an
 		status, reply, err := c.send(ctx, method, path, body)
 		switch {
 		case err == nil && status == http.StatusOK:
-			return result, json.Unmarshal(reply, &result)
+			err = json.Unmarshal(reply, &result)
+			return result, err
 		case err == nil:
 			refusal := &Error{Status: status}
 			_ = json.Unmarshal(reply, refusal) // the status alone is an answer too

@@ -20,6 +20,9 @@ const MaxTokenBytes = tokenfile.MaxBytes
 
 // LeaseRequest takes a lease, or adds to one. A resource with a timestamp that the lease holds
 // already is answered as before, without a look at its source.
+//
+// EndsApp, Fill, Tokens, Bound, WorkDir and LogDirs are the lease's terms. A request changes only
+// those that it sets, and only if it succeeds.
 type LeaseRequest struct {
 	Resources []resource.Resource `json:"resources"`
 	// User is the Hadoop user, whose rights and cache scope apply. The default is the caller's name.
@@ -31,7 +34,7 @@ type LeaseRequest struct {
 	App    string `json:"app,omitempty"`
 	// EndsApp ends the application with its last lease, in place of a call to EndApplication.
 	EndsApp bool `json:"ends_app,omitempty"`
-	// Fill defaults to background.
+	// Fill is background for a new lease that gives none.
 	Fill resource.Fill `json:"fill,omitempty"`
 	// Tokens is a Hadoop credentials file, as HADOOP_TOKEN_FILE_LOCATION names.
 	Tokens []byte `json:"tokens,omitempty"`
@@ -92,7 +95,8 @@ type Cleaned struct {
 // Error is a refusal by the mount.
 type Error struct {
 	// Status is the HTTP status: 400 a wrong request, 403 not the caller's to ask, 404 unknown, 409 in
-	// use, 413 and 429 past a limit, 422 a source that cannot be served, 503 draining, 507 no room.
+	// use, 413 and 429 past a limit, 422 a source that cannot be served, 500 a request under which the
+	// server crashed twice, 503 draining, 507 no room.
 	Status  int    `json:"status"`
 	Message string `json:"message"`
 }

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -60,4 +62,10 @@ func Start(binary string, args []string, logPath string, inherited ...*os.File) 
 		said = said[i+len("yarnfs: "):]
 	}
 	return nil, fmt.Errorf("start a mount: %s", cmp.Or(string(bytes.TrimSpace(said)), fmt.Sprint(ended)))
+}
+
+// ReportReady is for a keeper that was given ReadyFlag.
+func ReportReady() {
+	_, _ = unix.Write(ReadyFD, []byte{1})
+	_ = unix.Close(ReadyFD)
 }

@@ -13,6 +13,9 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 )
 
 const (
@@ -30,16 +33,17 @@ type Disk struct {
 	path string
 	root *os.Root
 	top  *os.File // the same directory; it carries the lock
+	hook Hook
 
 	scopes sync.Mutex // keeps an empty scope's folder from going while a copy is made in it
+
+	recording  sync.Mutex // keeps a lower id from overwriting a higher one
+	recordedID uint64
 }
 
-// Root returns the folder that yarnfs owns within a local dir.
-func Root(localDir string) string { return filepath.Join(localDir, "yarnfs") }
-
-// Open makes the layout where it is missing, and locks it against other servers.
-func Open(localDir string) (_ *Disk, err error) {
-	d := &Disk{path: Root(localDir)}
+// Open makes the layout where it is missing, and locks it against other servers. hook may be nil.
+func Open(localDir string, hook Hook) (_ *Disk, err error) {
+	d := &Disk{path: cacheapi.DiskRoot(localDir), hook: hook}
 	if err := os.MkdirAll(d.path, 0o755); err != nil {
 		return nil, err
 	}
@@ -57,7 +61,7 @@ func Open(localDir string) (_ *Disk, err error) {
 	if err := d.checkOwner(); err != nil {
 		return nil, err
 	}
-	if err := d.withFD(func(fd int) error { return unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) }); err != nil {
+	if err := withFD(d.top, func(fd int) error { return unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) }); err != nil {
 		return nil, fmt.Errorf("%w: another yarnfs mount is using %s; reach that one with --socket", ErrUnusable, localDir)
 	}
 	if err := d.checkVersion(); err != nil {
@@ -71,7 +75,7 @@ func Open(localDir string) (_ *Disk, err error) {
 
 func (d *Disk) checkOwner() error {
 	var st unix.Stat_t
-	if err := d.withFD(func(fd int) error { return unix.Fstat(fd, &st) }); err != nil {
+	if err := withFD(d.top, func(fd int) error { return unix.Fstat(fd, &st) }); err != nil {
 		return err
 	}
 	if int(st.Uid) != os.Geteuid() || st.Mode&0o002 != 0 {
@@ -93,9 +97,9 @@ func (d *Disk) checkVersion() error {
 	return nil
 }
 
-// withFD is safe against Close, which a health check may call at any time.
-func (d *Disk) withFD(use func(fd int) error) error {
-	conn, err := d.top.SyscallConn()
+// withFD lends a descriptor that cannot be closed, and reused, while it is in use.
+func withFD(file *os.File, use func(fd int) error) error {
+	conn, err := file.SyscallConn()
 	if err != nil {
 		return err
 	}
@@ -106,12 +110,14 @@ func (d *Disk) withFD(use func(fd int) error) error {
 }
 
 func (d *Disk) statfs() (st unix.Statfs_t, err error) {
-	err = d.withFD(func(fd int) error { return unix.Fstatfs(fd, &st) })
+	err = withFD(d.top, func(fd int) error { return unix.Fstatfs(fd, &st) })
 	return st, err
 }
 
 // Close releases the lock.
 func (d *Disk) Close() {
+	// A child that is being started shares the descriptor for a moment, and would keep the lock.
+	_ = withFD(d.top, func(fd int) error { return unix.Flock(fd, unix.LOCK_UN) })
 	_ = d.top.Close()
 	_ = d.root.Close()
 }
@@ -120,7 +126,9 @@ func (d *Disk) Close() {
 func (d *Disk) Path() string { return d.path }
 
 // Sync makes everything written so far durable.
-func (d *Disk) Sync() error { return d.withFD(unix.Syncfs) }
+func (d *Disk) Sync() error {
+	return d.step("sync", "", func() error { return withFD(d.top, unix.Syncfs) })
+}
 
 // LastID returns what RecordID last stored, or 0.
 func (d *Disk) LastID() uint64 {
@@ -131,11 +139,14 @@ func (d *Disk) LastID() uint64 {
 
 // RecordID remembers the highest id given out, so that none is reused after the store is lost.
 func (d *Disk) RecordID(id uint64) error {
+	d.recording.Lock()
+	defer d.recording.Unlock()
+	d.recordedID = max(d.recordedID, id)
 	f, err := d.root.OpenFile(lastIDFile, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(f, "%20d\n", id) // of fixed width, so that it needs no truncation
+	_, err = fmt.Fprintf(f, "%20d\n", d.recordedID) // of fixed width, so that it needs no truncation
 	return errors.Join(err, f.Close())
 }
 
@@ -151,7 +162,7 @@ func (d *Disk) Probe() error {
 	if d.Gone() {
 		return fmt.Errorf("%s has vanished", d.path)
 	}
-	err := d.root.WriteFile("probe", []byte{0}, 0o600)
+	err := d.step("probe", "", func() error { return d.root.WriteFile("probe", []byte{0}, 0o600) })
 	_ = d.root.Remove("probe")
 	if IsFull(err) || IsExhaustion(err) {
 		return nil
@@ -159,18 +170,10 @@ func (d *Disk) Probe() error {
 	return err
 }
 
-// IsFull reports whether err means a lack of space.
-func IsFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
-
-// IsExhaustion reports whether err means a lack of descriptors or memory, which says nothing of a disk.
-func IsExhaustion(err error) bool {
-	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM)
-}
-
-// Space returns the bytes that can still be written, and the file system's size.
-func (d *Disk) Space() (free, total int64, err error) {
+// Space asks the file system.
+func (d *Disk) Space() (diskhealth.Space, error) {
 	st, err := d.statfs()
-	return int64(st.Bavail) * st.Frsize, int64(st.Blocks) * st.Frsize, err
+	return diskhealth.SpaceOf(&st), err
 }
 
 // reachable reports whether uid could run programs straight from this disk.

@@ -32,7 +32,7 @@ func openDisk(t *testing.T) *Disk {
 	dir, err := os.MkdirTemp("", "yarnfs-disk-") // no other user could enter t.TempDir
 	must(t, err)
 	must(t, os.Chmod(dir, 0o755))
-	d, err := Open(dir)
+	d, err := Open(dir, nil)
 	must(t, err)
 	t.Cleanup(func() {
 		d.unseal(".")
@@ -52,7 +52,7 @@ func (in bytesInput) ReadRange(_ context.Context, _ int, offset, length int64) (
 }
 
 // written returns a copy whose one file with content, a/file, has been written.
-func written(t *testing.T, d *Disk, dir string, reader uint32) (*Copy, *archive.Index) {
+func written(t *testing.T, d *Disk, dir string, reader uint32) (*Folder, *archive.Index) {
 	var packed bytes.Buffer
 	tw := tar.NewWriter(&packed)
 	for _, h := range []tar.Header{{Name: "a/file", Size: 4}, {Name: "b/empty"}, {Name: "c/", Typeflag: tar.TypeDir},
@@ -66,7 +66,7 @@ func written(t *testing.T, d *Disk, dir string, reader uint32) (*Copy, *archive.
 	ix, err := archive.Tar.Index(t.Context(), bytesInput{p: packed.Bytes()}, int64(packed.Len()), archive.Options{ModTime: modTime, Encoded: io.Discard})
 	must(t, err)
 
-	c := d.Copy(dir, "env")
+	c := d.Folder(dir, "env")
 	must(t, c.Create(reader))
 	w, err := c.Writer()
 	must(t, err)
@@ -78,7 +78,7 @@ func written(t *testing.T, d *Disk, dir string, reader uint32) (*Copy, *archive.
 	return c, ix
 }
 
-func wantTree(t *testing.T, c *Copy, content string) {
+func wantTree(t *testing.T, c *Folder, content string) {
 	t.Helper()
 	for name, want := range map[string]string{"a/file": content, "b/hard": content, "soft": content, "b/empty": ""} {
 		if got, err := os.ReadFile(filepath.Join(c.Path(), name)); err != nil || string(got) != want {
@@ -120,12 +120,12 @@ func TestSealAndReplaceGiveTheFinalTree(t *testing.T) {
 
 func TestSealReachesEveryEntryOfALargeTree(t *testing.T) {
 	files := []archive.File{{Dir: true, ModTime: modTime}}
-	for n := range 2*sealBatch + 1 {
+	for n := range 2*sealStride + 1 {
 		files = append(files, archive.File{Path: fmt.Sprintf("d%d/f%d", n%7, n), ModTime: modTime})
 	}
 	ix, err := archive.FromFiles(files, archive.Limits{})
 	must(t, err)
-	c := openDisk(t).Copy("filecache/10", "env")
+	c := openDisk(t).Folder("filecache/10", "env")
 	must(t, c.Create(0))
 	must(t, c.Seal(ix))
 	for id := range filetree.ID(ix.Len()) {
@@ -183,7 +183,7 @@ func TestScanFindsWhatDiscardHasNotTaken(t *testing.T) {
 		if got, err := d.Scan(); err != nil || !maps.Equal(got, want) {
 			t.Fatalf("found %v, want %v: %v", got, want, err)
 		}
-		must(t, d.Copy(dir, "").Discard())
+		must(t, d.Folder(dir, "").Discard())
 		delete(want, id)
 	}
 	if users, err := d.names("usercache"); err != nil || len(users) > 0 {
@@ -204,7 +204,7 @@ func TestOpenLeavesAloneWhatIsNotItsOwn(t *testing.T) {
 		d := openDisk(t)
 		d.Close()
 		must(t, spoil(d.path))
-		if _, err := Open(filepath.Dir(d.path)); !errors.Is(err, ErrUnusable) {
+		if _, err := Open(filepath.Dir(d.path), nil); !errors.Is(err, ErrUnusable) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,10 +18,14 @@ import (
 
 // Seal turns a copy whose content has all been written into the final tree: it adds the entries
 // that have no content, and sets times and modes. It may be repeated.
-func (c *Copy) Seal(ix *archive.Index) error {
-	sealers := make([]*sealer, min(writerCount(), 1+ix.Len()/sealBatch))
+func (f *Folder) Seal(ix *archive.Index) error {
+	return f.disk.step("seal", f.dir, func() error { return f.seal(ix) })
+}
+
+func (f *Folder) seal(ix *archive.Index) error {
+	sealers := make([]*sealer, min(writerCount(), 1+ix.Len()/sealStride))
 	for n := range sealers {
-		w, err := c.Writer()
+		w, err := f.Writer()
 		if err != nil {
 			return err
 		}
@@ -39,12 +44,12 @@ func (c *Copy) Seal(ix *archive.Index) error {
 			return err
 		}
 	}
-	_, mode := c.modes()
+	_, mode := f.modes()
 	return chmodUnlessRoot(sealers[0].dirs[0], ".", mode)
 }
 
-// sealBatch is how many entries a sealer takes at a time.
-const sealBatch = 512
+// sealStride is how many entries a sealer takes at a time.
+const sealStride = 512
 
 // sealer finishes entries, for one goroutine.
 type sealer struct {
@@ -64,13 +69,13 @@ func (s *sealer) close() {
 
 func (s *sealer) run(step sealStep, taken *atomic.Int64) error {
 	for {
-		end := int(taken.Add(sealBatch))
-		if end-sealBatch >= s.ix.Len() {
+		end := int(taken.Add(sealStride))
+		if end-sealStride >= s.ix.Len() {
 			return nil
 		}
-		for id := filetree.ID(end - sealBatch); int(id) < min(end, s.ix.Len()); id++ {
+		for id := filetree.ID(end - sealStride); int(id) < min(end, s.ix.Len()); id++ {
 			if err := step(s, id, s.ix.Entry(id)); err != nil {
-				return fmt.Errorf("finish %q: %w", path.Join(s.copy.Path(), s.ix.Path(id)), err)
+				return fmt.Errorf("finish %q: %w", path.Join(s.folder.Path(), s.ix.Path(id)), err)
 			}
 		}
 	}
@@ -113,7 +118,7 @@ func (s *sealer) file(id filetree.ID, e filetree.Entry) error {
 			return err
 		}
 	}
-	mode, _ := s.copy.modes()
+	mode, _ := s.folder.modes()
 	return errors.Join(s.setTime(name, e), chmodUnlessRoot(s.dir, name, mode))
 }
 
@@ -159,7 +164,7 @@ func (s *sealer) directory(id filetree.ID, e filetree.Entry) error {
 	if err != nil {
 		return err
 	}
-	_, mode := s.copy.modes()
+	_, mode := s.folder.modes()
 	return errors.Join(s.setTime(name, e), chmodUnlessRoot(s.dir, name, mode))
 }
 
@@ -173,8 +178,23 @@ func chmodUnlessRoot(dir *os.Root, name string, mode fs.FileMode) error {
 
 // Replace swaps one file of a sealed copy for what write produces. Jobs may be reading the copy
 // directly, so each name changes in one step. Call Seal afterwards.
-func (c *Copy) Replace(ix *archive.Index, file filetree.ID, write func(*os.File) error) error {
-	w, err := c.Writer()
+// An error of write comes back as it is.
+func (f *Folder) Replace(ix *archive.Index, file filetree.ID, write func(*os.File) error) (writeErr error) {
+	defer f.replaced.Add(1)
+	err := f.disk.step("replace", f.dir, func() error {
+		return f.replace(ix, file, func(fresh *os.File) error {
+			writeErr = write(fresh)
+			return writeErr
+		})
+	})
+	return cmp.Or(writeErr, err)
+}
+
+// Repaired reports whether Replace has been called.
+func (f *Folder) Repaired() bool { return f.replaced.Load() > 0 }
+
+func (f *Folder) replace(ix *archive.Index, file filetree.ID, write func(*os.File) error) error {
+	w, err := f.Writer()
 	if err != nil {
 		return err
 	}
@@ -184,18 +204,18 @@ func (c *Copy) Replace(ix *archive.Index, file filetree.ID, write func(*os.File)
 		return err
 	}
 	fresh, link := ".repair", ".repair-link"
-	if c.name == fresh || c.name == link {
+	if f.name == fresh || f.name == link {
 		fresh, link = ".mend", ".mend-link"
 	}
 	_, _ = top.Remove(fresh), top.Remove(link)
-	mode, _ := c.modes()
-	f, err := top.OpenFile(fresh, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	mode, _ := f.modes()
+	opened, err := top.OpenFile(fresh, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = top.Remove(fresh) }()
 	e := ix.Entry(file)
-	if err := errors.Join(f.Truncate(e.Size), write(f), f.Sync(), f.Close()); err != nil {
+	if err := errors.Join(opened.Truncate(e.Size), write(opened), opened.Sync(), opened.Close()); err != nil {
 		return err
 	}
 	for id, left := file, e.Links; left > 0 && int(id) < ix.Len(); id++ {
@@ -207,7 +227,7 @@ func (c *Copy) Replace(ix *archive.Index, file filetree.ID, write func(*os.File)
 		if err != nil {
 			return err
 		}
-		err = errors.Join(chmodUnlessRoot(dir, ".", 0o700), top.Link(fresh, link), top.Rename(link, path.Join(c.name, ix.Path(id))))
+		err = errors.Join(chmodUnlessRoot(dir, ".", 0o700), top.Link(fresh, link), top.Rename(link, path.Join(f.name, ix.Path(id))))
 		if err != nil {
 			return err
 		}

@@ -14,28 +14,30 @@ import (
 
 // Discard moves the copy to the trash, under a name that says when, so that deletion needs no other
 // record to resume after a crash.
-func (c *Copy) Discard() error {
-	root := c.disk.root
+func (f *Folder) Discard() error { return f.disk.step("discard", f.dir, f.discard) }
+
+func (f *Folder) discard() error {
+	root := f.disk.root
 	// The manifest goes first: without it, what a crash leaves here is never taken for a resource.
 	for _, m := range everyMeta {
-		if err := root.Remove(c.dir + string(m)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := root.Remove(f.dir + string(m)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		_ = root.Remove(c.dir + string(m) + unfinishedSuffix)
+		_ = root.Remove(f.dir + string(m) + unfinishedSuffix)
 	}
 	if os.Geteuid() != 0 {
-		_ = root.Chmod(c.dir, 0o700) // moving a directory writes its ".."
+		_ = root.Chmod(f.dir, 0o700) // moving a directory writes its ".."
 	}
-	err := root.Rename(c.dir, fmt.Sprintf("%s/%d-%s", trashDir, time.Now().UnixNano(), path.Base(c.dir)))
+	err := root.Rename(f.dir, fmt.Sprintf("%s/%d-%s", trashDir, time.Now().UnixNano(), path.Base(f.dir)))
 	if IsFull(err) {
-		err = c.disk.removeTree(c.dir)
+		err = f.disk.removeTree(f.dir)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	c.disk.scopes.Lock()
-	defer c.disk.scopes.Unlock()
-	for dir := path.Dir(c.dir); strings.Contains(dir, "/") && root.Remove(dir) == nil; {
+	f.disk.scopes.Lock()
+	defer f.disk.scopes.Unlock()
+	for dir := path.Dir(f.dir); strings.Contains(dir, "/") && root.Remove(dir) == nil; {
 		dir = path.Dir(dir)
 	}
 	return nil

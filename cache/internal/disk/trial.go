@@ -5,11 +5,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 )
 
 // Vet says why Open would leave a local dir alone. It takes no lock, since a server may be about to.
 func Vet(localDir string) (err error) {
-	d := &Disk{path: Root(localDir)}
+	d := &Disk{path: cacheapi.DiskRoot(localDir)}
 	if d.root, err = os.OpenRoot(d.path); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -37,7 +39,7 @@ func Try(localDir string, use func(*Disk) error) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	d, err := Open(scratch)
+	d, err := Open(scratch, nil)
 	if err != nil {
 		return err
 	}

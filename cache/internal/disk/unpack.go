@@ -14,10 +14,10 @@ const (
 	// maxWriters bounds the goroutines that make one copy's files. One inflater cannot feed more.
 	maxWriters = 4
 
-	batchBytes = 256 << 10
-	batchFiles = 256
-	// batches is how many may be on their way to the disk.
-	batches         = 16
+	loadBytes = 256 << 10
+	loadFiles = 256
+	// loads is how many may be on their way to the disk.
+	loads           = 16
 	maxWaitingLinks = 1024
 )
 
@@ -28,20 +28,21 @@ type Unpacker struct {
 	writers []*Writer // the first is the caller's, and each other one a worker's
 	workers sync.WaitGroup
 
-	filling    *batch
-	full, free chan *batch
+	filling    *load
+	full, free chan *load
 	unwritten  sync.WaitGroup
 	// links wait until their files are sure to exist.
 	links   []hardLink
 	failure atomic.Pointer[error]
 }
 
-type batch struct {
+// load is writes that one worker makes together.
+type load struct {
 	data   []byte
 	writes []write
 }
 
-// write takes the next length bytes of its batch.
+// write takes the next length bytes of its load.
 type write struct {
 	path   string
 	offset int64
@@ -53,17 +54,18 @@ type hardLink struct{ oldPath, newPath string }
 func writerCount() int { return min(runtime.GOMAXPROCS(0), maxWriters) }
 
 // Unpacker opens the copy's folder, which must exist.
-func (c *Copy) Unpacker() (*Unpacker, error) {
-	u := &Unpacker{filling: new(batch), full: make(chan *batch, batches), free: make(chan *batch, batches)}
-	for range batches - 1 {
-		u.free <- new(batch)
+func (f *Folder) Unpacker() (*Unpacker, error) {
+	u := &Unpacker{filling: new(load), full: make(chan *load, loads), free: make(chan *load, loads)}
+	for range loads - 1 {
+		u.free <- new(load)
 	}
 	for n := range 1 + writerCount() {
-		w, err := c.Writer()
+		w, err := f.Writer()
 		if err != nil {
 			return nil, errors.Join(err, u.Close())
 		}
-		if u.writers = append(u.writers, w); n > 0 {
+		u.writers = append(u.writers, w)
+		if n > 0 {
 			u.workers.Go(func() { u.work(w) })
 		}
 	}
@@ -96,7 +98,7 @@ func (w *Writer) write(file string, offset int64, p []byte) error {
 
 func (u *Unpacker) fail(file string, cause error) {
 	if cause != nil {
-		err := fmt.Errorf("unpack %q: %w", file, cause)
+		err := Fault(fmt.Errorf("unpack %q: %w", file, cause))
 		u.failure.CompareAndSwap(nil, &err)
 	}
 }
@@ -118,15 +120,15 @@ func (u *Unpacker) send() {
 
 // add queues a write, as part of the one before if it can.
 func (u *Unpacker) add(file string, offset int64, p []byte) error {
-	if b := u.filling; len(b.data)+len(p) > batchBytes || len(b.writes) == batchFiles {
+	if b := u.filling; len(b.data)+len(p) > loadBytes || len(b.writes) == loadFiles {
 		u.send()
 	}
 	b := u.filling
 	if last := len(b.writes) - 1; last < 0 || b.writes[last].path != file || b.writes[last].offset+int64(b.writes[last].length) != offset {
 		b.writes = append(b.writes, write{path: file, offset: offset})
 	}
-	if len(b.data)+len(p) > cap(b.data) { // append would end up with more than a batch needs
-		b.data = append(make([]byte, 0, batchBytes), b.data...)
+	if len(b.data)+len(p) > cap(b.data) { // append would end up with more than a load needs
+		b.data = append(make([]byte, 0, loadBytes), b.data...)
 	}
 	b.data = append(b.data, p...)
 	b.writes[len(b.writes)-1].length += len(p)
@@ -153,7 +155,8 @@ func (u *Unpacker) Create(file string, _ int64) (archive.FileWriter, error) {
 
 // Link makes a hard link.
 func (u *Unpacker) Link(oldPath, newPath string) error {
-	if u.links = append(u.links, hardLink{oldPath, newPath}); len(u.links) == maxWaitingLinks {
+	u.links = append(u.links, hardLink{oldPath, newPath})
+	if len(u.links) == maxWaitingLinks {
 		return u.settle()
 	}
 	return u.err()
@@ -164,7 +167,7 @@ func (u *Unpacker) Remove(file string) error {
 	if err := u.settle(); err != nil {
 		return err
 	}
-	return u.writers[0].Remove(file)
+	return Fault(u.writers[0].Remove(file))
 }
 
 // Close waits for the files, and returns the first error in making them.

@@ -11,8 +11,8 @@ import (
 	"testing"
 )
 
-func newUnpacker(t *testing.T) (*Copy, *Unpacker) {
-	c := openDisk(t).Copy("filecache/10", "env")
+func newUnpacker(t *testing.T) (*Folder, *Unpacker) {
+	c := openDisk(t).Folder("filecache/10", "env")
 	must(t, c.Create(0))
 	u, err := c.Unpacker()
 	must(t, err)
@@ -23,7 +23,7 @@ func newUnpacker(t *testing.T) (*Copy, *Unpacker) {
 func TestUnpackerGivesWhatWritingInOrderWould(t *testing.T) {
 	c, u := newUnpacker(t)
 	random := rand.New(rand.NewPCG(1, 2))
-	noise := make([]byte, 2*batchBytes)
+	noise := make([]byte, 2*loadBytes)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	want, previous := map[string][]byte{}, ""
 	for range 600 {
@@ -41,7 +41,7 @@ func TestUnpackerGivesWhatWritingInOrderWould(t *testing.T) {
 		var content []byte
 		for range random.IntN(4) {
 			content = append(content, make([]byte, random.IntN(2)*100)...) // a hole
-			p := noise[random.IntN(batchBytes):][:1+random.IntN(1<<random.IntN(19))]
+			p := noise[random.IntN(loadBytes):][:1+random.IntN(1<<random.IntN(19))]
 			_, err := f.WriteAt(p, int64(len(content)))
 			must(t, err)
 			content = append(content, p...)

@@ -13,18 +13,18 @@ import (
 // Writer makes the files of a copy, for one goroutine. It keeps the last file's directories open,
 // since an archive's neighbours mostly share them.
 type Writer struct {
-	copy  *Copy
-	dirs  []*os.Root // dirs[0] is the copy's folder, and dirs[i+1] is names[i] within dirs[i]
-	names []string
+	folder *Folder
+	dirs   []*os.Root // dirs[0] is the copy's folder, and dirs[i+1] is names[i] within dirs[i]
+	names  []string
 }
 
 // Writer opens the copy's folder, which must exist.
-func (c *Copy) Writer() (*Writer, error) {
-	top, err := c.disk.root.OpenRoot(c.dir)
-	if err != nil {
-		return nil, err
-	}
-	return &Writer{copy: c, dirs: []*os.Root{top}}, nil
+func (f *Folder) Writer() (*Writer, error) {
+	w := &Writer{folder: f, dirs: make([]*os.Root, 1)}
+	return w, f.disk.step("write", f.dir, func() (err error) {
+		w.dirs[0], err = f.disk.root.OpenRoot(f.dir)
+		return err
+	})
 }
 
 // Close closes the directories, but not the files that were opened.
@@ -42,7 +42,7 @@ func (w *Writer) leave(depth int) {
 
 // parent opens the directory that holds file, making it if need be, and returns file's name there.
 func (w *Writer) parent(file string) (*os.Root, string, error) {
-	names := strings.Split(path.Join(w.copy.name, file), "/")
+	names := strings.Split(path.Join(w.folder.name, file), "/")
 	names, base := names[:len(names)-1], names[len(names)-1]
 	shared := 0
 	for shared < min(len(names), len(w.names)) && names[shared] == w.names[shared] {
@@ -64,7 +64,7 @@ func (w *Writer) parent(file string) (*os.Root, string, error) {
 }
 
 func (w *Writer) mkdir(in *os.Root, name string) error {
-	_, mode := w.copy.modes()
+	_, mode := w.folder.modes()
 	return ignoreExist(in.Mkdir(name, mode|0o700))
 }
 
@@ -86,11 +86,27 @@ func (w *Writer) Open(file string, create bool) (*os.File, error) {
 	if create {
 		flag |= os.O_CREATE
 	}
-	mode, _ := w.copy.modes()
+	mode, _ := w.folder.modes()
 	if os.Geteuid() != 0 {
 		mode |= 0o200
 	}
 	return dir.OpenFile(name, flag, mode)
+}
+
+// OpenSized opens a file for writing, at its full size. With create it makes the file or gives it that
+// size. Without, it fails unless the file is there with that size.
+func (w *Writer) OpenSized(file string, size int64, create bool) (*os.File, error) {
+	opened, err := w.Open(file, create)
+	if err != nil {
+		return nil, Fault(err)
+	}
+	if !create {
+		return checkLength(opened, size)
+	}
+	if err := opened.Truncate(size); err != nil {
+		return nil, Fault(errors.Join(err, opened.Close()))
+	}
+	return opened, nil
 }
 
 // Link makes a hard link.
@@ -98,7 +114,7 @@ func (w *Writer) Link(oldPath, newPath string) error {
 	if _, _, err := w.parent(newPath); err != nil {
 		return err
 	}
-	return w.dirs[0].Link(path.Join(w.copy.name, oldPath), path.Join(w.copy.name, newPath))
+	return w.dirs[0].Link(path.Join(w.folder.name, oldPath), path.Join(w.folder.name, newPath))
 }
 
 // Remove deletes a file or directory, if it exists.

@@ -8,6 +8,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache"
 	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/remote/backends"
 	"github.com/yarnfs/yarnfs/mount"
 	"github.com/yarnfs/yarnfs/nmagent"
 	"github.com/yarnfs/yarnfs/scheduler"
@@ -15,7 +16,7 @@ import (
 
 const executorKey = "yarn.nodemanager.container-executor.class"
 
-// configuration also sets Node and remote.
+// configuration also sets Node and client.
 func (e *exam) configuration() (findings []Finding) {
 	var err error
 	if e.Node, err = e.Load(); err != nil {
@@ -29,13 +30,20 @@ func (e *exam) configuration() (findings []Finding) {
 	for _, w := range e.Conf.Warnings() {
 		findings = append(findings, warning(w, "correct or remove that setting; docs/configuration.md lists the keys"))
 	}
-	e.remote, _ = cache.NewRemote(e.Conf, nil) // the mount's check says why not
+	if cache.CheckConfig(e.Conf) == nil { // otherwise the mount's check says why not
+		e.client, _ = backends.New(e.Conf, nil)
+	}
 	findings = append(findings, e.values()...)
 	if e.hasPlugin() && len(e.Conf.Strings(account.ServiceUsersKey)) == 0 {
 		findings = append(findings, warning("the plug-in is on, but "+account.ServiceUsersKey+" is empty, so only a NodeManager that is root can lease for its containers",
 			"set that key to the NodeManager's Unix user, and reload the mount"))
 	}
 	return findings
+}
+
+// CheckMountConfig reports each value that a mount, or its cache, would refuse.
+func CheckMountConfig(conf *hadoopconf.Config) error {
+	return errors.Join(cache.CheckConfig(conf), mount.CheckConfig(conf))
 }
 
 // values has each daemon read its keys. Only the mount is sure to run on this node.
@@ -46,14 +54,14 @@ func (e *exam) values() (findings []Finding) {
 		if err == nil {
 			return
 		}
-		if errors.Is(err, fs.ErrPermission) && e.remote != nil && !e.root {
+		if errors.Is(err, fs.ErrPermission) && e.client != nil && !e.root {
 			status, remedy = Warning, "run the doctor as the daemons' user, who may be able to read that file"
 		}
 		if lines := newLines(err, seen); len(lines) > 0 {
 			findings = append(findings, Finding{Status: status, Detail: strings.Join(lines, "\n"), Remedy: remedy})
 		}
 	}
-	try(mount.CheckConfig, Failed, "correct that; until then no mount starts or reloads")
+	try(CheckMountConfig, Failed, "correct that; until then no mount starts or reloads")
 	if !e.hasPlugin() {
 		try(nmagent.CheckConfig, Warning, "correct that if `yarnfs nodemanager` is to run with these files")
 		try(scheduler.CheckConfig, Warning, "correct that if `yarnfs resourcemanager` is to run with these files")

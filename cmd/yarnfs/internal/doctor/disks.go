@@ -8,8 +8,10 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/yarnfs/yarnfs/cache"
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/account"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 )
 
 // anyReader stands for the users whom a root mount serves.
@@ -40,7 +42,7 @@ func (e *exam) disks(ctx context.Context) []Finding {
 func (e *exam) diskInUse(d resource.Disk) []Finding {
 	findings := []Finding{diskState(d)}
 	if e.root && findings[0].Status == OK {
-		if trial, err := e.remote.TryDisk(d.Dir, anyReader); err == nil {
+		if trial, err := cache.TryDisk(d.Dir, diskhealth.Read(e.Conf.Reader()), anyReader); err == nil {
 			findings = append(findings, slowness(trial)...)
 		}
 	}
@@ -50,13 +52,13 @@ func (e *exam) diskInUse(d resource.Disk) []Finding {
 func (e *exam) idleDisk(dir string) []Finding {
 	if err := cache.VetDisk(dir); err != nil {
 		return []Finding{problem(Failed, err, "run the doctor as the mount's user, or give other --local-dirs. "+
-			"While no mount runs, "+cache.DiskRoot(dir)+" can be deleted: it is only a cache")}
+			"While no mount runs, "+cacheapi.DiskRoot(dir)+" can be deleted: it is only a cache")}
 	}
 	reader := uint32(os.Geteuid())
 	if e.root && !e.OwnCache {
 		reader = anyReader
 	}
-	trial, err := e.remote.TryDisk(dir, reader)
+	trial, err := cache.TryDisk(dir, diskhealth.Read(e.Conf.Reader()), reader)
 	if err != nil {
 		return []Finding{diskState(resource.Disk{Dir: dir, State: "unusable", Problem: err.Error()})}
 	}

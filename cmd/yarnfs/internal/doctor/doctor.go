@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/remote/backends"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
@@ -67,8 +67,8 @@ type exam struct {
 	Options
 	Node
 	root bool
-	// remote is nil if the configuration cannot be used.
-	remote *cache.Remote
+	// client is nil if the configuration cannot be used.
+	client *backends.Set
 	// stats asks the standing mount, once.
 	stats func() (control.Stats, error)
 }
@@ -94,8 +94,8 @@ func Run(ctx context.Context, opts Options) []Finding {
 	default:
 		return findings
 	}
-	if e.remote != nil {
-		defer e.remote.Close()
+	if e.client != nil {
+		defer e.client.Close()
 	}
 	e.stats = sync.OnceValues(func() (control.Stats, error) { return e.askMount(ctx) })
 	const stuckKernel = "look for a stuck task in `dmesg`"
@@ -137,7 +137,7 @@ func runAll(ctx context.Context, timeout time.Duration, checks ...check) []Findi
 
 // configured skips a check that would only repeat what is wrong with the configuration.
 func (e *exam) configured(run func(context.Context) []Finding) func(context.Context) []Finding {
-	if e.remote == nil {
+	if e.client == nil {
 		return func(context.Context) []Finding { return []Finding{skipped("mend the configuration first")} }
 	}
 	return run

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/mount"
 	"github.com/yarnfs/yarnfs/nmagent"
 )
@@ -24,8 +25,8 @@ const (
 func (e *exam) kernel(context.Context) []Finding {
 	sysctls := os.DirFS("/proc/sys")
 	findings := []Finding{kernelVersion(sysctls)}
-	if e.remote != nil {
-		findings = append(findings, requestTimeout(sysctls, e.remote.SourceTimeout()))
+	if e.client != nil {
+		findings = append(findings, requestTimeout(sysctls, remote.Timeout(e.Conf.Reader())))
 	}
 	return findings
 }

@@ -25,12 +25,7 @@ func (e *exam) credentials(ctx context.Context) []Finding {
 	} else if who.Tokens != nil {
 		return []Finding{okf("jobs bring the tokens in %s", os.Getenv(remote.TokenFileEnv))}
 	}
-	sources, err := backends.New(e.Conf, nil)
-	if err != nil {
-		return []Finding{problem(Failed, err, "correct that key")}
-	}
-	defer sources.Close()
-	switch principal, err := sources.HDFS.Renewer(ctx); {
+	switch principal, err := e.client.HDFS.Renewer(ctx); {
 	case errors.Is(err, remote.ErrCredentials):
 		return []Finding{problem(e.withoutLogin(), err, loginRemedy+". The mount itself needs no login")}
 	case err != nil:

@@ -13,8 +13,8 @@ import (
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/backends"
-	"github.com/yarnfs/yarnfs/mount"
 	"github.com/yarnfs/yarnfs/mount/control"
+	"github.com/yarnfs/yarnfs/mount/launch"
 )
 
 const (
@@ -34,7 +34,7 @@ type Target struct {
 // Session is a connection to a mount.
 type Session struct {
 	*control.Client
-	private *mount.Private
+	private *launch.Private
 	leaseID string // of the one lease that it may hold
 }
 
@@ -44,7 +44,7 @@ func Connect(ctx context.Context, t Target) (*Session, error) {
 	if t.Socket != "" {
 		return &Session{Client: control.NewClient(t.Socket), leaseID: id}, nil
 	}
-	private, err := mount.JoinPrivate(ctx, t.LocalDirs, t.MountCommand)
+	private, err := launch.JoinPrivate(ctx, t.LocalDirs, t.MountCommand)
 	if err != nil {
 		return nil, err
 	}

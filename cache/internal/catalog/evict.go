@@ -1,0 +1,151 @@
+package catalog
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/internal/record"
+	"github.com/yarnfs/yarnfs/cache/resource"
+)
+
+// Freed counts evicted items, and their resident bytes.
+type Freed struct {
+	Items int
+	Bytes int64
+}
+
+func (c *Catalog[T]) inGrace() bool { return time.Now().Before(c.graceUntil) }
+
+func (c *Catalog[T]) evict(e *entry[T]) {
+	id := e.spec.ID
+	c.closeToLeases(e)
+	delete(c.entries, id)
+	c.idle.Remove(id)
+	c.charged -= e.charge
+	if e.listed {
+		c.listed.Delete(id)
+		c.touchListing()
+	}
+	c.effects.Evicted = append(c.effects.Evicted, e.item)
+}
+
+func (c *Catalog[T]) closeToLeases(e *entry[T]) {
+	if c.current[e.spec.Key] == e {
+		delete(c.current, e.spec.Key)
+	}
+	e.Retired = true
+	c.dirtyItems[e.spec.ID] = true
+}
+
+func (c *Catalog[T]) retire(e *entry[T]) {
+	c.closeToLeases(e)
+	if len(e.holds) == 0 && !c.inGrace() {
+		c.evict(e)
+	}
+}
+
+// Retire closes an item to new leases, and evicts it as soon as none holds it.
+func (c *Catalog[T]) Retire(id uint64) {
+	c.mu.Lock()
+	defer c.unlock()
+	if e := c.entries[id]; e != nil {
+		c.retire(e)
+	}
+}
+
+// EndApplication retires those of an application's items that the caller may see.
+func (c *Catalog[T]) EndApplication(app string, may cacheapi.Filter) {
+	c.mu.Lock()
+	defer c.unlock()
+	c.retireApplication(app, func(k record.Key) bool { return may.AdmitsResource(k.Visibility, k.Reader) })
+}
+
+func (c *Catalog[T]) retireApplication(app string, match func(record.Key) bool) {
+	for _, e := range c.entries {
+		if e.spec.Visibility == resource.Application && e.spec.App == app && match(e.spec.Key) {
+			c.retire(e)
+		}
+	}
+}
+
+// Evict evicts one item, unless it is in use.
+func (c *Catalog[T]) Evict(id uint64) error {
+	c.mu.Lock()
+	defer c.unlock()
+	switch e := c.entries[id]; {
+	case e == nil:
+		return fmt.Errorf("resource %d: %w", id, cacheapi.ErrNotFound)
+	case len(e.holds) > 0:
+		return fmt.Errorf("%w: resource %d (%s) is in use (leases: %d); it can go when its jobs have ended",
+			cacheapi.ErrConflict, id, e.spec.URL, len(e.holds))
+	case c.inGrace():
+		return fmt.Errorf("%w: the store was rebuilt, and jobs have until %s to renew their leases",
+			cacheapi.ErrConflict, c.graceUntil.Format(time.TimeOnly))
+	default:
+		c.evict(e)
+		return nil
+	}
+}
+
+// EvictIdle evicts the idle items that match.
+func (c *Catalog[T]) EvictIdle(match func(Entry[T]) bool) Freed {
+	c.mu.Lock()
+	defer c.unlock()
+	return c.evictAll(slices.DeleteFunc(c.evictable(), func(e *entry[T]) bool { return !match(e.describe()) }))
+}
+
+// EvictToTarget evicts the least recently used items, until no more than target bytes are charged or
+// none is idle.
+func (c *Catalog[T]) EvictToTarget(target int64) Freed {
+	c.mu.Lock()
+	defer c.unlock()
+	if c.charged <= target {
+		return Freed{}
+	}
+	chosen, _ := c.oldest(c.charged-target, func(item T) bool { return item.Spec().Visibility != resource.Application })
+	return c.evictAll(chosen)
+}
+
+// EvictBytes evicts the least recently used items that match, until they have freed bytes. If they
+// cannot free as much, it evicts all of them with partly, and none without.
+func (c *Catalog[T]) EvictBytes(bytes int64, partly bool, match func(T) bool) {
+	c.mu.Lock()
+	defer c.unlock()
+	if chosen, enough := c.oldest(bytes, match); enough || partly {
+		c.evictAll(chosen)
+	}
+}
+
+// evictable returns the idle items, least recently used first.
+func (c *Catalog[T]) evictable() []*entry[T] {
+	if c.inGrace() {
+		return nil
+	}
+	return c.idle.Values()
+}
+
+// oldest chooses idle items that take up bytes of disk.
+func (c *Catalog[T]) oldest(bytes int64, match func(T) bool) (chosen []*entry[T], enough bool) {
+	for _, e := range c.evictable() {
+		if bytes <= 0 {
+			break
+		}
+		if match(e.item) {
+			usage := e.item.Usage()
+			bytes -= usage.Resident + usage.Overhead
+			chosen = append(chosen, e)
+		}
+	}
+	return chosen, bytes <= 0
+}
+
+func (c *Catalog[T]) evictAll(chosen []*entry[T]) Freed {
+	freed := Freed{Items: len(chosen)}
+	for _, e := range chosen {
+		freed.Bytes += e.item.Usage().Resident
+		c.evict(e)
+	}
+	return freed
+}

@@ -1,0 +1,155 @@
+package chunks
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/yarnfs/yarnfs/internal/archive"
+)
+
+const (
+	// BatchBytes bounds a batch. A read that needs one of its chunks may wait for all of it.
+	BatchBytes  = 16 << 20
+	batchChunks = 2048
+	// shortBatchBytes bounds a batch that nobody waits for yet. Chunks without checksums keep the long
+	// one, since each of their batches costs a NameNode call.
+	shortBatchBytes = 4 << 20
+)
+
+// Claim is a chunk that a batch is fetching.
+type Claim struct {
+	// Done is closed when the batch has fetched the chunk, or has given it up.
+	Done chan struct{}
+	err  error
+}
+
+// Err may be called once Done is closed. If it is nil and the chunk is still missing, claim it again.
+func (c *Claim) Err() error { return c.err }
+
+// Batch is neighbouring chunks that are fetched as one range of the source, by one goroutine.
+type Batch struct {
+	table  *Table
+	ix     *archive.Index
+	claims map[int]*Claim // those that have not arrived
+	// fromStart says that the archive is read from its start, so corruption hides all that follows it.
+	fromStart bool
+}
+
+// Need is for a reader who must have a run. It returns the claims to wait for, and the new batches that
+// the caller must fetch. With retry, those include the chunks that were corrupt at their last fetch.
+func (t *Table) Need(ix *archive.Index, run Run, retry bool) (waits []*Claim, batches []*Batch) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for n := run.First; n < run.End; n++ {
+		if t.claimable(ix, n, retry) {
+			batches = append(batches, t.claim(ix, &Run{n, run.End}, BatchBytes, retry))
+		}
+		if claim := t.claims[n]; claim != nil {
+			waits = append(waits, claim)
+		}
+	}
+	return waits, batches
+}
+
+// Next claims the first batch in a run that nobody has asked for, and moves run.First past it. It
+// passes over corrupt chunks, and gives nil at the end of the run.
+func (t *Table) Next(ix *archive.Index, run *Run) *Batch {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if run.First < run.End && ix.Chunk(run.First).HasSum {
+		return t.claim(ix, run, shortBatchBytes, false)
+	}
+	return t.claim(ix, run, BatchBytes, false)
+}
+
+func (t *Table) claimable(ix *archive.Index, n int, retry bool) bool {
+	return !t.has(ix, n) && t.claims[n] == nil && (retry || !t.corrupt.has(n))
+}
+
+func (t *Table) claim(ix *archive.Index, run *Run, bytes int64, retry bool) *Batch {
+	b := &Batch{table: t, ix: ix, claims: map[int]*Claim{}}
+	for ; run.First < run.End && bytes > 0 && len(b.claims) < batchChunks; run.First++ {
+		size := ix.Chunk(run.First).Size
+		if t.claimable(ix, run.First, retry) {
+			b.add(run.First)
+			bytes -= size
+		} else if len(b.claims) > 0 && size > 0 {
+			break
+		}
+	}
+	if len(b.claims) == 0 {
+		return nil
+	}
+	return b
+}
+
+func (b *Batch) add(n int) {
+	if b.table.claims == nil {
+		b.table.claims = map[int]*Claim{}
+	}
+	b.claims[n] = &Claim{Done: make(chan struct{})}
+	b.table.claims[n] = b.claims[n]
+}
+
+// ClaimRest adds every chunk that is missing and unclaimed, for a batch that must read the archive
+// from its start anyway.
+func (b *Batch) ClaimRest() {
+	b.table.mu.Lock()
+	defer b.table.mu.Unlock()
+	b.fromStart = true
+	for n := range b.ix.Chunks() {
+		if b.table.claimable(b.ix, n, false) {
+			b.add(n)
+		}
+	}
+}
+
+// Wants reports whether the batch has claimed a chunk that has yet to arrive.
+func (b *Batch) Wants(n int) bool { return b.claims[n] != nil }
+
+// Run covers the chunks that have yet to arrive.
+func (b *Batch) Run() Run {
+	run := Run{First: b.ix.Chunks()}
+	for n := range b.claims {
+		run = Run{min(run.First, n), max(run.End, n+1)}
+	}
+	return run
+}
+
+// Arrived makes a claimed chunk present, and wakes its readers.
+func (b *Batch) Arrived(n int) {
+	t := b.table
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.has(b.ix, n) {
+		t.present.set(b.ix, n)
+		t.corrupt.unset(n)
+		t.resident.Add(b.ix.Chunk(n).Size)
+	}
+	b.end(n, nil)
+}
+
+// Finish gives up the chunks that did not arrive, and tells their readers why. Corruption is blamed on
+// the first of them alone, since those behind it may be sound.
+func (b *Batch) Finish(err error) {
+	b.table.mu.Lock()
+	defer b.table.mu.Unlock()
+	for _, n := range slices.Sorted(maps.Keys(b.claims)) {
+		b.end(n, err)
+		if errors.Is(err, archive.ErrCorrupt) {
+			b.table.corrupt.set(b.ix, n)
+			if !b.fromStart {
+				err = nil
+			}
+		}
+	}
+}
+
+func (b *Batch) end(n int, err error) {
+	claim := b.claims[n]
+	delete(b.claims, n)
+	delete(b.table.claims, n)
+	claim.err = err
+	close(claim.Done)
+}

@@ -1,0 +1,157 @@
+package disk
+
+import (
+	"errors"
+	"os"
+	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sys/unix"
+
+	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/filetree"
+)
+
+const (
+	maxOpenFiles = 1024
+	// closeAge is how many calls of Age a file may go unread. Its pages are dropped at the last two:
+	// the first only sends those that are dirty to the disk.
+	closeAge = 3
+	// minDropBytes is the least file whose pages are worth dropping, at the price of a write of its own.
+	minDropBytes = 256 << 10
+	// A file this large is dropped behind its reader, this far back, each time that moves a step on.
+	dropBehindBytes, dropStep = 256 << 20, 16 << 20
+)
+
+// OpenFiles keeps the files of copies, and their directories, open while they are being read. It is
+// safe for concurrent use.
+type OpenFiles struct {
+	table *lru.Cache[fileKey, *openFile]
+}
+
+type fileKey struct {
+	folder   *Folder
+	file     filetree.ID
+	replaced int64
+}
+
+type openFile struct {
+	*os.File
+	folder *Folder
+	size   int64
+	age    atomic.Int32
+}
+
+// NewOpenFiles returns an empty table.
+func NewOpenFiles() *OpenFiles {
+	table, _ := lru.NewWithEvict(maxOpenFiles, func(_ fileKey, f *openFile) { // fails only for a size below 1
+		go func() { // dropping pages may wait for the disk, and a read is waiting for us
+			f.dropPages(0, f.size)
+			_ = f.Close()
+		}()
+	})
+	return &OpenFiles{table}
+}
+
+// ReadAt fills p from a regular file of a copy.
+func (o *OpenFiles) ReadAt(from *Folder, ix *archive.Index, file filetree.ID, p []byte, offset int64) error {
+	return from.disk.step("read", from.dir, func() error {
+		for {
+			f, err := o.get(fileKey{from, file, from.replaced.Load()}, ix)
+			if err != nil {
+				return err
+			}
+			if end := offset + int64(len(p)); f.size >= dropBehindBytes && offset/dropStep != end/dropStep {
+				start := max(0, offset-dropBehindBytes)
+				go f.dropPages(start, offset-start)
+			}
+			// An os.File may be closed under a read, which then either finishes or has not begun.
+			if _, err := f.ReadAt(p, offset); !errors.Is(err, os.ErrClosed) {
+				return err
+			}
+		}
+	})
+}
+
+func (o *OpenFiles) get(k fileKey, ix *archive.Index) (*openFile, error) {
+	if f, found := o.table.Get(k); found {
+		f.age.Store(0)
+		return f, nil
+	}
+	e := ix.Entry(k.file)
+	f := &openFile{folder: k.folder, size: e.Size}
+	if e.Kind == filetree.Directory {
+		f.size = anySize
+	}
+	var err error
+	if opened := o.openInParent(k, ix, e); opened != nil {
+		f.File, err = checkLength(opened, f.size)
+	} else {
+		f.File, err = k.folder.Open(ix.Path(k.file), f.size)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if other, found, _ := o.table.PeekOrAdd(k, f); found {
+		_ = f.Close()
+		return other, nil
+	}
+	return f, nil
+}
+
+// openInParent takes one system call, where a path takes two for each level. After any failure it
+// gives nil, since the directory that is kept open may have been replaced.
+func (o *OpenFiles) openInParent(k fileKey, ix *archive.Index, e filetree.Entry) (opened *os.File) {
+	if k.file == 0 {
+		return nil
+	}
+	if dir, err := o.get(fileKey{k.folder, e.Parent, k.replaced}, ix); err == nil {
+		_ = withFD(dir.File, func(parent int) error {
+			fd, err := unix.Openat(parent, e.Name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+			if err == nil {
+				opened = os.NewFile(uintptr(fd), e.Name)
+			}
+			return err
+		})
+	}
+	return opened
+}
+
+// Age closes the files that are no longer read. Call it about once a second.
+func (o *OpenFiles) Age() {
+	o.closeIf(func(f *openFile) bool {
+		age := f.age.Add(1)
+		if age >= closeAge-1 {
+			f.dropPages(0, f.size)
+		}
+		return age >= closeAge
+	})
+}
+
+// CloseFolder closes a copy's files, which would otherwise keep their space when it is deleted.
+func (o *OpenFiles) CloseFolder(of *Folder) {
+	o.closeIf(func(f *openFile) bool { return f.folder == of })
+}
+
+// CloseAll closes every file. Later reads open theirs again.
+func (o *OpenFiles) CloseAll() { o.closeIf(func(*openFile) bool { return true }) }
+
+func (o *OpenFiles) closeIf(match func(*openFile) bool) {
+	for _, k := range o.table.Keys() {
+		if f, found := o.table.Peek(k); found && match(f) {
+			o.table.Remove(k)
+			_ = f.Close()
+		}
+	}
+}
+
+// AllowLinks says that jobs may now read the folder's files straight from the disk.
+func (f *Folder) AllowLinks() { f.linked.Store(true) }
+
+// dropPages keeps the kernel from caching a file twice, as the mount serves it and as it is stored.
+// The pages stay if jobs read the stored file itself.
+func (f *openFile) dropPages(offset, length int64) {
+	if f.size >= minDropBytes && !f.folder.linked.Load() {
+		_ = withFD(f.File, func(fd int) error { return unix.Fadvise(fd, offset, length, unix.FADV_DONTNEED) })
+	}
+}

@@ -1,0 +1,239 @@
+// Package item is one version of a resource in the cache, through all of its copies. An item builds
+// its first copy, fills it, serves reads from it or from the start pack, and mends or replaces it when
+// the disk lets it down. Its id never changes, so a job that reads through the mount only waits.
+package item
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/internal/catalog"
+	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
+	"github.com/yarnfs/yarnfs/cache/internal/origin"
+	"github.com/yarnfs/yarnfs/cache/internal/pack"
+	"github.com/yarnfs/yarnfs/cache/internal/record"
+	"github.com/yarnfs/yarnfs/cache/internal/volume"
+	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/filetree"
+)
+
+// Env is what all items share.
+type Env struct {
+	*localcopy.Env
+	Catalog *catalog.Catalog[*Item]
+	Packs   *pack.Env
+	// FillDelay is how long a job must not have needed the source before the fill starts.
+	FillDelay      time.Duration
+	PublishIndexes bool
+	// Flush stores what has changed, and DropPages is cacheapi.Options.DropPages.
+	Flush     func()
+	DropPages func(id uint64, files []filetree.ID)
+}
+
+// State says what an item can do.
+type State int
+
+// An item starts as Preparing. Any of the other states can become Lost, and Lost becomes Partial or
+// Complete again with a new copy.
+const (
+	// Preparing lasts until the first copy has its layout. The mount does not show the item yet.
+	Preparing State = iota
+	// Partial needs the source for some reads.
+	Partial
+	// Failed is Partial, with bytes that fail their checksum at the source. Reads of the files that have
+	// those fail. The other files are served and filled as before.
+	Failed
+	// Complete is the final tree, which jobs can be linked to.
+	Complete
+	// Lost has no copy. The next read or lease builds another.
+	Lost
+)
+
+// Item is safe for concurrent use.
+type Item struct {
+	Listing cacheapi.Listing
+	env     *Env
+	parent  *localcopy.Parent
+	Origin  *origin.Origin
+	Start   *pack.Start
+	end     context.CancelCauseFunc // ends parent.Life
+
+	totals  atomic.Pointer[record.Totals]  // nil while it is Preparing
+	current atomic.Pointer[localcopy.Copy] // nil while it is Preparing, and if it was Lost from the start
+	// mending is held for the calls that package localcopy wants one at a time, across their I/O.
+	mending   *semaphore.Weighted
+	replacing atomic.Bool // see LinkTarget
+	prepared  preparation
+
+	mu       sync.Mutex // held to change current and stopFill, and to pass the item's Demand on
+	stopFill context.CancelFunc
+
+	lastRead  atomic.Int64 // in Unix nanoseconds
+	lastError atomic.Pointer[string]
+}
+
+// New returns an item that is Preparing. It starts nothing, and takes no lock.
+func (env *Env) New(spec *record.Spec) *Item {
+	it := &Item{env: env, Origin: env.Env.Env.New(spec), mending: semaphore.NewWeighted(1)}
+	it.Listing = cacheapi.Listing{
+		ID: spec.ID, Scope: spec.Scope(), Name: spec.Name, Private: spec.Visibility != resource.Public, Reader: spec.Reader, ModTime: spec.Source.ModTime,
+	}
+	it.parent = &localcopy.Parent{Env: env.Env, Spec: spec, Origin: it.Origin, Owner: owner{it}}
+	it.parent.Life, it.end = context.WithCancelCause(env.Work.Context())
+	it.Start = env.Packs.New(it.parent, it.current.Load)
+	it.prepared.done = make(chan struct{})
+	return it
+}
+
+// Reopen returns an item that an earlier server has left. places are those that have its folder.
+func (env *Env) Reopen(stored *record.Item, sameBoot bool, places []volume.Place) *catalog.Entry[*Item] {
+	it := env.New(new(stored.Indexed.Spec))
+	it.totals.Store(new(stored.Indexed.Totals))
+	close(it.prepared.done)
+	entry := &catalog.Entry[*Item]{Item: it, Use: stored.Use}
+	if c := it.parent.Reopen(stored, sameBoot, places); c != nil {
+		it.current.Store(c)
+		it.Start.Reopen(c)
+		entry.Retired = entry.Retired || c.HasDamagedFiles()
+	}
+	return entry
+}
+
+// Spec never changes.
+func (it *Item) Spec() *record.Spec { return it.parent.Spec }
+
+// State takes no lock.
+func (it *Item) State() State {
+	switch c := it.Copy(); {
+	case it.totals.Load() == nil:
+		return Preparing
+	case c == nil:
+		return Lost
+	case c.State().IsSealed():
+		return Complete
+	case c.Corruption() != nil:
+		return Failed
+	}
+	return Partial
+}
+
+// Copy returns nil while the item is Preparing or Lost. It takes no lock.
+func (it *Item) Copy() *localcopy.Copy {
+	if c := it.current.Load(); c != nil && c.State() != localcopy.Discarded {
+		return c
+	}
+	return nil
+}
+
+// Usage takes no lock.
+func (it *Item) Usage() (u catalog.Usage) {
+	if totals := it.totals.Load(); totals != nil {
+		u.Size = totals.Size
+	}
+	if c := it.Copy(); c != nil {
+		u.Resident, u.Overhead = c.Chunks.Resident(), c.WindowBytes()+it.Start.Bytes()
+	}
+	return u
+}
+
+// Record returns what is stored of an item that has been prepared.
+func (it *Item) Record(use record.Use) *record.Item {
+	r := &record.Item{Indexed: record.Indexed{Spec: *it.Spec(), Totals: *it.totals.Load()}, Use: use}
+	if c := it.current.Load(); c != nil {
+		r.Progress = c.Progress()
+	}
+	return r
+}
+
+// Status describes the item, apart from its leases and its path in the mount.
+func (it *Item) Status() resource.Status {
+	spec, usage := it.Spec(), it.Usage()
+	names := [...]resource.State{
+		Preparing: resource.Preparing, Partial: resource.Partial, Failed: resource.Failed, Complete: resource.Complete, Lost: resource.Partial,
+	}
+	s := resource.Status{
+		ID: spec.ID, URL: spec.URL, Timestamp: spec.Timestamp, Type: spec.Type, Visibility: spec.Visibility, User: spec.User, App: spec.App,
+		State: names[it.State()], Size: usage.Size, ResidentBytes: usage.Resident,
+		SourceSize: spec.Source.Size, FetchedBytes: it.Origin.Received(), BlockedReads: it.Origin.Waiting(),
+	}
+	it.Start.Describe(&s)
+	if c := it.Copy(); c != nil {
+		s.DiskPath = c.Folder.Path()
+		if corruption := c.Corruption(); corruption != nil {
+			s.LastError = corruption.Error()
+		}
+	}
+	if message := it.lastError.Load(); message != nil {
+		s.LastError = *message
+	}
+	return s
+}
+
+// NoteError sets what the status shows as the last error, and reports whether that is news.
+func (it *Item) NoteError(message string) bool {
+	before := it.lastError.Swap(&message)
+	return before == nil || *before != message
+}
+
+// Evict ends all work on an item that has left the catalog, and discards its copy.
+func (it *Item) Evict() {
+	it.mu.Lock()
+	it.end(fmt.Errorf("resource %d has left the cache: %w", it.Spec().ID, cacheapi.ErrNotFound))
+	it.mu.Unlock()
+	if c := it.current.Load(); c != nil {
+		c.Discard()
+	}
+	it.Start.Drop()
+}
+
+// mend runs work under the mending lock.
+func (it *Item) mend(work func() error) error {
+	if it.mending.Acquire(it.parent.Life, 1) != nil {
+		return context.Cause(it.parent.Life)
+	}
+	defer it.mending.Release(1)
+	return work()
+}
+
+// TryMend is mend for a chore that need not wait, since it will come round again.
+func (it *Item) TryMend(work func()) {
+	if it.mending.TryAcquire(1) {
+		defer it.mending.Release(1)
+		work()
+	}
+}
+
+// owner is the item as its copies see it.
+type owner struct{ *Item }
+
+func (o owner) Changed() { o.env.Catalog.Changed(o.Spec().ID) }
+
+func (o owner) Retire() { o.env.Catalog.Retire(o.Spec().ID) }
+
+func (o owner) Fetched(c *localcopy.Copy) {
+	o.env.Work.Go(func() {
+		err := o.seal(c)
+		if err != nil && c.State() == localcopy.Partial && o.parent.Life.Err() == nil {
+			o.env.Log.Warn("a fetched resource could not be completed", "id", o.Spec().ID, "url", o.Spec().URL, "error", err)
+		}
+	})
+}
+
+func (o owner) Corrupted(c *localcopy.Copy, served []filetree.ID) {
+	o.env.Log.Warn("the archive is corrupt, and the files that it affects give EIO", "id", o.Spec().ID, "url", o.Spec().URL, "error", c.Corruption())
+	o.env.Work.Go(func() {
+		if len(served) > 0 {
+			o.env.DropPages(o.Spec().ID, served)
+		}
+		_ = o.mend(func() error { // it fails only if the item has been evicted
+			o.recordFaults(c)
+			return nil
+		})
+	})
+}

@@ -1,0 +1,112 @@
+package item
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
+	"github.com/yarnfs/yarnfs/internal/filetree"
+)
+
+// idleTime is how long the layout and the start pack of an item that nobody holds or reads stay in memory.
+const idleTime = 10 * time.Second
+
+// Layout returns the item's copy as it is, which may be nil or discarded, and its layout or else a fault.
+func (it *Item) Layout() (*localcopy.Copy, *localcopy.Layout, error) {
+	it.lastRead.Store(time.Now().UnixNano())
+	c := it.current.Load()
+	if c == nil {
+		return nil, nil, localcopy.ErrDiscarded
+	}
+	lay, err := c.Layout()
+	return c, lay, err
+}
+
+// withCopy runs op, and runs it again on a mended or new copy if the disk lets it down.
+func (it *Item) withCopy(op func(*localcopy.Copy, *localcopy.Layout) error) error {
+	for attempt := 0; ; attempt++ {
+		c, lay, err := it.Layout()
+		if err == nil {
+			err = op(c, lay)
+		}
+		if err != nil && it.parent.Life.Err() != nil {
+			return context.Cause(it.parent.Life)
+		}
+		if !disk.IsFault(err) || attempt == maxRecoveries {
+			return err
+		}
+		if err := it.recoverFrom(c, err, attempt); err != nil {
+			return err
+		}
+	}
+}
+
+// Tree fetches nothing, unless the copy has been lost.
+func (it *Item) Tree() (tree filetree.Tree, err error) {
+	err = it.withCopy(func(_ *localcopy.Copy, lay *localcopy.Layout) error {
+		tree = lay.Index
+		return nil
+	})
+	return tree, err
+}
+
+// ReadAt fills p from a regular file, fetching what is missing. It is short only at the file's end. With
+// an error comes the file's path, if that is known.
+func (it *Item) ReadAt(file filetree.ID, p []byte, offset int64) (n int, path string, err error) {
+	err = it.withCopy(func(c *localcopy.Copy, lay *localcopy.Layout) error {
+		if int(file) >= lay.Len() || lay.Entry(file).Kind != filetree.Regular {
+			return fmt.Errorf("entry %d: %w", file, cacheapi.ErrNotFound)
+		}
+		e := lay.Entry(file)
+		n = int(max(0, min(int64(len(p)), e.Size-offset)))
+		err := it.read(c, lay, e, p[:n], offset)
+		if err != nil {
+			n, path = 0, lay.Path(file)
+		}
+		return err
+	})
+	return n, path, err
+}
+
+func (it *Item) read(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entry, p []byte, offset int64) error {
+	if run := lay.Run(e.Inode, offset, int64(len(p))); run.First >= run.End {
+		clear(p) // a hole
+		return nil
+	}
+	if it.Start.ReadAt(c, lay, e, p, offset) {
+		return c.CheckSplit(it.parent.Life, lay, e.Inode)
+	}
+	return c.ReadAt(lay, e, p, offset)
+}
+
+// Linkable reports whether the item has a complete copy with no known damage.
+func (it *Item) Linkable() bool {
+	c := it.Copy()
+	return c != nil && c.Linkable()
+}
+
+// LinkTarget returns the folder that reader's job can be linked straight to, or nil if it needs the mount.
+//
+// Call it while a lease holds the item. A replacement sets its flag before it asks whether the item is in
+// use. So either it sees the lease and spares the tree, or the lease sees the flag and stays in the mount.
+func (it *Item) LinkTarget(reader uint32) *disk.Folder {
+	if it.replacing.Load() || it.Start.RecordsFor() != "" { // a recording must see every read
+		return nil
+	}
+	if c := it.Copy(); c != nil && c.Linkable() && c.Folder.Readable(reader) {
+		return c.Folder
+	}
+	return nil
+}
+
+// Tend frees the memory of an item that is idle, and ends the recording of a job that has started.
+func (it *Item) Tend(held bool) {
+	it.Start.Tend()
+	if c := it.Copy(); c != nil && !held && time.Since(time.Unix(0, it.lastRead.Load())) > idleTime {
+		c.DropLayout()
+		it.Start.Close()
+	}
+}

@@ -1,0 +1,186 @@
+package localcopy
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/internal/chunks"
+	"github.com/yarnfs/yarnfs/cache/internal/queue"
+	"github.com/yarnfs/yarnfs/cache/internal/readahead"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/internal/filetree"
+)
+
+// After a job has needed the source, the fill stays out of its way for fillYield. It waits for such a
+// pause no longer than maxFillYield.
+const (
+	fillYield    = 100 * time.Millisecond
+	maxFillYield = 2 * time.Second
+)
+
+// fetchers is how many batches of a backlog are fetched at once. It is one more than the cores, since
+// each waits for the network in turn, and leaves some of the item's buffers to the reads.
+var fetchers = min(runtime.NumCPU()+1, queue.PerItem-2)
+
+// Ensure returns once the chunks of a run are on disk.
+func (c *Copy) Ensure(ctx context.Context, lay *Layout, run chunks.Run) error {
+	return c.ensure(ctx, lay, run, true)
+}
+
+// ensure passes over corrupt chunks, unless it is strict.
+func (c *Copy) ensure(ctx context.Context, lay *Layout, run chunks.Run, strict bool) error {
+	p := c.parent
+	for {
+		waits, batches := c.Chunks.Need(lay.Index, run, strict)
+		if len(waits) == 0 {
+			return nil
+		}
+		for _, batch := range batches {
+			started := p.Work.Go(func() {
+				_, err := c.fetch(p.Life, lay, queue.Demand, func() *chunks.Batch { return batch })
+				batch.Finish(err) // in case it never left the queue
+			})
+			if !started {
+				batch.Finish(cacheapi.ErrClosed)
+			}
+		}
+		for _, claim := range waits {
+			err := p.Origin.AwaitFetch(ctx, claim.Done, claim.Err)
+			if err != nil && (strict || !errors.Is(err, archive.ErrCorrupt)) {
+				return err
+			}
+		}
+	}
+}
+
+// fetch waits in the queue, and then fetches the batch that claim gives. It returns that batch's run,
+// which is empty if there was none. A fetch below Demand claims only when its turn has come, so that no
+// read waits for a batch that is still queueing behind others.
+func (c *Copy) fetch(ctx context.Context, lay *Layout, priority queue.Priority, claim func() *chunks.Batch) (run chunks.Run, err error) {
+	leave, err := c.parent.Origin.Enter(ctx, queue.Kind{Priority: priority, Buffers: 1})
+	if err != nil {
+		return run, err
+	}
+	began := time.Now()
+	if batch := claim(); batch != nil {
+		run = batch.Run()
+		err = c.fetchBatch(ctx, lay, batch)
+	}
+	leave()
+	if err == nil && run.End > 0 && priority == queue.Fill && c.Chunks.Resident() < c.Totals.Size {
+		err = queue.Rest(ctx, time.Since(began), queue.CoreIsFree)
+	}
+	return run, err
+}
+
+func (c *Copy) fetchBatch(ctx context.Context, lay *Layout, batch *chunks.Batch) error {
+	err := c.writeBatch(ctx, lay, batch)
+	if ctx.Err() != nil {
+		// If only a fill was stopped, the item lives on. Its readers then get nil, and fetch for themselves.
+		batch.Finish(context.Cause(c.parent.Life))
+		err = context.Cause(ctx)
+	}
+	if errors.Is(err, archive.ErrCorrupt) {
+		c.noteCorruption(err)
+	}
+	batch.Finish(err)
+	c.mu.Lock()
+	c.resize()
+	c.mu.Unlock()
+	c.parent.Owner.Changed()
+	if err == nil && c.Chunks.Resident() == c.Totals.Size {
+		c.parent.Owner.Fetched(c)
+	}
+	return err
+}
+
+// backlog is chunks that no read waits for yet, in the order in which they are to be fetched.
+type backlog struct {
+	mu   sync.Mutex
+	runs []chunks.Run
+	// Only the backlog of read-ahead has these.
+	planner  readahead.Planner
+	fetchers int
+}
+
+func (b *backlog) claim(table *chunks.Table, lay *Layout) *chunks.Batch {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for ; len(b.runs) > 0; b.runs = b.runs[1:] {
+		if batch := table.Next(lay.Index, &b.runs[0]); batch != nil {
+			return batch
+		}
+	}
+	return nil
+}
+
+// drain fetches a backlog batch by batch, until it is empty. A corrupt chunk ends it only under Demand.
+func (c *Copy) drain(ctx context.Context, lay *Layout, b *backlog, priority queue.Priority) error {
+	for {
+		if priority == queue.Fill {
+			if err := c.parent.Origin.AwaitQuiet(ctx, fillYield, maxFillYield); err != nil {
+				return err
+			}
+		}
+		run, err := c.fetch(ctx, lay, priority, func() *chunks.Batch { return b.claim(&c.Chunks, lay) })
+		if errors.Is(err, archive.ErrCorrupt) && priority != queue.Demand {
+			b.mu.Lock()
+			b.runs = append(b.runs, run) // for the chunks behind the corrupt one
+			b.mu.Unlock()
+		} else if err != nil || run.End == 0 {
+			return err
+		}
+	}
+}
+
+// Fill fetches all that is missing. Under Demand it fails at a corrupt chunk, and otherwise passes over it.
+func (c *Copy) Fill(ctx context.Context, lay *Layout, priority queue.Priority) error {
+	workers := fetchers
+	if priority == queue.Fill {
+		workers = 1
+	}
+	all := &backlog{runs: []chunks.Run{lay.All()}}
+	err := background.ForEach(ctx, workers, workers, func(ctx context.Context, _ int) error {
+		return c.drain(ctx, lay, all, priority)
+	})
+	if err != nil {
+		return err
+	}
+	return c.ensure(ctx, lay, lay.All(), priority == queue.Demand) // what others had claimed may still be on its way
+}
+
+// readAhead notes a read, and starts fetching what its reader will want next.
+func (c *Copy) readAhead(lay *Layout, e filetree.Entry, offset, length int64) {
+	b := &c.ahead
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	planned := b.planner.Observe(lay.Index, e, offset, length, func(n int) bool { return c.Chunks.Lacks(lay.Index, n) })
+	b.runs = append(b.runs, planned...)
+	for ; len(planned) > 0 && b.fetchers < fetchers; b.fetchers++ {
+		c.parent.Work.Go(func() {
+			for more := true; more; {
+				more = b.carryOn(c.drain(c.parent.Life, lay, b, queue.Ahead))
+			}
+		})
+	}
+}
+
+// carryOn reports whether more has been planned since a fetcher found the backlog empty. If not, it
+// counts that fetcher as gone. A failure drops the plans: a read that needs those chunks will report it.
+func (b *backlog) carryOn(failure error) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if failure != nil {
+		b.runs = nil
+		b.planner.Forget()
+	}
+	if len(b.runs) == 0 {
+		b.fetchers--
+	}
+	return len(b.runs) > 0
+}

@@ -1,0 +1,201 @@
+package pack
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
+	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/internal/filetree"
+	"github.com/yarnfs/yarnfs/internal/startpack"
+)
+
+// local is a start pack that lies unpacked beside a partial copy. Its bytes never enter the copy, so
+// they and the chunks cannot spoil one another.
+type local struct {
+	copy *localcopy.Copy
+	size int64
+
+	mu      sync.Mutex               // held to open or close the file
+	file    atomic.Pointer[packFile] // nil while the item is idle
+	dropped bool
+}
+
+// packFile is an open disk.Pack. That holds the pack's header, then a byte for each frame that is set
+// once the frame is written, and from the next page on the content.
+type packFile struct {
+	*startpack.Header
+	ranges   []startpack.Range // as the header's, but with the files' ids in the tree
+	places   startpack.Map
+	handle   *os.File
+	start    int64           // of the content
+	written  []chan struct{} // each is closed once its frame is in the file
+	download *Download       // nil if no more frames will come
+}
+
+// bind finds a pack's files in the tree.
+func bind(h *startpack.Header, lay *localcopy.Layout) (*packFile, error) {
+	inodes := make([]filetree.ID, len(h.Files))
+	for i, f := range h.Files {
+		at, found := filetree.Find(lay, f.Path)
+		e := lay.Entry(at)
+		if !found || e.Kind != filetree.Regular || e.Size != f.Size {
+			return nil, fmt.Errorf("%w: the archive has no file %.200q of %d bytes", startpack.ErrCorrupt, f.Path, f.Size)
+		}
+		inodes[i] = e.Inode
+	}
+	f := &packFile{Header: h, ranges: slices.Clone(h.Ranges), written: make([]chan struct{}, h.Frames())}
+	for i, r := range f.ranges {
+		f.ranges[i].File = uint32(inodes[r.File])
+	}
+	for n := range f.written {
+		f.written[n] = make(chan struct{})
+	}
+	f.places = startpack.NewMap(f.ranges)
+	f.start = (f.flagsAt() + int64(f.Frames()) + 4095) &^ 4095
+	return f, nil
+}
+
+func (f *packFile) flagsAt() int64 { return int64(len(f.Encoded())) }
+
+func (f *packFile) fileSize() int64 { return f.start + f.Size() }
+
+// create makes the file beside a copy, without any frame.
+func create(c *localcopy.Copy, lay *localcopy.Layout, f *packFile) (*local, error) {
+	handle, err := c.Folder.OpenMeta(disk.Pack, os.O_RDWR|os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return nil, err
+	}
+	l := &local{copy: c, size: f.fileSize()}
+	l.attach(lay, f, handle)
+	_, err = handle.Write(f.Encoded())
+	if err := errors.Join(err, handle.Truncate(l.size)); err != nil {
+		l.close(true)
+		return nil, err
+	}
+	return l, nil
+}
+
+// attach also tells the copy which of its chunks a job can now read without it. See Copy.CheckSplit.
+func (l *local) attach(lay *localcopy.Layout, f *packFile, handle *os.File) {
+	f.handle = handle
+	l.copy.MarkServed(lay, func(chunk int) (inPack bool) {
+		for p := range lay.Pieces(chunk) { // a chunk of a split member has one
+			inPack = f.places.Find(startpack.Range{File: uint32(p.File), Offset: p.Offset, Length: p.Length}) != nil
+		}
+		return inPack
+	})
+	l.file.Store(f)
+}
+
+// open reads the header back, unless the file is open.
+func (l *local) open(version string, lay *localcopy.Layout) (*packFile, error) {
+	if f := l.file.Load(); f != nil {
+		return f, nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.dropped {
+		return nil, os.ErrClosed
+	}
+	if f := l.file.Load(); f != nil {
+		return f, nil
+	}
+	handle, err := l.copy.Folder.OpenMeta(disk.Pack, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	f, err := readHeader(bufio.NewReader(handle), version, lay)
+	if err == nil && l.copy.Folder.MetaSize(disk.Pack) != f.fileSize() {
+		err = fmt.Errorf("%w: it should have %d bytes", startpack.ErrCorrupt, f.fileSize())
+	}
+	if l.copy.State() == localcopy.Discarded { // the file may be a later copy's
+		err = localcopy.ErrDiscarded
+	}
+	if err != nil {
+		return nil, errors.Join(err, handle.Close())
+	}
+	l.attach(lay, f, handle)
+	return f, nil
+}
+
+func readHeader(in io.Reader, version string, lay *localcopy.Layout) (*packFile, error) {
+	h, err := startpack.ReadHeader(in, version)
+	if err != nil {
+		return nil, err
+	}
+	f, err := bind(h, lay)
+	if err != nil {
+		return nil, err
+	}
+	flags := make([]byte, h.Frames())
+	_, err = io.ReadFull(in, flags)
+	for n, flag := range flags {
+		if flag == 1 {
+			close(f.written[n])
+		}
+	}
+	return f, err
+}
+
+// close ends the download. With drop, the file is deleted and cannot be opened again.
+func (l *local) close(drop bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if f := l.file.Swap(nil); f != nil {
+		if f.download != nil {
+			f.download.Cancel()
+		}
+		_ = f.handle.Close()
+	}
+	l.dropped = l.dropped || drop
+	if drop && l.copy.State() != localcopy.Discarded {
+		_ = l.copy.Folder.RemoveMeta(disk.Pack) // if it stays, it goes with the copy
+	}
+}
+
+func (f *packFile) store(frame int, content []byte) error {
+	if _, err := f.handle.WriteAt(content, f.start+int64(frame)*startpack.FrameSize); err != nil {
+		return err
+	}
+	if _, err := f.handle.WriteAt([]byte{1}, f.flagsAt()+int64(frame)); err != nil {
+		return err
+	}
+	close(f.written[frame])
+	return nil
+}
+
+// readAt fills p and reports true, if the pack has all of it. It waits for frames that are on their way.
+func (f *packFile) readAt(file filetree.ID, p []byte, offset int64) (bool, error) {
+	spans := f.places.Find(startpack.Range{File: uint32(file), Offset: offset, Length: int64(len(p))})
+	for _, span := range spans {
+		for n := span.At / startpack.FrameSize; n*startpack.FrameSize < span.At+span.Length; n++ {
+			if !background.IsClosed(f.written[n]) && (f.download == nil || !f.download.await(f.written[n])) {
+				return false, nil
+			}
+		}
+		if _, err := f.handle.ReadAt(p[:span.Length], f.start+span.At); err != nil {
+			return false, err
+		}
+		p = p[span.Length:]
+	}
+	return spans != nil, nil
+}
+
+// intact checks the frames that have been written.
+func (f *packFile) intact() bool {
+	content := io.NewSectionReader(f.handle, f.start, f.Size())
+	for n, written := range f.written {
+		if background.IsClosed(written) && !f.Intact(content, n) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,120 @@
+package pack
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/yarnfs/yarnfs/cache/internal/chunks"
+	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
+	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/filetree"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/sidecar"
+	"github.com/yarnfs/yarnfs/internal/startpack"
+)
+
+var errOvertaken = errors.New("another start pack has been published meanwhile")
+
+// publish puts these ranges of the item beside its archive.
+func (s *Start) publish(ctx context.Context, src remote.FS, who remote.Identity, rec *recording, ranges []startpack.Range) (none resource.Pack, err error) {
+	spec := s.item.Spec
+	target, automatic := sidecar.Pack.Path(spec.Source.Path), rec.lease == ""
+	// An automatic pack may replace only the one that was there when its recording began.
+	notOvertaken := func() error {
+		if !automatic {
+			return nil
+		}
+		now, err := src.Stat(ctx, target)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err == nil && (rec.replaces == nil || now.Version() != rec.replaces.Version()) {
+			return errOvertaken
+		}
+		return err
+	}
+	// The archive may have been deleted, or closed to others, since it was leased.
+	archive, err := src.Stat(ctx, spec.Source.Path)
+	if err != nil {
+		return none, err
+	}
+	if err := errors.Join(src.CheckRead(ctx, spec.Source), notOvertaken()); err != nil {
+		return none, err
+	}
+	if archive.Version() != spec.Version {
+		return none, errors.New("the archive has changed since it was leased")
+	}
+	c := s.current()
+	if c == nil {
+		return none, localcopy.ErrDiscarded
+	}
+	frames, err := c.Folder.Scratch()
+	if err != nil {
+		return none, err
+	}
+	defer frames.Close()
+	h := &startpack.Header{Source: spec.Version, Automatic: automatic}
+	if err := s.make(ctx, c, h, ranges, frames); err != nil {
+		return none, err
+	}
+	content := io.MultiReader(bytes.NewReader(h.Encoded()), io.NewSectionReader(frames, 0, h.PackedSize()))
+	if err := s.item.Trust.Publish(ctx, src, archive, sidecar.Pack, content, notOvertaken); err != nil {
+		return none, err
+	}
+	s.env.published.Add(1)
+	s.item.Log.Info("start pack published", "url", spec.URL, "user", who.User, "files", len(h.Files), "bytes", h.Size(), "packed_bytes", h.PackedSize())
+	return resource.Pack{URL: src.URL(target), Files: len(h.Files), Bytes: h.Size(), PackedBytes: h.PackedSize()}, nil
+}
+
+// make completes a pack's header, and writes its frames.
+func (s *Start) make(ctx context.Context, c *localcopy.Copy, h *startpack.Header, ranges []startpack.Range, frames io.Writer) error {
+	if err := s.env.making.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.env.making.Release(1)
+	lay, err := c.Layout()
+	if err != nil {
+		return err
+	}
+	var entries []filetree.Entry
+	places := map[filetree.ID]uint32{}
+	for _, r := range ranges {
+		id := filetree.ID(r.File)
+		if _, known := places[id]; !known {
+			places[id] = uint32(len(entries))
+			entries = append(entries, lay.Entry(id))
+			h.Files = append(h.Files, startpack.File{Path: lay.Path(id), Size: lay.Entry(id).Size})
+		}
+		h.Ranges = append(h.Ranges, startpack.Range{File: places[id], Offset: r.Offset, Length: r.Length})
+	}
+	// What this disk has damaged must not reach every other node. So the old pack is checked before its
+	// bytes are taken, and the copy's chunks afterwards.
+	s.Check(c, lay)
+	var taken []chunks.Run
+	err = h.Pack(frames, func(place uint32, p []byte, offset int64) error {
+		e := entries[place]
+		run := lay.Run(e.Inode, offset, int64(len(p)))
+		if run.First >= run.End {
+			clear(p) // a hole
+			return nil
+		}
+		if s.read(c, lay, e, p, offset) {
+			return context.Cause(ctx)
+		}
+		taken = append(taken, run)
+		return cmp.Or(c.ReadExactly(ctx, lay, e, p, offset), context.Cause(ctx))
+	})
+	if err != nil {
+		return err
+	}
+	repaired := c.Folder.Repaired()
+	found, err := c.FindDamage(ctx, lay, taken...)
+	if err == nil && (len(found.Files) > 0 || repaired || c.Corruption() != nil) {
+		return fmt.Errorf("%s has been damaged", c.Folder.Path())
+	}
+	return err
+}

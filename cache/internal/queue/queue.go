@@ -1,0 +1,206 @@
+// Package queue is the one queue in which all fetches wait for memory. It decides which goes next.
+//
+// The budget is counted in buffers of 2 MiB, and these rules share it out:
+//
+//   - A user's fetches from one host may hold only as many buffers as are left free. So a lone user
+//     gets about half, and several get equal shares.
+//   - No host gets the last eighth. However many users wait for one that is stalled, the others are read.
+//   - One item holds at most PerItem, which bounds what a stalled one keeps from the others.
+//   - Passes last minutes, so they have shares of their own, and leave reads a quarter of a host's buffers.
+package queue
+
+import (
+	"cmp"
+	"container/list"
+	"context"
+	"runtime"
+	"sync"
+
+	"github.com/yarnfs/yarnfs/internal/background"
+)
+
+const (
+	bufferBytes = 2 << 20
+	// PassBuffers is what a pass over an archive needs. Other fetches need one for each goroutine.
+	PassBuffers = 4
+	// PerItem is the most buffers that one item can hold.
+	PerItem = 8
+)
+
+// Priority orders the fetches that wait.
+type Priority int
+
+// The priorities, highest first.
+const (
+	// Demand is for what a job is waiting for.
+	Demand Priority = iota
+	// Ahead is for what a job is expected to read soon.
+	Ahead
+	// Fill is for the unread rest.
+	Fill
+)
+
+// Kind is what fetches have in common if the queue treats them alike.
+type Kind struct {
+	Priority   Priority
+	Pass       bool
+	Buffers    int
+	User, Host string
+}
+
+// share returns the account that a fetch of this kind is counted in.
+func (k Kind) share() Kind {
+	k.Buffers = 0
+	if k.Priority == Ahead {
+		k.Priority = Demand
+	}
+	return k
+}
+
+type fetch struct {
+	kind    Kind
+	item    uint64
+	arrival int
+	granted chan struct{}
+	place   *list.Element // nil unless it is waiting
+}
+
+// Queue is safe for concurrent use.
+type Queue struct {
+	perHost int
+
+	mu       sync.Mutex
+	free     int
+	byHost   map[string]int
+	byPasses map[string]int // the part of byHost that passes hold
+	byShare  map[Kind]int
+	byItem   map[uint64]int
+	// waiting has a line for each kind, so that choosing the next fetch takes no longer with many waiting.
+	waiting  map[Kind]*list.List
+	arrivals int
+}
+
+// New returns a queue with a budget of so many bytes.
+func New(budget int64) *Queue {
+	all := int(budget / bufferBytes)
+	kept := all / 8 / PassBuffers * PassBuffers // less than a pass needs would be of no use
+	return &Queue{free: all, perHost: all - kept, waiting: map[Kind]*list.List{},
+		byHost: map[string]int{}, byPasses: map[string]int{}, byShare: map[Kind]int{}, byItem: map[uint64]int{}}
+}
+
+// Enter waits until a fetch for this item may start. The fetch calls leave when it has ended.
+func (q *Queue) Enter(ctx context.Context, kind Kind, item uint64) (leave func(), err error) {
+	f := &fetch{kind: kind, item: item, granted: make(chan struct{})}
+	q.add(f)
+	if err := background.Wait(ctx, f.granted); err != nil {
+		q.remove(f)
+		return nil, err
+	}
+	return func() { q.remove(f) }, nil
+}
+
+// Idle reports whether no fetch runs or waits.
+func (q *Queue) Idle() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.byItem)+len(q.waiting) == 0
+}
+
+func (q *Queue) add(f *fetch) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.admits(f.kind) && q.byItem[f.item] < PerItem {
+		q.grant(f)
+		return
+	}
+	if q.waiting[f.kind] == nil {
+		q.waiting[f.kind] = list.New()
+	}
+	q.arrivals++
+	f.arrival, f.place = q.arrivals, q.waiting[f.kind].PushBack(f)
+}
+
+func (q *Queue) remove(f *fetch) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if f.place != nil {
+		q.leaveLine(f)
+		return
+	}
+	q.charge(f, -f.kind.Buffers)
+	for next := q.next(); next != nil; next = q.next() {
+		q.leaveLine(next)
+		q.grant(next)
+	}
+}
+
+func (q *Queue) leaveLine(f *fetch) {
+	line := q.waiting[f.kind]
+	line.Remove(f.place)
+	f.place = nil
+	if line.Len() == 0 {
+		delete(q.waiting, f.kind)
+	}
+}
+
+// next chooses by priority, then the share that holds least, and then the fetch that came first.
+func (q *Queue) next() (best *fetch) {
+	for kind, line := range q.waiting {
+		if !q.admits(kind) {
+			continue
+		}
+		place := line.Front()
+		for place != nil && q.byItem[place.Value.(*fetch).item] >= PerItem {
+			place = place.Next()
+		}
+		if place == nil {
+			continue
+		}
+		if f := place.Value.(*fetch); best == nil || q.compare(f, best) < 0 {
+			best = f
+		}
+	}
+	return best
+}
+
+func (q *Queue) compare(a, b *fetch) int {
+	return cmp.Or(
+		cmp.Compare(a.kind.Priority, b.kind.Priority),
+		cmp.Compare(q.byShare[a.kind.share()], q.byShare[b.kind.share()]),
+		cmp.Compare(a.arrival, b.arrival),
+	)
+}
+
+func (q *Queue) admits(k Kind) bool {
+	held := q.byShare[k.share()]
+	if k.Priority == Fill && held >= max(2, runtime.NumCPU()/2) {
+		return false
+	}
+	if k.Pass && q.byPasses[k.Host]+k.Buffers > q.perHost*3/4 {
+		return false
+	}
+	free := min(q.free, q.perHost-q.byHost[k.Host])
+	return k.Buffers <= free && held < free
+}
+
+func (q *Queue) grant(f *fetch) {
+	q.charge(f, f.kind.Buffers)
+	close(f.granted)
+}
+
+func (q *Queue) charge(f *fetch, buffers int) {
+	q.free -= buffers
+	tally(q.byHost, f.kind.Host, buffers)
+	tally(q.byShare, f.kind.share(), buffers)
+	tally(q.byItem, f.item, buffers)
+	if f.kind.Pass {
+		tally(q.byPasses, f.kind.Host, buffers)
+	}
+}
+
+func tally[K comparable](held map[K]int, key K, change int) {
+	held[key] += change
+	if held[key] == 0 {
+		delete(held, key)
+	}
+}

@@ -1,0 +1,137 @@
+package controld
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/internal/account"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/mount/control"
+)
+
+var errForbidden = errors.New("forbidden")
+
+// peer is what the kernel says of the process that connected.
+type peer struct {
+	pid      int
+	uid, gid uint32
+	groups   []uint32
+}
+
+func peerOf(conn net.Conn) (p peer, err error) {
+	raw, err := conn.(syscall.Conn).SyscallConn()
+	if err != nil {
+		return p, err
+	}
+	controlErr := raw.Control(func(fd uintptr) {
+		var cred *unix.Ucred
+		if cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+			p = peer{pid: int(cred.Pid), uid: cred.Uid, gid: cred.Gid}
+			p.groups, err = peerGroups(fd)
+		}
+	})
+	return p, errors.Join(err, controlErr)
+}
+
+func peerGroups(fd uintptr) ([]uint32, error) {
+	for size := uint32(256); ; {
+		groups := make([]uint32, size/4)
+		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_PEERGROUPS,
+			uintptr(unsafe.Pointer(&groups[0])), uintptr(unsafe.Pointer(&size)), 0)
+		if errno == 0 {
+			return groups[:size/4], nil
+		} else if errno != unix.ERANGE { // which has set size
+			return nil, fmt.Errorf("SO_PEERGROUPS: %w", errno)
+		}
+	}
+}
+
+// caller is a peer, with its name and rights.
+type caller struct {
+	peer
+	name string
+	// privileged is root, the mount's own user, or a service user.
+	privileged bool
+}
+
+func (s *Server) identify(p peer) (caller, error) {
+	name, err := account.NameOf(p.uid)
+	privileged := p.uid == 0 || int(p.uid) == os.Geteuid() || slices.Contains(s.serviceUsers, name)
+	return caller{peer: p, name: name, privileged: privileged}, err
+}
+
+func (c caller) filter() cacheapi.Filter { return cacheapi.Filter{All: c.privileged, UID: c.uid} }
+
+func (c caller) identity(tokens []byte) remote.Identity {
+	return remote.Identity{User: c.name, UID: c.uid, GID: c.gid, Groups: c.groups, Tokens: tokens}
+}
+
+// mayTake keeps the ids of containers, which anyone can foresee, for the agents that start them.
+func (c caller) mayTake(lease string) error {
+	if c.privileged || !strings.HasPrefix(lease, "container_") {
+		return nil
+	}
+	return fmt.Errorf("%w: only root and those in %s may take a lease whose id starts with container_", errForbidden, account.ServiceUsersKey)
+}
+
+// lessee settles whose rights a lease has.
+func (c caller) lessee(req *control.LeaseRequest) (remote.Identity, error) {
+	who := c.identity(req.Tokens)
+	otherUser := req.User != "" && req.User != c.name
+	otherReader := req.Reader != "" && req.Reader != c.name && req.Reader != strconv.Itoa(int(c.uid))
+	if !otherUser && !otherReader {
+		return who, nil
+	}
+	if !c.privileged {
+		return who, fmt.Errorf("%w: %s may not lease as another user; only root and those in %s may. "+
+			"If %[2]s runs a NodeManager, add it to that key in the mount's configuration, and send the mount SIGHUP",
+			errForbidden, c.name, account.ServiceUsersKey)
+	}
+	if otherUser {
+		who.User = req.User
+	}
+	reader, err := c.otherReader(req, otherReader)
+	switch {
+	case err != nil || reader == nil || reader.UID == c.uid:
+		return who, err
+	case os.Geteuid() != 0:
+		return who, fmt.Errorf("%w: only a mount that root runs can serve another Unix user", errForbidden)
+	case reader.UID == 0:
+		return who, fmt.Errorf("%w: only root may lease with root's rights", errForbidden)
+	}
+	who.UID, who.GID, who.Groups = reader.UID, reader.GID, reader.Groups
+	return who, nil
+}
+
+// otherReader returns the account that a privileged caller names, or nil for the caller's own.
+func (c caller) otherReader(req *control.LeaseRequest, named bool) (*account.Account, error) {
+	if !named {
+		if req.Reader != "" || os.Geteuid() != 0 {
+			return nil, nil
+		}
+		a, err := account.Lookup(req.User)
+		if errors.Is(err, account.ErrUnknown) || err == nil && a.Name != req.User {
+			return nil, nil
+		}
+		return &a, err
+	}
+	a, err := account.Lookup(req.Reader)
+	if errors.Is(err, account.ErrUnknown) {
+		uid, notNumber := strconv.ParseUint(req.Reader, 10, 31)
+		if notNumber != nil {
+			return nil, fmt.Errorf("%w: reader: %w", cacheapi.ErrInvalid, err)
+		}
+		return &account.Account{UID: uint32(uid), GID: account.Nobody}, nil
+	}
+	return &a, err
+}

@@ -1,0 +1,109 @@
+// Package handoff is all that a keeper and its servers agree on: descriptors, signals, exit codes and
+// shared memory. A keeper outlives upgrades, so it may be of an older release than its server.
+package handoff
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+)
+
+// Version covers this package, and the node ids of package fs. A server refuses the keeper of another.
+const Version = 1
+
+// ServerCommand is the hidden subcommand that runs a server. With CheckFlag it only says whether it
+// could, and with InvalidateFlag it is the helper that drops the kernel's pages.
+const (
+	ServerCommand  = "mount-server"
+	CheckFlag      = "check"
+	InvalidateFlag = "invalidate"
+)
+
+// What a server inherits.
+const (
+	BinaryFD = 3 + iota
+	DeviceFD
+	MemoryFD
+	SocketFD
+	StatusFD // gets ReadyWord, or else the reason for not starting
+)
+
+const (
+	// ReadyWord is how a server says that it serves, or a check that it could.
+	ReadyWord = "ready"
+	// ExitFinished is a server's exit status when the mount should end. With 0 it asks to be replaced.
+	ExitFinished = 3
+	// DrainSignal tells a server that Memory.Draining has been set.
+	DrainSignal = syscall.SIGUSR1
+	// PulseInterval is how often a server refills Memory.PulsesLeft, and the keeper takes one.
+	PulseInterval = time.Second
+
+	// StartTimeoutKey bounds the time until a server is ready, during which all reads wait.
+	StartTimeoutKey = "yarnfs.server.start-timeout"
+	// HangTimeoutKey bounds the time without a pulse.
+	HangTimeoutKey = "yarnfs.server.hang-timeout"
+	// minHangTimeout leaves room for two tickers that are out of step.
+	minHangTimeout = 3 * PulseInterval
+)
+
+// Spec reaches a server on its standard input.
+type Spec struct {
+	Version    int                `json:"shared_version"`
+	MountPoint string             `json:"mount_point"`
+	LocalDirs  []string           `json:"local_dirs"`
+	Conf       *hadoopconf.Config `json:"conf"`
+	Log        LogOptions         `json:"log"`
+	Private    bool               `json:"private"`
+}
+
+// ReadSpec is for a server.
+func ReadSpec() (spec Spec, err error) {
+	if err := json.NewDecoder(os.Stdin).Decode(&spec); err != nil {
+		return spec, fmt.Errorf("this command is for `yarnfs mount` to start: %w", err)
+	}
+	if spec.Version != Version {
+		return spec, fmt.Errorf("the keeper has version %d of the request slots, and this server %d; drain the mount and start it again",
+			spec.Version, Version)
+	}
+	return spec, nil
+}
+
+// ReadTimeouts reads the two keys. A hang timeout of 0 is none.
+func ReadTimeouts(conf *hadoopconf.Config) (start, hang time.Duration, err error) {
+	keys := conf.Reader()
+	start = keys.Duration(StartTimeoutKey, 5*time.Minute, time.Millisecond)
+	hang = keys.Duration(HangTimeoutKey, 2*time.Minute, time.Millisecond)
+	if hang != 0 && hang < minHangTimeout {
+		err = conf.Invalid(HangTimeoutKey, fmt.Sprintf("at least %v, or 0 for never", minHangTimeout))
+	}
+	return start, hang, errors.Join(err, keys.Err())
+}
+
+// StartWatchdog returns what feeds systemd's watchdog, if there is one. It never blocks.
+func StartWatchdog() (feed func()) {
+	limit, _ := daemon.SdWatchdogEnabled(false)
+	if limit == 0 {
+		return func() {}
+	}
+	_ = os.Unsetenv("WATCHDOG_PID") // which would rule the servers out
+	alive := make(chan struct{})
+	go func() {
+		for range alive {
+			_, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog)
+			time.Sleep(limit / 4)
+		}
+	}()
+	return func() {
+		select {
+		case alive <- struct{}{}:
+		default:
+		}
+	}
+}

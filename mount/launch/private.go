@@ -1,0 +1,213 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/mount/control"
+)
+
+// A private mount is shared by the `yarnfs run` processes that name the same local dirs. Three lock
+// files in its folder order them, and the kernel releases each when its holder dies.
+const (
+	gateLock   = "gate.lock"   // exclusive, while the mount is started or stopped
+	usersLock  = "users.lock"  // shared, by each run
+	keeperLock = "keeper.lock" // exclusive, for the life of the keeper
+
+	privateLockFD = ReadyFD + 1 // keeperLock, as the keeper inherits it
+
+	privateSocket  = "control.sock"
+	privateLog     = "mount.log"
+	unusedInterval = time.Second
+)
+
+// Private is one user's hold on a private mount.
+type Private struct {
+	dir   string
+	users *os.File
+	// Keeper is the keeper's pid if this process started it, and so is its parent.
+	Keeper int
+}
+
+func privateDir(localDirs []string) string {
+	return filepath.Join(cacheapi.DiskRoot(localDirs[0]), "run")
+}
+
+// Socket returns the mount's control socket.
+func (p *Private) Socket() string { return filepath.Join(p.dir, privateSocket) }
+
+func lock(dir, name string, how int) (*os.File, error) {
+	f, err := os.OpenFile(filepath.Join(dir, name), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		if err = unix.Flock(int(f.Fd()), how); err == nil {
+			return f, nil
+		} else if !errors.Is(err, unix.EINTR) {
+			return nil, errors.Join(err, f.Close())
+		}
+	}
+}
+
+// awaitLock is lock for as long as ctx lasts. The holder may be a run that was stopped with Ctrl-Z.
+func awaitLock(ctx context.Context, dir, name string) (*os.File, error) {
+	var f *os.File
+	locked := make(chan error)
+	go func() {
+		var err error
+		f, err = lock(dir, name, unix.LOCK_EX)
+		select {
+		case locked <- err:
+		case <-ctx.Done():
+			_ = f.Close() // it may be nil
+		}
+	}()
+	select {
+	case err := <-locked:
+		return f, err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("wait for %s: %w", filepath.Join(dir, name), context.Cause(ctx))
+	}
+}
+
+// JoinPrivate uses the private mount over localDirs, and starts it if there is none. command gives the
+// arguments that make this binary run a private mount.
+func JoinPrivate(ctx context.Context, localDirs []string, command func(mountPoint, socket string) []string) (_ *Private, err error) {
+	p := &Private{dir: privateDir(localDirs)}
+	old := unix.Umask(0o022)
+	err = os.MkdirAll(p.dir, 0o755)
+	unix.Umask(old)
+	var gate *os.File
+	if err == nil {
+		gate, err = awaitLock(ctx, p.dir, gateLock)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("keep a cache in %s: %w; give other --local-dirs", localDirs[0], err)
+	}
+	defer gate.Close()
+	if p.users, err = lock(p.dir, usersLock, unix.LOCK_SH); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = p.users.Close()
+		}
+	}()
+	for ctx.Err() == nil {
+		if held, err := lock(p.dir, keeperLock, unix.LOCK_EX|unix.LOCK_NB); err == nil {
+			defer held.Close()
+			return p, p.start(held, command(filepath.Join(p.dir, "mnt"), p.Socket()))
+		}
+		if stats, err := privateStats(ctx, p.dir); err == nil && !stats.Draining {
+			return p, nil
+		} else if err == nil && stats.Leases > 0 {
+			return nil, fmt.Errorf("the mount over %s (pid %d) is draining; wait for its jobs, or give other --local-dirs", localDirs[0], stats.KeeperPID)
+		}
+		time.Sleep(10 * time.Millisecond) // its keeper is on the way in or out
+	}
+	return nil, context.Cause(ctx)
+}
+
+func privateStats(ctx context.Context, dir string) (control.Stats, error) {
+	client := control.NewClient(filepath.Join(dir, privateSocket))
+	defer client.Close()
+	return client.Stats(ctx)
+}
+
+func (p *Private) start(held *os.File, args []string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	keeper, err := Start(self, args, filepath.Join(p.dir, privateLog), held)
+	if err == nil {
+		p.Keeper = keeper.Pid
+	}
+	return err
+}
+
+// Leave gives up the hold. The last to leave ends the mount, and returns when it is gone.
+func (p *Private) Leave(ctx context.Context) error {
+	gate, err := awaitLock(ctx, p.dir, gateLock)
+	_ = p.users.Close()
+	if err != nil {
+		return err
+	}
+	defer gate.Close()
+	keeperPID, unused := privateUnused(ctx, p.dir)
+	if !unused {
+		return nil
+	}
+	keeper, err := os.FindProcess(keeperPID)
+	if err != nil {
+		return err
+	}
+	if err := keeper.Signal(syscall.SIGTERM); err != nil {
+		return err
+	}
+	gone, err := awaitLock(ctx, p.dir, keeperLock)
+	if err != nil {
+		return err
+	}
+	if keeperPID == p.Keeper {
+		_, _ = keeper.Wait()
+	}
+	return gone.Close()
+}
+
+// privateUnused reports whether a mount has neither users nor leases. It needs the gate.
+func privateUnused(ctx context.Context, dir string) (keeperPID int, unused bool) {
+	alone, err := lock(dir, usersLock, unix.LOCK_EX|unix.LOCK_NB)
+	if err != nil {
+		return 0, false
+	}
+	defer alone.Close()
+	stats, err := privateStats(ctx, dir)
+	return stats.KeeperPID, err == nil && stats.Leases == 0 && !stats.Draining
+}
+
+// InheritPrivate keeps what the keeper was given from its own children. It closes the other descriptors
+// that came through exec: a pipe or lock of the first run's caller must not last as long as the mount.
+func InheritPrivate() {
+	unix.CloseOnExec(privateLockFD)
+	open, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range open {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd > privateLockFD && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
+}
+
+// WatchPrivate tells the keeper when its last user has gone without ending it, as a killed one does.
+// The gate then stays shut until the keeper has exited.
+func WatchPrivate(localDirs []string) <-chan *os.File {
+	unused, dir := make(chan *os.File), privateDir(localDirs)
+	go func() {
+		for range time.Tick(unusedInterval) {
+			gate, err := lock(dir, gateLock, unix.LOCK_EX|unix.LOCK_NB)
+			if errors.Is(err, os.ErrNotExist) { // the folder was deleted, so nobody can reach us
+				unused <- nil
+				return
+			} else if err != nil {
+				continue
+			}
+			if _, idle := privateUnused(context.Background(), dir); idle {
+				unused <- gate
+				return
+			}
+			_ = gate.Close()
+		}
+	}()
+	return unused
+}
