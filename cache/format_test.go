@@ -157,7 +157,8 @@ func TestFormatVersion1(t *testing.T) {
 			for i, e := range fixtureEntries {
 				h := held{resource.Localized{ID: firstID + uint64(i), Path: mountPoint + "/"}, e.sample()}
 				lost := start == "reboot" && (e.fill == none || e.visibility == resource.Application)
-				if equal(t, e.name+" is cached", n.cached(h), !lost); lost {
+				equal(t, e.name+" is cached", n.cached(h), !lost)
+				if lost {
 					continue
 				}
 				kept = append(kept, h)

@@ -76,7 +76,8 @@ func TestBestEffortRefusesResourcesOneByOne(t *testing.T) {
 	for i, c := range cases {
 		wantError(t, grant.Refused[i], c.want)
 		equal(t, "the URL in its place", grant.Resources[i].URL, c.URL)
-		if equal(t, c.URL+" has a path", grant.Resources[i].Path != "", c.want == nil); c.want == nil {
+		equal(t, c.URL+" has a path", grant.Resources[i].Path != "", c.want == nil)
+		if c.want == nil {
 			must(t, n.readAll(held{grant.Resources[i], c.sample}))
 		}
 	}
@@ -114,7 +115,8 @@ func TestDirectoryThatSymlinksMultiplyIsRefused(t *testing.T) {
 		}
 	}
 	_, err := n.try(cacheapi.Request{ID: "job"}, s)
-	if wantError(t, err, archive.ErrLimit); !strings.Contains(err.Error(), "its listing") {
+	wantError(t, err, archive.ErrLimit)
+	if !strings.Contains(err.Error(), "its listing") {
 		t.Errorf("got the error %v", err)
 	}
 }

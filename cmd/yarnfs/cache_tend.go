@@ -37,7 +37,8 @@ func (c *cacheCommands) warm() *cobra.Command {
 		}
 		finish := showWarming(ctx, call.Session)
 		held, err := call.Hold(ctx, call.conf, req)
-		if finish(err == nil); err != nil {
+		finish(err == nil)
+		if err != nil {
 			return err
 		}
 		for _, w := range held.Warnings {
@@ -143,7 +144,8 @@ func (c *cacheCommands) verify() *cobra.Command {
 			}
 			v, verifyErr := call.Verify(ctx, r.ID, control.VerifyRequest{Tokens: tokens})
 			if verifyErr == nil {
-				if results = append(results, v); v.Error != "" {
+				results = append(results, v)
+				if v.Error != "" {
 					verifyErr = fmt.Errorf("resource %d (%s) is not repaired: %s", v.ID, v.URL, v.Error)
 				}
 			}

@@ -30,7 +30,8 @@ path, it reads the first byte, as a job of yours would.
 It exits with 1 if a check has failed, and with 0 if there are only warnings.`,
 		Example: "  sudo yarnfs doctor --conf /etc/yarnfs\n  yarnfs doctor hdfs://namenode:8020/apps/env.tar.gz",
 		RunE: action(func(ctx context.Context, args []string) error {
-			if opts.Resources = args; opts.Timeout < time.Second {
+			opts.Resources = args
+			if opts.Timeout < time.Second {
 				return usagef("--timeout %v is less than 1s", opts.Timeout)
 			}
 			findings := doctor.Run(ctx, opts)

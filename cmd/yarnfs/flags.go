@@ -74,7 +74,8 @@ func (f *resourceFlags) request(conf *hadoopconf.Config) (control.LeaseRequest, 
 	}
 	archive := resource.Resource{Type: resource.Archive}
 	if f.pattern != "" {
-		if archive = (resource.Resource{Type: resource.Pattern, Pattern: f.pattern}); len(f.archives) == 0 {
+		archive = (resource.Resource{Type: resource.Pattern, Pattern: f.pattern})
+		if len(f.archives) == 0 {
 			return req, usagef("--pattern needs --archives")
 		}
 	}
@@ -124,7 +125,8 @@ func (f *targetFlags) add(cmd *cobra.Command, localDirsHelp string) {
 
 // target returns the mount that the flags or the environment name, or else the one in otherwise.
 func (f *targetFlags) target(g *globals, conf *hadoopconf.Config, otherwise func() (job.Target, error)) (t job.Target, err error) {
-	switch t = (job.Target{Socket: f.socket, LocalDirs: f.localDirs}); {
+	t = (job.Target{Socket: f.socket, LocalDirs: f.localDirs})
+	switch {
 	case t.Socket != "" && len(t.LocalDirs) > 0:
 		return t, usagef("give --socket or --local-dirs, not both")
 	case t.Socket != "" || len(t.LocalDirs) > 0:

@@ -41,7 +41,8 @@ Nodes trust both files only from the archive's owner or a service user.`,
 		DisableFlagsInUseLine: true,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if dash := cmd.ArgsLenAtDash(); dash > 0 {
-				if args, command = args[:dash], args[dash:]; len(command) == 0 {
+				args, command = args[:dash], args[dash:]
+				if len(command) == 0 {
 					return usagef("no command to record; put it after --")
 				}
 			}

@@ -20,7 +20,8 @@ func (f *logFlags) options() (o mount.LogOptions, err error) {
 	if o.Level.UnmarshalText([]byte(f.level)) != nil {
 		return o, usagef("--log-level %q is not debug, info, warn or error", f.level)
 	}
-	if o.JSON = f.format == "json"; !o.JSON && f.format != "text" {
+	o.JSON = f.format == "json"
+	if !o.JSON && f.format != "text" {
 		return o, usagef("--log-format %q is not text or json", f.format)
 	}
 	return o, nil

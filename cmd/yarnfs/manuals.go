@@ -54,7 +54,8 @@ func toMarkdown(cmd *cobra.Command) {
 	escape := func(text string) string { return markup.ReplaceAllString(text, `\$0`) }
 	tables, long := indented.FindAllString(cmd.Long, -1), ""
 	for i, prose := range indented.Split(cmd.Long, -1) {
-		if long += escape(prose); i < len(tables) {
+		long += escape(prose)
+		if i < len(tables) {
 			long += "\n```\n" + tables[i] + "\n```\n"
 		}
 	}

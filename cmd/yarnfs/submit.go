@@ -122,7 +122,8 @@ func (f *submitFlags) submit(ctx context.Context, c cluster) error {
 	f.Resources, f.Launch.Fill = named.Resources, named.Fill
 	bars := newProgress()
 	id, submission, err := s.Prepare(ctx, f.Request, bars.stage)
-	if bars.finish(err == nil); err != nil {
+	bars.finish(err == nil)
+	if err != nil {
 		return err
 	}
 	if err := s.Submit(ctx, id, submission); err != nil {

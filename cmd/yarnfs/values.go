@@ -27,7 +27,8 @@ func (m *megabytes) Set(text string) error {
 	n, err := strconv.ParseInt(text, 10, 64)
 	if err != nil {
 		bytes, ok := hadoopconf.ParseBytes(text)
-		if n = bytes >> 20; !ok || n<<20 != bytes {
+		n = bytes >> 20
+		if !ok || n<<20 != bytes {
 			return errors.New("want whole megabytes, such as 1536 or 2g")
 		}
 	}

@@ -93,7 +93,8 @@ func master(ctx context.Context) error {
 			}
 		}
 		for _, end := range reply.Completed {
-			if done++; end.ExitCode != 0 {
+			done++
+			if end.ExitCode != 0 {
 				return rm.Finish(ctx, api.Finish{Status: api.Failed, Diagnostics: fmt.Sprintf("%s: %s", end.ID, end.Diagnostics)})
 			}
 		}

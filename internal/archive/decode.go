@@ -166,7 +166,8 @@ func (t *tableReader) readExtents() {
 	ix.extents = make([]extent, 0, capacity)
 	var file, end int64
 	for len(ix.extents) < count && t.err == nil {
-		if file += t.signed(); file < 0 || file >= int64(len(ix.records)) {
+		file += t.signed()
+		if file < 0 || file >= int64(len(ix.records)) {
 			t.fail(corruptf("extent %d belongs to no entry", len(ix.extents)))
 			return
 		}

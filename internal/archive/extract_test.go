@@ -84,7 +84,8 @@ func TestDamagedWindowsAndSpans(t *testing.T) {
 	for _, index := range [][]byte{nil, flipped(in.index, 0), flipped(in.index, int(ix.windows[1].length)/2)} {
 		damaged := &memoryInput{parts: in.parts, index: index}
 		sink, err := extract(ix, damaged, 1, 2)
-		if wantError(t, err, ErrWindow); len(sink.files) > 0 {
+		wantError(t, err, ErrWindow)
+		if len(sink.files) > 0 {
 			t.Error("bytes were written without a window")
 		}
 		_, err = extractAll(ix, damaged)

@@ -33,7 +33,8 @@ func wantRefusal(t *testing.T, err error) {
 func fuzzArchive(t *testing.T, format Format, data []byte) {
 	in := inputOf(data)
 	built, err := build(format, in, Options{Limits: fuzzLimits}, nil)
-	if wantRefusal(t, err); err != nil {
+	wantRefusal(t, err)
+	if err != nil {
 		return
 	}
 	ix, err := decode(in.index, len(data), fuzzLimits)
@@ -41,7 +42,8 @@ func fuzzArchive(t *testing.T, format Format, data []byte) {
 	sameIndex(t, ix, built)
 	checkShape(t, ix)
 	_, err = extractAll(ix, in)
-	if wantRefusal(t, err); format != Zip { // only a zip is indexed without a look at all of it
+	wantRefusal(t, err)
+	if format != Zip { // only a zip is indexed without a look at all of it
 		check(t, err)
 	}
 }
@@ -95,7 +97,8 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, source uint8, table []byte) {
 		n := int(source) % len(inputs)
 		ix, err := decode(appendFooter(encoder.EncodeAll(table, nil), windowBytes[n]), len(inputs[n].parts[0]), fuzzLimits)
-		if wantRefusal(t, err); err != nil {
+		wantRefusal(t, err)
+		if err != nil {
 			return
 		}
 		checkShape(t, ix)

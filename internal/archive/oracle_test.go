@@ -148,7 +148,8 @@ func regularFiles(l listing) listing {
 	l = maps.Clone(l)
 	for path, it := range l {
 		it.modTime = 0
-		if l[path] = it; it.kind != filetree.Regular {
+		l[path] = it
+		if it.kind != filetree.Regular {
 			delete(l, path)
 		}
 	}

@@ -154,7 +154,8 @@ func (t *tree) link(path, target string) (from, to nodeID, err error) {
 // admit counts a member against the limits. One that is later replaced still
 // counts, since it costs as much to unpack.
 func (t *tree) admit(member inode) error {
-	if t.members++; t.members > t.limits.Entries+1 { // one may be the top
+	t.members++
+	if t.members > t.limits.Entries+1 { // one may be the top
 		return t.limits.tooManyEntries()
 	}
 	if member.kind == filetree.Symlink {
@@ -178,7 +179,8 @@ func (t *tree) addBytes(size int64) error {
 }
 
 func (t *tree) addText(length int) error {
-	if t.text += int64(length); t.text > maxText {
+	t.text += int64(length)
+	if t.text > maxText {
 		return tooMuchText()
 	}
 	return nil
@@ -240,7 +242,8 @@ func (t *tree) enter(key childKey, create bool, hops *int) (nodeID, error) {
 }
 
 func (t *tree) follow(link nodeID, hops *int) (nodeID, error) {
-	if *hops++; *hops > maxSymlinkHops {
+	*hops++
+	if *hops > maxSymlinkHops {
 		return 0, corruptf("too many levels of symbolic links at %q", t.path(link))
 	}
 	dir, target := t.nodes[link].parent, t.inodeOf(link).target

@@ -86,7 +86,8 @@ func (ix *Index) validateInodes(limits Limits) error {
 				return err
 			}
 		case r.kind == filetree.Regular:
-			if bytes += r.size; bytes > limits.Bytes {
+			bytes += r.size
+			if bytes > limits.Bytes {
 				return limits.tooManyBytes()
 			}
 		}
@@ -133,7 +134,8 @@ func (ix *Index) validateChunks() error {
 		for ; len(extents) > 0 && extents[0].start < end; extents = extents[1:] {
 			e := &extents[0]
 			c.size += min(e.start+e.length, end) - max(e.start, c.start)
-			if pieces++; e.start+e.length > end {
+			pieces++
+			if e.start+e.length > end {
 				break
 			}
 		}

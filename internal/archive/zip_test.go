@@ -199,7 +199,8 @@ func TestDamagedZipMembers(t *testing.T) {
 	} {
 		ix, in := mustBuild(t, Zip, data)
 		sink, err := extract(ix, in, 0, 1)
-		if wantError(t, err, ErrCorrupt, `"m.z"`, words); len(sink.sums) > 0 {
+		wantError(t, err, ErrCorrupt, `"m.z"`, words)
+		if len(sink.sums) > 0 {
 			t.Errorf("%s: the chunk was reported done", words)
 		}
 	}

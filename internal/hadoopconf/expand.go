@@ -99,7 +99,8 @@ func (e *expander) substitute(text string) (string, error) {
 		if err == nil {
 			ref, err = e.resolve(ref)
 		}
-		if e.inserted += len(ref); err == nil && e.inserted > maxExpandedBytes {
+		e.inserted += len(ref)
+		if err == nil && e.inserted > maxExpandedBytes {
 			err = fmt.Errorf("variables expand to more than %d MiB", maxExpandedBytes>>20)
 		}
 		return ref

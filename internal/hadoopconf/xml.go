@@ -41,7 +41,8 @@ func (l *loader) readFile(path string, visit visitor) error {
 	if slices.ContainsFunc(l.including, func(outer fs.FileInfo) bool { return os.SameFile(outer, info) }) {
 		return fmt.Errorf("%s includes itself", path)
 	}
-	if l.filesRead++; l.filesRead > maxFiles {
+	l.filesRead++
+	if l.filesRead > maxFiles {
 		return fmt.Errorf("%s: the configuration includes more than %d files", path, maxFiles)
 	}
 	file, err := os.Open(path)
@@ -53,7 +54,8 @@ func (l *loader) readFile(path string, visit visitor) error {
 	if err != nil {
 		return err
 	}
-	if l.bytesRead += len(data); l.bytesRead > maxInputBytes {
+	l.bytesRead += len(data)
+	if l.bytesRead > maxInputBytes {
 		return fmt.Errorf("%s: the configuration is larger than %d MiB", path, maxInputBytes>>20)
 	}
 

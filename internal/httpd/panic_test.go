@@ -49,7 +49,7 @@ func TestPanicEndsTheProcess(t *testing.T) {
 	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
 	child.Env = append(os.Environ(), childEnv+"=1")
 	output, err := child.CombinedOutput()
-	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != panicExitCode || strings.Contains(string(output), survived) {
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 2 || strings.Contains(string(output), survived) {
 		t.Fatalf("the child ended with %v:\n%s", err, output)
 	}
 	for _, want := range []string{"panic: the books do not balance", `GET "/panic"`, "httpd.faultyHandler("} {

@@ -1,6 +1,10 @@
 package resolve
 
 import (
+	"context"
+	"errors"
+	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +15,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/backends"
+	"github.com/yarnfs/yarnfs/internal/remote/scheme"
 )
 
 func TestAllSettlesWildcardsTimesAndVisibility(t *testing.T) {
@@ -42,5 +47,29 @@ func TestAllSettlesWildcardsTimesAndVisibility(t *testing.T) {
 		{URL: "file://" + dir + "/shut", Link: "shut", Type: resource.File, Visibility: resource.Private, Timestamp: 1234},
 	}; !slices.Equal(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+// stubborn answers whatever has become of the context, as a client may that has the reply at hand.
+type stubborn struct {
+	remote.ReadWriter
+	afterStat func()
+}
+
+func (s stubborn) Open(*url.URL, remote.Identity) (remote.ReadWriter, error) { return s, nil }
+
+func (s stubborn) Stat(_ context.Context, name string) (remote.Info, error) {
+	s.afterStat()
+	return remote.Info{Path: name, Mode: 0o600}, nil
+}
+
+func (stubborn) CheckRead(context.Context, remote.Info) error { return fs.ErrPermission }
+
+func TestCancelledCheckProvesNoRightToRead(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	r := Resolver{Files: remote.Client{scheme.File: stubborn{afterStat: cancel}}.As(remote.Identity{}), MaxEntries: 1}
+	_, err := r.Check(ctx, resource.Resource{URL: "file:///secret", Type: resource.File, Visibility: resource.Private})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("got the error %v", err)
 	}
 }

@@ -68,7 +68,8 @@ func (h *Header) Unpack(ctx context.Context, r io.Reader, workers int, store fun
 	take := func(buffer []byte) (n int, packed []byte, err error) {
 		reading.Lock()
 		defer reading.Unlock()
-		if n = next; n == len(h.frames) {
+		n = next
+		if n == len(h.frames) {
 			return n, nil, nil
 		}
 		next++

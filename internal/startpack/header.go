@@ -209,7 +209,8 @@ type cursor struct {
 
 func (c *cursor) number(least, most int64) int64 {
 	value, n := binary.Uvarint(c.rest)
-	if c.bad = c.bad || n <= 0 || int64(value) < least || int64(value) > most; c.bad {
+	c.bad = c.bad || n <= 0 || int64(value) < least || int64(value) > most
+	if c.bad {
 		return least
 	}
 	c.rest = c.rest[n:]
@@ -217,7 +218,8 @@ func (c *cursor) number(least, most int64) int64 {
 }
 
 func (c *cursor) bytes(n int64) (p []byte) {
-	if c.bad = c.bad || n > int64(len(c.rest)); c.bad {
+	c.bad = c.bad || n > int64(len(c.rest))
+	if c.bad {
 		return make([]byte, n)
 	}
 	p, c.rest = c.rest[:n], c.rest[n:]

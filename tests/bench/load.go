@@ -109,7 +109,8 @@ func (l *load) measure(user *api.Client, pid int) (r loadResult, err error) {
 	var latencies samples
 	var ended int
 	l.record(func() { latencies, ended, r.expired = slices.Clone(l.latencies), l.ended, float64(l.expired) })
-	if slices.Sort(latencies); ended < loadApps*loadTasks || len(latencies) == 0 {
+	slices.Sort(latencies)
+	if ended < loadApps*loadTasks || len(latencies) == 0 {
 		return r, fmt.Errorf("only %d containers ran", ended)
 	}
 	r.median, r.p99 = latencies.median(), latencies[len(latencies)*99/100]

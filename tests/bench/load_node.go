@@ -91,11 +91,13 @@ func (n *simulatedNode) beat() error {
 			n.record(func() { n.latencies = append(n.latencies, late.Seconds()) })
 		}
 		for _, c := range orders.Commands {
-			if h.Done = c.Number; c.Start != nil {
+			h.Done = c.Number
+			if c.Start != nil {
 				n.work.Go(func() error { return n.runMaster(c.Start) })
 			}
 		}
-		if h.Cache = nil; rand.IntN(beatsPerSummary) == 0 {
+		h.Cache = nil
+		if rand.IntN(beatsPerSummary) == 0 {
 			n.cache[rand.IntN(len(n.cache))] = uniqueItem()
 			n.cache, h.Cache = inventory.NewSummary(n.cache), &n.cache
 		}

@@ -93,7 +93,8 @@ type traffic struct {
 }
 
 func (n *network) traffic() (t traffic, err error) {
-	if t.Counters, err = n.Counters(); n.slow {
+	t.Counters, err = n.Counters()
+	if n.slow {
 		t.proxied = n.DataNodeProxy(1).Forwarded()
 	}
 	return t, err

@@ -128,11 +128,13 @@ func (r result) row() row {
 	case "cluster":
 		t = clusterTable
 	case "plugin":
-		if t = pluginTable; r.unit == milliseconds {
+		t = pluginTable
+		if r.unit == milliseconds {
 			ratio = fmt.Sprintf("%+.0f ms", r.added()/r.unit.size)
 		}
 	case "schedule":
-		if t = scheduleTable; ratio != "" { // not all of these are speeds
+		t = scheduleTable
+		if ratio != "" { // not all of these are speeds
 			ratio = fmt.Sprintf("%.2fx", r.timeRatio())
 		}
 	}

@@ -126,7 +126,8 @@ func TestSoak(t *testing.T) {
 	for start := time.Now(); jobs < leastJobs || time.Since(start) < soakTime; jobs++ {
 		paced := time.After(jobInterval)
 		finish := n.soakJob(jobs, random, standing)
-		if running = append(running, finish); len(running) == jobsAtOnce {
+		running = append(running, finish)
+		if len(running) == jobsAtOnce {
 			running[0]()
 			running = running[1:]
 		}

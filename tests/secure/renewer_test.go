@@ -46,7 +46,8 @@ func testNamedRenewer(n *node) {
 	file, err := onNode.Stat(ctx, staged[0].URL)
 	rig.Check(t, err)
 	var text strings.Builder
-	if rig.Check(t, onNode.Copy(ctx, &text, file)); text.String() != "words" {
+	rig.Check(t, onNode.Copy(ctx, &text, file))
+	if text.String() != "words" {
 		t.Errorf("read %q", text.String())
 	}
 	if expiry, err := rm.HDFS.RenewTokens(ctx, tokens); err != nil || expiry.IsZero() || time.Until(expiry) > tokenLife {

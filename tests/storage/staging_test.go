@@ -162,7 +162,8 @@ func testPrivate(s *site) {
 		s.Error("a private file has reached the shared cache")
 	}
 	res := s.file("roots", "root's", resource.File, "")
-	if s.must(os.Chmod(s.local+"/roots", 0o600)); os.Geteuid() == 0 {
+	s.must(os.Chmod(s.local+"/roots", 0o600))
+	if os.Geteuid() == 0 {
 		if _, err := alice.Stage(s.Context(), app(1), []resource.Resource{res}); !errors.Is(err, fs.ErrPermission) {
 			s.Errorf("staging root's file gave %v", err)
 		}

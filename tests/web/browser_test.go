@@ -101,12 +101,14 @@ func (b *browser) load(status int, steps ...chromedp.Action[chromedp.Void]) {
 	reply, err := chromedp.RunResponse(b.ctx, steps...)
 	var text string
 	rig.Eventually(b.t, "the nodes' answers", func() bool { // a busy machine may pass the page's time limits
-		if rig.Check(b.t, err); reply.Status != http.StatusOK {
+		rig.Check(b.t, err)
+		if reply.Status != http.StatusOK {
 			b.mu.Lock()
 			b.refusals = append(b.refusals, reply.URL)
 			b.mu.Unlock()
 		}
-		if text = b.all("body", "e.textContent")[0]; !strings.Contains(text, "no answer in time") {
+		text = b.all("body", "e.textContent")[0]
+		if !strings.Contains(text, "no answer in time") {
 			return true
 		}
 		reply, err = chromedp.RunResponse(b.ctx, chromedp.Reload())

@@ -166,7 +166,8 @@ func (s *site) checkCache() string {
 func (s *site) maps(want ...string) {
 	s.t.Helper()
 	got := s.all("#copies .map", `[...e.children].map(r => r.className.baseVal + r.getAttribute("x") + "+" + r.getAttribute("width"))`)
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		s.t.Errorf("the maps have %q, want %q", got, want)
 	}
 }
@@ -208,7 +209,8 @@ func (s *site) checkTrackingURLs() {
 		_, err := master.Register(ctx, api.Registration{TrackingURL: url})
 		rig.Check(s.t, err)
 		s.open("/cluster/app/" + string(reserved.ID))
-		if s.shows(".facts", url, markup[:20]); len(s.all("#tracking a", "e.href")) != links {
+		s.shows(".facts", url, markup[:20])
+		if len(s.all("#tracking a", "e.href")) != links {
 			s.t.Errorf("%s is not shown with %d links", url, links)
 		}
 	}

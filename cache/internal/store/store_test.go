@@ -34,7 +34,8 @@ func filled(t *testing.T, dir string) (*Store, Records) {
 		changes := Records{}
 		for range 5 {
 			key := fmt.Sprint("key/", r.IntN(60))
-			if changes[key] = nil; r.IntN(4) > 0 {
+			changes[key] = nil
+			if r.IntN(4) > 0 {
 				changes[key] = bytes.Repeat([]byte{byte(r.Uint32())}, 1+r.IntN(600))
 			}
 		}

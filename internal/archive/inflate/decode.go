@@ -46,10 +46,12 @@ func (r *Reader) decodeSymbols(limit int) (err error) {
 		if entry&isLiteral != 0 {
 			out[at&mask], at = byte(entry>>16), at+1
 			bits, count = bits>>(entry&63), count-uint(entry&63)
-			if entry = c.literals[bits&(1<<literalBits-1)]; entry&isLiteral != 0 {
+			entry = c.literals[bits&(1<<literalBits-1)]
+			if entry&isLiteral != 0 {
 				out[at&mask], at = byte(entry>>16), at+1
 				bits, count = bits>>(entry&63), count-uint(entry&63)
-				if entry = c.literals[bits&(1<<literalBits-1)]; entry&isLiteral != 0 {
+				entry = c.literals[bits&(1<<literalBits-1)]
+				if entry&isLiteral != 0 {
 					out[at&mask], at = byte(entry>>16), at+1
 					bits, count = bits>>(entry&63), count-uint(entry&63)
 				}
@@ -67,7 +69,8 @@ func (r *Reader) decodeSymbols(limit int) (err error) {
 					out[at&mask], at = byte(entry>>16), at+1
 					continue
 				}
-				if r.state = atHeader; entry&isInvalid != 0 {
+				r.state = atHeader
+				if entry&isInvalid != 0 {
 					err = errSymbol
 				}
 				break

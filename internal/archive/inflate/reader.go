@@ -129,7 +129,8 @@ func (r *Reader) step(limit int) error {
 	}
 	used := r.next*8 - int(r.count)
 	if used > r.real*8 { // what came of the padding means nothing
-		if r.written = r.read; sourceErr == nil || errors.Is(sourceErr, io.EOF) {
+		r.written = r.read
+		if sourceErr == nil || errors.Is(sourceErr, io.EOF) {
 			return io.ErrUnexpectedEOF
 		}
 		return sourceErr
@@ -194,7 +195,8 @@ func (r *Reader) copyStored(limit int) {
 	// Asking for one byte of an empty source shows the truncation.
 	n := copy(r.buffer[r.written:limit], r.in[:min(r.stored, max(r.real, 1))])
 	r.written, r.next, r.count = r.written+n, n, 0
-	if r.stored -= n; r.stored == 0 {
+	r.stored -= n
+	if r.stored == 0 {
 		r.state = atHeader
 	}
 }

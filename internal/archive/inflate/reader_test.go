@@ -62,7 +62,8 @@ func deflate(rng *rand.Rand, data []byte) []byte {
 	for len(data) > 0 {
 		n := min(len(data), 1+rng.IntN(1<<rng.IntN(20)))
 		_, _ = w.Write(data[:n])
-		if data = data[n:]; rng.IntN(4) == 0 {
+		data = data[n:]
+		if rng.IntN(4) == 0 {
 			_ = w.Flush()
 		}
 	}

@@ -35,7 +35,8 @@ func (k *callLimit) acquire(ctx context.Context, key account) (release func(), e
 	leave := func() {
 		k.mu.Lock()
 		defer k.mu.Unlock()
-		if s.users--; s.users == 0 {
+		s.users--
+		if s.users == 0 {
 			delete(k.byAccount, key)
 		}
 	}

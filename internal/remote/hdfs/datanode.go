@@ -49,7 +49,8 @@ func (s *session) dialDataNode(address string) (net.Conn, error) {
 	if !s.writing {
 		// A reader needs one connection, and the library does not close those that it gives up on.
 		s.closeConns()
-		if s.dials++; s.dials > dialBudget || s.dials > 1 && retries.left() < 0 {
+		s.dials++
+		if s.dials > dialBudget || s.dials > 1 && retries.left() < 0 {
 			s.anyCut = true
 			return nil, errors.Join(errors.New("gave up on the DataNodes"), s.cut)
 		}

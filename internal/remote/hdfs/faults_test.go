@@ -70,7 +70,8 @@ func TestPartOfAPacketIsNeverDelivered(t *testing.T) {
 		proxy.CutAfter(30 * kib)
 	}
 	got, err := remotetest.ReadRange(t, fsys, file, 0, file.Size)
-	if remotetest.WantError(t, err, remote.ErrUnavailable, file.Path); len(got) != 0 {
+	remotetest.WantError(t, err, remote.ErrUnavailable, file.Path)
+	if len(got) != 0 {
 		t.Errorf("%d unchecked bytes were delivered", len(got))
 	}
 }
@@ -87,7 +88,8 @@ func TestCorruptReplicas(t *testing.T) {
 	}
 	damageReplicas(t, c, data, 100*kib, 1)
 	got, err := remotetest.ReadRange(t, fsys, file, 0, file.Size)
-	if remotetest.WantError(t, err, nil, "checksum"); errors.Is(err, remote.ErrUnavailable) || !bytes.HasPrefix(data, got) {
+	remotetest.WantError(t, err, nil, "checksum")
+	if errors.Is(err, remote.ErrUnavailable) || !bytes.HasPrefix(data, got) {
 		t.Errorf("got %d bytes and %v", len(got), err)
 	}
 }
@@ -109,7 +111,8 @@ func TestDataNodeFaultsEndInUnavailable(t *testing.T) {
 			dials := one.Accepted() + two.Accepted()
 			_, err := remotetest.ReadRange(t, fsys, file, 0, file.Size)
 			remotetest.WantError(t, err, remote.ErrUnavailable, file.Path)
-			if dials = one.Accepted() + two.Accepted() - dials; dials > 40 {
+			dials = one.Accepted() + two.Accepted() - dials
+			if dials > 40 {
 				t.Errorf("dialled %d times", dials)
 			}
 			check.Eventually(t, "the sockets close", func() bool { return one.Open()+two.Open() == 0 })

@@ -79,14 +79,17 @@ func TestRangesAreCheap(t *testing.T) {
 	for i := range int64(count) {
 		check.OK(t, remotetest.CheckRangeIs(t, fsys, file, data, i*997*kib%(file.Size-length), length))
 	}
-	if dials = one.Accepted() + two.Accepted() - dials; dials > count/4 {
+	dials = one.Accepted() + two.Accepted() - dials
+	if dials > count/4 {
 		t.Errorf("%d ranges took %d connections", count, dials)
 	}
-	if sent = one.Forwarded() + two.Forwarded() - sent; sent > count*length*12/10 {
+	sent = one.Forwarded() + two.Forwarded() - sent
+	if sent > count*length*12/10 {
 		t.Errorf("the DataNodes sent %d bytes for %d", sent, count*length)
 	}
 	remotetest.ReadRandomRanges(t, fsys, file, data, 10)
-	if calls = backend.NameNodeCalls() - calls; calls != 0 {
+	calls = backend.NameNodeCalls() - calls
+	if calls != 0 {
 		t.Errorf("ranges of an open file took %d NameNode calls", calls)
 	}
 }
@@ -101,7 +104,8 @@ func TestIdleConnectionsClose(t *testing.T) {
 	check.Eventually(t, "all connections close", func() bool {
 		return nameNode.Open()+c.DataNodeProxy(1).Open()+c.DataNodeProxy(2).Open() == 0
 	})
-	if calls = backend.NameNodeCalls() - calls; calls != 0 {
+	calls = backend.NameNodeCalls() - calls
+	if calls != 0 {
 		t.Errorf("an idle backend made %d NameNode calls", calls)
 	}
 }

@@ -57,7 +57,8 @@ func (r *hdfsRange) readHedged(b []byte) (int, error) {
 	n, err := first.read(b, r.offset, r.left)
 	if timer.Stop() {
 		r.waited += time.Since(began)
-		if r.stretch += n; r.stretch >= hedgeStretch {
+		r.stretch += n
+		if r.stretch >= hedgeStretch {
 			r.waited, r.stretch = 0, 0
 		}
 		return n, err

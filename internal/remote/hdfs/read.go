@@ -117,7 +117,8 @@ func (r *hdfsRange) read(b []byte) (int, error) {
 		if !passing {
 			return n, err
 		}
-		if corrupt++; !fault.corrupt {
+		corrupt++
+		if !fault.corrupt {
 			corrupt = 0
 		} else if corrupt == corruptTries {
 			return 0, errors.New("no replica of the block passes its checksum; run hdfs fsck")

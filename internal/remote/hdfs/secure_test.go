@@ -67,7 +67,8 @@ func testOwnLogin(t *testing.T, c *hadooptest.Cluster, file remote.Info, data []
 	backend := newBackend(t, c.ConfDir, "yarnfs.kerberos.keytab="+c.Keytab("bob"), "yarnfs.kerberos.principal="+c.Principal("bob"))
 	keytab := openFS(t, backend, c.URL, remote.Identity{OwnLogin: true})
 	own := remotetest.Write(t, keytab, "/user/bob/file", data)
-	if remotetest.WantContent(t, keytab, own, data); own.Owner != "bob" {
+	remotetest.WantContent(t, keytab, own, data)
+	if own.Owner != "bob" {
 		t.Errorf("the keytab's file belongs to %s", own.Owner)
 	}
 	remotetest.WantError(t, keytab.CheckRead(t.Context(), file), fs.ErrPermission)

@@ -166,7 +166,8 @@ type relay struct {
 
 func (r *relay) Write(packet []byte) (int, error) {
 	const handshakeWrites = 2 // pooled connections have made their own
-	if r.writes++; r.writes <= handshakeWrites {
+	r.writes++
+	if r.writes <= handshakeWrites {
 		return len(packet), nil
 	}
 	request, err := ipc.ParseRequest(packet)

@@ -109,7 +109,8 @@ func TestLocalRewriteDuringARange(t *testing.T) {
 	awaitClockTick()
 	check.OK(t, os.WriteFile(file.Path, []byte("abcdefghij"), 0o644))
 	rest, err := io.ReadAll(r)
-	if remotetest.WantError(t, err, remote.ErrChanged); len(rest) != 0 {
+	remotetest.WantError(t, err, remote.ErrChanged)
+	if len(rest) != 0 {
 		t.Errorf("got %q of the new version", rest)
 	}
 

@@ -83,7 +83,8 @@ func (w *walk) follow(name string, followLast bool) (string, error) {
 			case target == "" && len(ahead) == 0:
 				return next, nil
 			case target != "":
-				if links++; links > maxSymlinks {
+				links++
+				if links > maxSymlinks {
 					return "", unix.ELOOP
 				}
 				ahead = append(splitPath(target), ahead...)
@@ -125,7 +126,8 @@ func (w *walk) enter(name string) error {
 		return err
 	}
 	w.leave()
-	if w.dir = fd; name == "/" {
+	w.dir = fd
+	if name == "/" {
 		w.path = "/"
 	} else {
 		w.path = path.Join(w.path, name)

@@ -45,7 +45,8 @@ func SameRoutes(tb testing.TB, doc *openapi3.T, onNode bool, patterns []string) 
 		}
 	}
 	slices.Sort(described)
-	if slices.Sort(served); !slices.Equal(described, served) {
+	slices.Sort(served)
+	if !slices.Equal(described, served) {
 		tb.Errorf("docs/openapi.yaml describes\n%s\nand the daemon serves\n%s", strings.Join(described, "\n"), strings.Join(served, "\n"))
 	}
 }

@@ -38,29 +38,60 @@ func Main(m *testing.M) int {
 	return m.Run()
 }
 
-// build links the binary in the checkout, where go finds it up to date for the next package, and copies it.
-var build = sync.OnceValues(func() (string, error) {
-	if binDir == "" {
-		return "", errors.New("TestMain must call rig.Main")
-	}
+// moduleRoot is the checkout.
+var moduleRoot = sync.OnceValues(func() (string, error) {
 	listed, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
 	if err != nil {
 		return "", fmt.Errorf("find the module: %w", err)
 	}
-	root, binary := strings.TrimSpace(string(listed)), filepath.Join(binDir, "yarnfs")
-	race, cgo := "false", "0" // as it is shipped
+	return strings.TrimSpace(string(listed)), nil
+})
+
+// buildWith runs a script in the checkout, which must install yarnfs as $binary. It gets $race for go's
+// flag, and keeps its work in bin/test, where the next package finds it up to date.
+func buildWith(name, script string) (string, error) {
+	if binDir == "" {
+		return "", errors.New("TestMain must call rig.Main")
+	}
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	binary, race, cgo := filepath.Join(binDir, name), "false", "0" // as it is shipped
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		race, cgo = "true", "1"
 	}
-	cmd := exec.Command("sh", "-ec", `mkdir -p bin/test; exec 9>bin/test/lock; flock 9
-		go build -buildvcs=false -race="$1" -ldflags "-X main.version=$2" -o "bin/test/race-$1" ./cmd/yarnfs
-		install "bin/test/race-$1" "$3"`, "sh", race, Version, binary)
-	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED="+cgo)
+	cmd := exec.Command("sh", "-ec", "mkdir -p bin/test; exec 9>bin/test/"+name+".lock; flock 9\n"+script)
+	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED="+cgo, "race="+race, "binary="+binary)
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build yarnfs: %w\n%s", err, output)
+		return "", fmt.Errorf("build %s: %w\n%s", name, err, output)
 	}
 	return binary, noteSources(root)
+}
+
+var build = sync.OnceValues(func() (string, error) {
+	return buildWith("yarnfs", `go build -buildvcs=false -race=$race -ldflags "-X main.version=`+Version+`" -o bin/test/race-$race ./cmd/yarnfs
+		install bin/test/race-$race "$binary"`)
 })
+
+// ReleasedBinary returns the yarnfs of a commit, which is its version. It skips the test in a checkout
+// without that history.
+func ReleasedBinary(tb testing.TB, commit string) string {
+	tb.Helper()
+	if exec.Command("git", "cat-file", "-e", commit+"^{commit}").Run() != nil {
+		tb.Skipf("this checkout lacks the commit %s; run git fetch --unshallow", commit)
+	}
+	binary, err := buildWith(commit, `built=$PWD/bin/test/`+commit+`-race-$race
+		if ! [ -e "$built" ]; then
+			source=$(mktemp -d)
+			trap 'rm -rf "$source"' EXIT
+			git archive `+commit+` | tar -x -C "$source"
+			go build -C "$source" -buildvcs=false -race=$race -ldflags "-X main.version=`+commit+`" -o "$built" ./cmd/yarnfs
+		fi
+		install "$built" "$binary"`)
+	Check(tb, err)
+	return binary
+}
 
 // noteSources looks at each source of the binary. go test keys its cached results on the files that
 // a test looks at, and would otherwise report an old pass for a binary that has changed.

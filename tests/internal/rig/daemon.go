@@ -71,7 +71,8 @@ func (d *Daemon) finish() {
 		return
 	}
 	if d.Running() {
-		if d.Signal(syscall.SIGTERM); !d.ends(Patience) || d.status != 0 {
+		d.Signal(syscall.SIGTERM)
+		if !d.ends(Patience) || d.status != 0 {
 			d.rig.tb.Errorf("the %s did not stop cleanly", d.args[0])
 			d.Kill()
 		}

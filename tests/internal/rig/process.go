@@ -115,7 +115,8 @@ func (p *Process) Send(text string) {
 func (p *Process) Await(text string) {
 	p.command.rig.tb.Helper()
 	seen := func() bool { return strings.Contains(p.Stdout(), text) || strings.Contains(p.Stderr(), text) }
-	if poll(Patience, func() bool { return seen() || !p.Running() && p.command.terminal == nil }); !seen() {
+	poll(Patience, func() bool { return seen() || !p.Running() && p.command.terminal == nil })
+	if !seen() {
 		p.command.rig.tb.Fatalf("no %q from %s", text, p.describe())
 	}
 }

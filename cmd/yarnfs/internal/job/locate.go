@@ -126,7 +126,8 @@ func follow(path string) (target string, linked bool, missing error) {
 			}
 			return filepath.Join(append([]string{next}, rest...)...), links > 0, fmt.Errorf("%s: %w", next, err)
 		}
-		if links++; filepath.IsAbs(link) {
+		links++
+		if filepath.IsAbs(link) {
 			target = "/"
 		}
 		rest, linked = slices.Concat(strings.Split(link, "/"), rest), true

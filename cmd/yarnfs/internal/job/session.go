@@ -103,7 +103,8 @@ func (s *Session) Hold(ctx context.Context, conf *hadoopconf.Config, req control
 	}
 	req.Bound = true
 	if h.Lease, err = s.Lease(ctx, s.leaseID, req); err != nil {
-		if h.ID = s.leaseID; ctx.Err() != nil { // it may have been granted just as we gave up
+		h.ID = s.leaseID
+		if ctx.Err() != nil { // it may have been granted just as we gave up
 			_, _ = h.Release()
 			return nil, err
 		}

@@ -49,7 +49,8 @@ func (w *lineWriter) write(from api.ContainerID, data []byte, last bool) error {
 	if w.unfinished != "" && w.unfinished != from {
 		text = append([]byte{'\n'}, text...)
 	}
-	if w.unfinished = from; text[len(text)-1] == '\n' {
+	w.unfinished = from
+	if text[len(text)-1] == '\n' {
 		w.unfinished = ""
 	}
 	if _, err := w.out.Write(text); err != nil {

@@ -30,7 +30,8 @@ func (r Request) places(nodes []api.Node) (places []master.Place, unknown []stri
 		}
 	}
 	for _, rack := range r.Racks {
-		if rack = "/" + strings.TrimPrefix(strings.TrimSpace(rack), "/"); racks[rack] {
+		rack = "/" + strings.TrimPrefix(strings.TrimSpace(rack), "/")
+		if racks[rack] {
 			strict[rack] = false
 		} else {
 			unknown = append(unknown, fmt.Sprintf("the rack %.300q", rack))

@@ -1,0 +1,45 @@
+package handoff
+
+import (
+	"testing"
+	"unsafe"
+
+	"github.com/yarnfs/yarnfs/internal/testing/check"
+)
+
+// A keeper of version 1 has these places compiled in.
+func TestLayoutIsVersion1(t *testing.T) {
+	var m *Memory
+	const slots = 2048 * 8192
+	check.Equal(t, "offsets", [...]uintptr{
+		unsafe.Offsetof(m.Draining), unsafe.Offsetof(m.Restarts), unsafe.Offsetof(m.Used), unsafe.Offsetof(m.LastID),
+		unsafe.Offsetof(m.InitLength), unsafe.Offsetof(m.InitPending), unsafe.Offsetof(m.Init), unsafe.Offsetof(m.Crashes),
+		unsafe.Offsetof(m.PulsesLeft), unsafe.Offsetof(m.Failures),
+	}, [...]uintptr{slots + 4, slots + 8, slots + 12, slots + 16, slots + 24, slots + 28, slots + 32, slots + 544, slots + 2592, slots + 2596})
+	check.Equal(t, "the crash report lies behind the memory", unsafe.Sizeof(*m) < crashReportAt, true)
+}
+
+func TestCallIsRefusedOnceAfterTwoCrashes(t *testing.T) {
+	calls := new(Calls)
+	begin := func(name string) bool {
+		_, ok := calls.Begin(name)
+		return ok
+	}
+	for i, crashed := range []bool{false, true, false, true} {
+		check.Equal(t, "the call is served", begin("poison"), true)
+		end, _ := calls.Begin("answered")
+		end()
+		check.Equal(t, "a call has reached the limit", calls.settle(crashed), i == 3)
+	}
+	check.Equal(t, "served", [3]bool{begin("answered"), begin("poison"), begin("poison")}, [3]bool{true, false, true})
+}
+
+func TestAnswerClearsACallsCrashes(t *testing.T) {
+	calls := new(Calls)
+	for range 3 {
+		_, _ = calls.Begin("unlucky")
+		check.Equal(t, "a call has reached the limit", calls.settle(true), false)
+		end, _ := calls.Begin("unlucky")
+		end()
+	}
+}
