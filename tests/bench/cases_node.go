@@ -22,6 +22,7 @@ var nodeCases = []benchCase{
 	{"node/cached-lease", "lease of a cached resource, as its client waits, with no NameNode call", milliseconds, atMost(2, milliseconds), cachedLease},
 	{"node/many-restart", "restart of the server with 10,000 resources", seconds, atMost(1, seconds), manyResources(restartTime)},
 	{"node/many-memory", "the server's peak memory with 10,000 resources", megabytes, atMost(256, megabytes), manyResources((*standingMount).peakMemory)},
+	{"node/many-fill", "time per resource of the fill of 10,000 small files, beside that of 1,000", microseconds, within(1.5), manyFills},
 }
 
 func stampede(s *scope) (trial, error) {
@@ -116,6 +117,44 @@ func manyResources(measure func(*standingMount) (float64, error)) func(*scope) (
 			}
 			return figure, errors.Join(err, statsErr)
 		}}, err
+	}
+}
+
+func manyFills(s *scope) (trial, error) {
+	var all []resource.Resource
+	for i := range 10_000 {
+		name := filepath.Join(s.dir, fmt.Sprint("file-", i))
+		if err := os.WriteFile(name, []byte("content"), 0o644); err != nil {
+			return trial{}, err
+		}
+		all = append(all, resource.Resource{URL: "file://" + name, Type: resource.File})
+	}
+	return trial{yarnfs: fillTime(all), baseline: fillTime(all[:1000])}, nil
+}
+
+// fillTime leases the resources without a fill, and then times the fill alone.
+func fillTime(resources []resource.Resource) measurement {
+	return func(s *scope) (float64, error) {
+		m, err := s.startMountAt(filepath.Join(s.dir, "socket"), "-Dyarnfs.fill.delay=1")
+		if err != nil {
+			return 0, err
+		}
+		lease, err := m.hold("fill", control.LeaseRequest{Fill: resource.FillNone, Resources: resources})
+		if err != nil {
+			return 0, err
+		}
+		filling := control.LeaseRequest{Fill: resource.FillBackground}
+		for _, r := range lease.Resources {
+			filling.Renew = append(filling.Renew, r.ID)
+		}
+		took, err := timed(func() error {
+			_, err := m.client.Lease(s.ctx, "fill", filling)
+			for stats := (control.Stats{}); err == nil && stats.ResidentBytes < int64(len(resources)*len("content")); stats, err = m.stats() {
+				time.Sleep(time.Duration(len(resources)) * 10 * time.Microsecond) // asking costs the server more with more resources
+			}
+			return err
+		})
+		return took / float64(len(resources)), err
 	}
 }
 

@@ -28,6 +28,7 @@ func main() {
 	filter := flag.String("run", "", "run only the cases whose name matches this `regexp`")
 	rounds := flag.Int("rounds", 5, "measured rounds of each case")
 	page := flag.String("page", "docs/performance.md", "the `file` whose rows to replace; empty to only print them")
+	against := flag.String("against", "", "compare with this other `binary`, round by round, and only print the ratios")
 	list := flag.Bool("list", false, "list the cases and run none")
 	flag.Parse()
 	log.SetFlags(log.Ltime)
@@ -49,7 +50,7 @@ func main() {
 		}
 		return
 	}
-	if err := run(*yarnfs, cases, *rounds, *page); err != nil {
+	if err := run(*yarnfs, *against, cases, *rounds, *page); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -72,7 +73,7 @@ func selectCases(filter string) (selection, error) {
 
 // run fails if a case could not be measured, but keeps the other rows. A missed target is a result,
 // not a failure.
-func run(yarnfs string, cases selection, rounds int, page string) (err error) {
+func run(yarnfs, against string, cases selection, rounds int, page string) (err error) {
 	if page != "" {
 		if err := updatePage(page, nil); err != nil { // before the work, not after it
 			return err
@@ -85,6 +86,9 @@ func run(yarnfs string, cases selection, rounds int, page string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, h.close()) }()
+	if against != "" {
+		return h.compareWith(against, cases, rounds)
+	}
 
 	rows, err := h.measureAll(cases, rounds)
 	if len(rows) == 0 {

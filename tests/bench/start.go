@@ -25,18 +25,23 @@ type step struct {
 	run   func(*scope) error
 }
 
+func (h *harness) newStartRun() (*startRun, error) {
+	var err error
+	if systemPython, err = h.root.output("python3", "-c", "import sys; print(sys.executable)"); err != nil {
+		return nil, err
+	}
+	s, err := h.newScope()
+	return &startRun{s, map[shipping]shipment{}, map[*job]string{}, map[cell][]usage{}}, err
+}
+
 // runStart reverses the order of the steps every round, so that drift in the machine's speed favours
 // no peer. A step that fails takes only its own cells with it.
 func (h *harness) runStart(cases []startCase, rounds int) (rows []row, err error) {
-	s, err := h.newScope()
+	r, err := h.newStartRun()
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, s.remove()) }()
-	if systemPython, err = s.output("python3", "-c", "import sys; print(sys.executable)"); err != nil {
-		return nil, err
-	}
-	r := &startRun{s, map[shipping]shipment{}, map[*job]string{}, map[cell][]usage{}}
+	defer func() { err = errors.Join(err, r.remove()) }()
 	var failures []error
 	failed := func(cells []cell, err error) bool {
 		if err != nil && h.ctx.Err() == nil {

@@ -78,7 +78,9 @@ func checkYarnfs(c *checker, p *page, cmd *command, args string) {
 	for _, word := range strings.Fields(args) {
 		if len(cmd.subcommands) == 0 || word[0] == '-' {
 			break
-		} else if cmd = cmd.subcommands[word]; cmd == nil {
+		}
+		cmd = cmd.subcommands[word]
+		if cmd == nil {
 			if !c.source.has("yarnfs " + word + " ") { // a message of the plug-in
 				c.report(p.path, "yarnfs %s: there is no command %s", args, word)
 			}

@@ -1,0 +1,78 @@
+// Package cache holds a node's resources. It leases them, fetches their bytes when they are first read,
+// keeps them on the local disks, and evicts them. It is a part of the yarnfs binary, and no public API:
+// that is cache/resource and mount/control. docs/glossary.md explains the words that are used here.
+//
+// # The parts
+//
+// Cache only wires the packages under internal together. Each of them owns its state and its locks, and
+// uses only those that come after it in this list:
+//
+//	item       one version of a resource, through all of its copies
+//	pack       an item's start pack: its download, its file, and the recording of a new one
+//	localcopy  one copy of an item on one disk: fetching, sealing, checking and repairing it
+//	readahead  guesses which chunks a reader will want next
+//	chunks     which chunks of a copy are present, and which are being fetched
+//	origin     an item's way to its source: whose rights, how fast, and whether it has stalled
+//	queue      the one queue in which all fetches wait for memory
+//	store      keeps the catalog and the copies' progress in bbolt
+//	volume     the local dirs: their health, their promised space and their trash
+//	disk       the files of a copy
+//	catalog    which items there are, which leases hold them, and which are evicted next
+//	record     what is stored, in its released form
+//
+// # A lease
+//
+// A request begins a catalog.Change, which lets one request at a time work on a lease. For each resource
+// the source is checked with the asker's rights, which gives its version. The change then holds the item
+// for that version, and makes one if there is none. A new item is prepared in a goroutine of its own, so
+// that twenty jobs that ask at once share one build, and none of them can end it for the others by giving
+// up. Preparing means getting the index and reserving room on a disk. No content is fetched yet, except
+// that a tar.gz without an index has to be read whole to get one.
+//
+// When every resource is ready, the change is committed, and only then do the lease's terms change. If
+// anything fails, it is aborted, which lets go of the items that it took.
+//
+// The catalog does no I/O. When a change of it calls for some, such as discarding an evicted item or
+// starting a fill, it hands Effects to Cache.apply after it has let go of its lock.
+//
+// # A read
+//
+// The index says which chunks hold a range of a file. If they are present, the read is one pread. If not,
+// it is served from the start pack where that has the range. Otherwise the reader claims the chunks that
+// nobody has claimed, starts a fetch for them, and waits for all the claims that it needs. A fetch runs
+// for as long as the item lives, and not just its reader, because others may be waiting for it too.
+//
+// Read-ahead and the fill use the same fetch at a lower priority. They claim chunks only when the queue has
+// let them in. Suppose that they claimed first: a job that then read one of those chunks would wait behind
+// every fill on the node.
+//
+// # No wrong byte
+//
+// A chunk becomes present only when it is known to be of the item's version. Either its checksum in the
+// index has matched, or it has none and the source was seen unchanged after the read.
+//
+// A large stored zip member has one CRC for many chunks. It is checked by the read that would give a job
+// the last of them, so no job finishes reading a bad member. A member that fails its checksum costs only
+// itself: the item is Failed, and its other files are served and filled as before.
+//
+// When a disk fails or a file is lost, the item mends its copy or builds another, and the read is tried
+// again. The new copy may take the old one's path. So the old one is marked Discarded first, and a read of
+// its files counts only if it is still not Discarded afterwards.
+//
+// # Crashes
+//
+// Nothing is synced on the path of a read or a lease. Progress is stored after the writes that it
+// describes, so it holds after a crash of the server, and is dropped after a restart of the machine. The
+// disks decide what exists: if the store is lost, the manifest beside each copy brings its item back. The
+// leases are lost with the store, so for a grace period nothing is evicted, and their holders renew them.
+//
+// # Locks
+//
+// The locks of catalog, queue and chunks, and the one over a volume's account, guard only memory. Nothing
+// that blocks is called under them, and the kernel's requests find an item without any. The locks that
+// are held across I/O each belong to one item, one copy or one disk. The exception is the journal's, which
+// every request about a lease takes to store it.
+//
+// Where two are held, the order is: a lease's turn, an item's mending lock, a volume's freeing or checking
+// lock, the journal's, an item's own, a copy's, and then one of those that guard only memory.
+package cache

@@ -1,0 +1,65 @@
+// Package mount serves a cache as a FUSE mount that outlives its server's crashes and upgrades. It is a
+// part of the yarnfs binary, and no public API: that is mount/control. docs/glossary.md explains the
+// words that are used here.
+//
+// # Two processes
+//
+// A FUSE mount dies when the last descriptor of /dev/fuse for it is closed, and every job that reads it
+// then fails. So the process that holds the descriptor does as little as it can. That is the keeper. It
+// mounts, listens on the control socket, and starts a second process, the server, which inherits both and
+// does all the work. When the server ends, the keeper starts another. Meanwhile the kernel queues its
+// requests and clients queue on the socket, so they see only a pause.
+//
+// The keeper also holds the server's binary and configuration, so a restart needs no file that may have
+// changed. SIGHUP has it read both anew. That replaces the server and never the keeper, so a keeper may be
+// many releases older than its server. All that the two agree on is in package handoff.
+//
+//	keeper    mounts, and starts, watches and replaces servers
+//	loop      reads the kernel's requests, and answers them from package fs
+//	controld  the control socket's routes, the end of bound leases, jobs' logs and metrics
+//	handoff   descriptors, exit codes and shared memory
+//	kernel    mounting and unmounting
+//
+// Package launch starts a mount on behalf of `yarnfs run` or the node agent. The cache comes in through
+// the interface Cache, so none of these packages links it.
+//
+// # Why a request can be answered by another server
+//
+// The kernel hands out each request once. If the server read it and died, its job would wait for ever. So
+// the server reads each request straight into a slot of memory that the keeper holds, and clears the slot
+// after the reply. A new server answers the slots that it finds in use.
+//
+// That works because the server holds nothing that the kernel relies on. It refuses OPEN, so there are no
+// file handles. It ignores FORGET, since a node id is computed from a resource's id and an entry's place in
+// its tree, and needs no table. And as the mount is read-only, any request can be answered twice.
+//
+// # What the kernel remembers
+//
+// Within a resource nothing ever changes, so the kernel may keep names, misses, attributes and pages for
+// ever, and a warm job hardly reaches the server. This has two prices. A resource id can never be used
+// again, or the kernel would show the old resource's pages. And when bytes turn out to be bad after they
+// were served, refusing later reads is not enough: the kernel must be told to drop its pages.
+//
+// Without OPEN there is no RELEASE either, so the mount never learns which files are in use. Leases say
+// that. A bound lease ends when /proc shows none of its processes any more.
+//
+// # Crashes that repeat
+//
+// After a panic, locks may be held and state half changed, so the server never recovers from one: it
+// crashes, and the next server starts from the store. But the request that caused the crash comes again,
+// from its slot or from its client, and would end every server in turn. So each request that has been in
+// flight for two crashes is refused: the kernel's with EIO, and a client's with status 500. A kill or a
+// reload counts against no request.
+//
+// A server that hangs cannot say so. It leaves a pulse in the shared memory each second, and the keeper
+// replaces one whose pulse stops.
+//
+// # Deadlocks to avoid
+//
+// The server must never wait for its own mount, since it is the one who would have to answer. So it runs
+// no job, and refuses a source that lies in a yarnfs mount. Dropping a file's pages waits for the reads
+// of that file, in a way that not even SIGKILL ends. So a helper process does it, and no read waits for that.
+//
+// The keeper must never touch the mount while a server is expected to answer. Were it killed with a request
+// in flight, that thread would keep /dev/fuse open and wait for ever.
+package mount
