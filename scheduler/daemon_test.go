@@ -137,7 +137,8 @@ func (d *daemon) start() *daemon {
 func (d *daemon) as(caller httpd.Caller) *api.Client {
 	c, err := api.NewClient(d.url, d.keys["yarnfs.tls.cert-file"])
 	d.check(err)
-	if c.User = caller.Name; d.key != nil && caller.Name != "" {
+	c.User = caller.Name
+	if d.key != nil && caller.Name != "" {
 		c.Token, err = httpd.Mint(d.key, caller, time.Hour)
 		d.check(err)
 	}

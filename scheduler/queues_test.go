@@ -121,7 +121,8 @@ func TestQueueAccessLists(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			d, ctx := sharing(t, name, text, map[string]string{"yarn.acl.enable": "true", "hadoop.user.group.static.mapping.overrides": "alice=team"}), t.Context()
 			_, err := d.submitTo("bob", "a")
-			if d.refused(err, api.Forbidden); !strings.Contains(fmt.Sprint(err), "root.a") {
+			d.refused(err, api.Forbidden)
+			if !strings.Contains(fmt.Sprint(err), "root.a") {
 				t.Errorf("the refusal does not name the queue: %v", err)
 			}
 			app, err := d.submitTo("alice", "a")
@@ -247,7 +248,8 @@ func TestAnApplicationOutlivesItsQueue(t *testing.T) {
 	}
 	restart("root.b")
 	d.edit(capacityFile, capacityXML("root.queues=c", "root.c.capacity=100"))
-	if restart("root.c"); !d.logged("was=root.b") {
+	restart("root.c")
+	if !d.logged("was=root.b") {
 		t.Error("the log does not say that the queue is gone")
 	}
 }

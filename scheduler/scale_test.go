@@ -27,7 +27,8 @@ func BenchmarkHeartbeat(b *testing.B) {
 					for i := lane; i < count; i += lanes {
 						beats[i].Node = fmt.Sprintf("node%d:1", i)
 						reply, err := d.register(node, registration(beats[i].Node))
-						if beats[i].Session = reply.Session; err != nil {
+						beats[i].Session = reply.Session
+						if err != nil {
 							b.Error(err)
 						}
 					}

@@ -36,7 +36,8 @@ func (y yarnCapacity) queue(q api.Queue, weights float64) object {
 		"absoluteUsedCapacity": yarnPercent(c.AbsoluteUsedCapacity), "weight": -1, "normalizedWeight": 0,
 	}
 	if c.Mode == "weight" {
-		if shape["weight"] = q.Weight; weights > 0 {
+		shape["weight"] = q.Weight
+		if weights > 0 {
 			shape["normalizedWeight"] = float32(q.Weight / weights)
 		}
 	}

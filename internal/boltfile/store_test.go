@@ -84,7 +84,8 @@ func TestSyncCoversEveryEarlierChange(t *testing.T) {
 			writers.Go(func() {
 				bucket, model, random := strconv.FormatUint(w, 10), map[string]int{}, rand.New(rand.NewPCG(w, 1))
 				for i := range 100 {
-					switch name := strconv.Itoa(random.IntN(5)); random.IntN(8) {
+					name := strconv.Itoa(random.IntN(5))
+					switch random.IntN(8) {
 					case 0:
 						err := s.Sync()
 						if got := contents(t, s, bucket); err != nil || !maps.Equal(got, model) {

@@ -123,7 +123,8 @@ func retry[T any](ctx context.Context, patience time.Duration, try func() (T, er
 		if !errors.Is(err, ErrUnreachable) && !Refused(err, Unavailable) {
 			return result, err
 		}
-		if firstFailure = cmp.Or(firstFailure, time.Now()); ctx.Err() == nil && time.Since(firstFailure) >= patience {
+		firstFailure = cmp.Or(firstFailure, time.Now())
+		if ctx.Err() == nil && time.Since(firstFailure) >= patience {
 			return result, err
 		}
 		select {

@@ -81,8 +81,9 @@ func (l *ledger) holding() (held []api.Container) {
 
 // forgotten repeats what a registration has dropped.
 func (l *ledger) forgotten() {
-	l.asked, l.again, l.changed, l.nodes.sent = l.Next, nil, l.Next > 0, nil
-	l.release, l.served, l.described = slices.Collect(maps.Keys(l.refused)), nil, false
+	l.asked, l.again, l.served = l.Next, nil, nil
+	l.changed, l.described, l.nodes.sent = l.Next > 0, false, nil
+	l.release = slices.Collect(maps.Keys(l.refused))
 	for index, t := range l.Open {
 		if t.Container == nil {
 			l.again = append(l.again, index)

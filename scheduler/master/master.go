@@ -132,7 +132,8 @@ func (m *master) hear(grants []api.Container, ends []api.ContainerStatus) {
 func (m *master) hearStarts() {
 	for len(m.outcomes) > 0 {
 		o := <-m.outcomes
-		if delete(m.starting, o.container.ID); o.err != nil && !api.Refused(o.err, api.AlreadyStarted) {
+		delete(m.starting, o.container.ID)
+		if o.err != nil && !api.Refused(o.err, api.AlreadyStarted) {
 			m.notStarted(o.container, o.err)
 		}
 	}

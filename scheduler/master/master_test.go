@@ -83,7 +83,8 @@ func (f *faultyCluster) allocate(_ *http.Request, r api.AllocateRequest) (reply 
 		delete(f.blacklist, node)
 	}
 	for _, ask := range r.Asks {
-		if f.asked = append(f.asked, ask); ask.Count > 0 {
+		f.asked = append(f.asked, ask)
+		if ask.Count > 0 {
 			f.asks[ask.RequestID] = true
 		}
 	}
@@ -222,7 +223,8 @@ func TestTasksAreAskedForAsOthersAreGranted(t *testing.T) {
 func TestAnImpossibleAskFailsTheJob(t *testing.T) {
 	f := newFaultyCluster("a:1")
 	f.fault = func() error { return api.Errorf(api.InvalidResourceRequest, "too large") }
-	if f.run(t, Job{Tasks: 1}); f.finish.Status != api.Failed || !strings.Contains(f.finish.Diagnostics, "too large") {
+	f.run(t, Job{Tasks: 1})
+	if f.finish.Status != api.Failed || !strings.Contains(f.finish.Diagnostics, "too large") {
 		t.Error(f.finish)
 	}
 }

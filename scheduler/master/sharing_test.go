@@ -31,7 +31,8 @@ func TestPlacesAreAskedForAndTakenBack(t *testing.T) {
 		job.Places = append(job.Places, Place{Name: fmt.Sprint("host", i)})
 	}
 	f := newFaultyCluster("a:1")
-	if f.run(t, job); f.finish.Status != api.Succeeded || f.largest > maxAsks+MaxPlaces || !slices.Equal(f.resources, []resource.Resource{env}) {
+	f.run(t, job)
+	if f.finish.Status != api.Succeeded || f.largest > maxAsks+MaxPlaces || !slices.Equal(f.resources, []resource.Resource{env}) {
 		t.Fatalf("%+v, with up to %d asks a request, and the resources %v", f.finish, f.largest, f.resources)
 	}
 	counts := map[string][]int{}

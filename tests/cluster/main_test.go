@@ -153,7 +153,8 @@ func (c *cluster) wantNothingLeft() {
 			}
 		}
 		queue, err := c.admin.Queues(c.ctx)
-		if rig.Check(c.t, err); queue.Used != (api.Size{}) || queue.Pending != (api.Size{}) {
+		rig.Check(c.t, err)
+		if queue.Used != (api.Size{}) || queue.Pending != (api.Size{}) {
 			left = append(left, "a share of "+queue.Path)
 		}
 		return len(left) == 0

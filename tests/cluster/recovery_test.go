@@ -19,7 +19,8 @@ func TestKills(t *testing.T) {
 	c := newCluster(t, rig.ClusterOptions{Nodes: 2})
 	for _, test := range []func(*cluster){killResourceManager, killAgents, killEveryDaemon, killMaster, killInFullFlow} {
 		test(c)
-		if c.wantNothingLeft(); t.Failed() {
+		c.wantNothingLeft()
+		if t.Failed() {
 			return
 		}
 	}
@@ -165,7 +166,8 @@ func TestLostNode(t *testing.T) {
 	c.wantNothingLeft()
 	// One node cannot hold all three tasks, however well its cache suits them.
 	j = c.startJob(3, 3, "grep -q words f", "--vcores", "3", "--files", c.put("f", []byte("words")))
-	if j.wantSuccess(0); j.startsOn(victim) == 0 {
+	j.wantSuccess(0)
+	if j.startsOn(victim) == 0 {
 		t.Error("the node got no work")
 	}
 	c.wantNothingLeft()

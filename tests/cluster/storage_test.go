@@ -48,7 +48,8 @@ func testLogs(c *cluster) {
 		rig.Eventually(c.t, "the logs to leave the node", func() bool { return len(n.Files(string(j.id))) == 0 })
 	}
 	finished := logs(alice).Output()
-	if rig.Mentions(c.t, finished, "before-0\nafter-0\n", "own-3"); strings.Contains(finished, "root's own") {
+	rig.Mentions(c.t, finished, "before-0\nafter-0\n", "own-3")
+	if strings.Contains(finished, "root's own") {
 		c.t.Error("a link among the logs was followed")
 	}
 	equal(c.t, "one task's output", logs(alice, "--task", "2", "--name", "stdout", "--raw").Output(), "before-2\nafter-2\n")

@@ -90,7 +90,8 @@ func (c *cluster) app(id string) (app api.App) {
 func wantLines(t *testing.T, output string, want ...string) {
 	t.Helper()
 	got := strings.Split(strings.TrimSuffix(output, "\n"), "\n")
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		t.Errorf("got the lines %q, want %q", got, want)
 	}
 }

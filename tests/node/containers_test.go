@@ -70,7 +70,8 @@ func testMaster(t *testing.T, a *app) {
 func testUsers(t *testing.T, first *app) {
 	for name, cause := range map[string]string{"daemon": "", "root": "root is not allowed", "bin": "banned", "sys": "below min.user.id (100)", "no-such-user": "no such Unix user", "65534": "no such Unix user"} {
 		a := first.newApp(t)
-		if a.user = name; cause == "" {
+		a.user = name
+		if cause == "" {
 			wantText(t, a.output(shell("id -un")), name+"\n")
 		} else {
 			a.wantEnd(a.launch(shell("true")), api.ExitInvalid, cause)

@@ -134,7 +134,8 @@ func TestStoppingAndDecommissioning(t *testing.T) {
 	c := a.hold("gate", a.file("data", ""))
 	a.agent.Signal(syscall.SIGTERM)
 	a.agent.Wait().Want(0)
-	if a.wantEnd(c, api.ExitAborted, "agent was stopped"); !a.rm.look().left {
+	a.wantEnd(c, api.ExitAborted, "agent was stopped")
+	if !a.rm.look().left {
 		t.Error("the node did not say that it was leaving")
 	}
 	a.wantNothingLeft()
@@ -154,7 +155,8 @@ func TestDelayedDeletionAndExpiry(t *testing.T) {
 	a.wantEnd(c, 0)
 	a.end()
 	a.agent.Signal(syscall.SIGTERM)
-	if a.agent.Wait().Want(0); !exists(a.path(c.ID, "evidence")) {
+	a.agent.Wait().Want(0)
+	if !exists(a.path(c.ID, "evidence")) {
 		t.Error("the working directory was removed early")
 	}
 	a.args = append(a.args, "-D", nodeKey+"delete.debug-delay-sec=1")

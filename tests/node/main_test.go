@@ -64,7 +64,8 @@ func (m *manager) register(_ *http.Request, r nodeapi.Registration) (nodeapi.Reg
 	if m.dismissed {
 		return nodeapi.Registered{}, api.Errorf(api.Forbidden, "it is decommissioned")
 	}
-	m.session, m.registration, m.problem, m.commands, m.done = rand.Text(), r, r.Health.Problem, nil, 0
+	m.session, m.registration, m.problem = rand.Text(), r, r.Health.Problem
+	m.commands, m.done = nil, 0
 	m.note(r.Containers)
 	terms := nodeapi.Registered{Session: m.session, Epoch: m.epoch, Keys: []nodeapi.Key{m.key}, Admins: "admin"}
 	if !m.open {
@@ -86,10 +87,12 @@ func (m *manager) heartbeat(r *http.Request, h nodeapi.Heartbeat) (nodeapi.Order
 		return nodeapi.Orders{}, api.Errorf(api.NotRegistered, "register")
 	}
 	m.note(h.Containers)
-	if m.problem, m.left = h.Health.Problem, m.left || h.Leaving; !h.Wait {
+	m.problem, m.left = h.Health.Problem, m.left || h.Leaving
+	if !h.Wait {
 		return nodeapi.Orders{}, nil
 	}
-	if m.done = h.Done; int(h.Done) == len(m.commands) {
+	m.done = h.Done
+	if int(h.Done) == len(m.commands) {
 		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
 		defer cancel()
 		wake := m.wake

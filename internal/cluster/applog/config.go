@@ -33,15 +33,17 @@ type Config struct {
 func ReadConfig(conf *hadoopconf.Config) (c Config, err error) {
 	const suffixKey = "yarn.nodemanager.remote-app-log-dir-suffix"
 	r := conf.Reader()
-	if c.Enabled = r.Bool("yarn.log-aggregation-enable", false); !c.Enabled {
+	if !r.Bool("yarn.log-aggregation-enable", false) {
 		return c, r.Err()
 	}
+	c.Enabled = true
 	c.retain = time.Duration(r.Int("yarn.log-aggregation.retain-seconds", -1, -maxSeconds, maxSeconds)) * time.Second
 	c.checkEvery = time.Duration(r.Int("yarn.log-aggregation.retain-check-interval-seconds", -1, -maxSeconds, maxSeconds)) * time.Second
 	if c.checkEvery <= 0 {
 		c.checkEvery = max(c.retain/10, time.Second)
 	}
-	if c.folder = "bucket-" + cmp.Or(conf.Get(suffixKey), "logs") + "-yarnfs"; strings.Contains(c.folder, "/") {
+	c.folder = "bucket-" + cmp.Or(conf.Get(suffixKey), "logs") + "-yarnfs"
+	if strings.Contains(c.folder, "/") {
 		return c, conf.Invalid(suffixKey, "a name without a slash")
 	}
 	c.root, err = remote.ConfiguredDir(conf, "yarn.nodemanager.remote-app-log-dir", "/tmp/logs")

@@ -103,7 +103,8 @@ func (f *nodeFollower) run(ctx context.Context) error {
 		}
 		wake := f.ended.Done()
 		if wasEnded {
-			if wake = nil; giveUp.IsZero() {
+			wake = nil
+			if giveUp.IsZero() {
 				giveUp = time.Now().Add(nodePatience)
 			}
 			logs, err := f.aggregated(ctx, f.app, f.id)
@@ -202,7 +203,8 @@ func (f *nodeFollower) passRest(log Log) error {
 			return err
 		}
 		chunk.Size += int64(len(chunk.Data))
-		if chunk.Last = chunk.Size == log.Size; chunk.Last {
+		chunk.Last = chunk.Size == log.Size
+		if chunk.Last {
 			if _, err := io.Copy(io.Discard, body); err != nil { // the checksum comes last
 				return err
 			}

@@ -205,7 +205,8 @@ type sizedReader struct {
 
 func (r *sizedReader) Read(p []byte) (int, error) {
 	n, err := r.ReadCloser.Read(p)
-	if r.left -= int64(n); r.left < 0 || r.left > 0 && errors.Is(err, io.EOF) {
+	r.left -= int64(n)
+	if r.left < 0 || r.left > 0 && errors.Is(err, io.EOF) {
 		return 0, errDamaged
 	}
 	return n, err

@@ -45,7 +45,8 @@ func survey(ctx context.Context, as remote.Files, location, name string) (*conte
 	c := &content{name: name}
 	var walk func(p *part, above []string) error
 	walk = func(p *part, above []string) error {
-		if c.parts, c.size = append(c.parts, p), c.size+p.Size; len(c.parts) > maxParts {
+		c.parts, c.size = append(c.parts, p), c.size+p.Size
+		if len(c.parts) > maxParts {
 			return fmt.Errorf("%s has more than %d files; pack it into an archive", location, maxParts)
 		}
 		if !p.Mode.IsDir() {
@@ -72,7 +73,8 @@ func survey(ctx context.Context, as remote.Files, location, name string) (*conte
 		p.sum, err = copyAndSum(ctx, as, io.Discard, p.File)
 		return err
 	})
-	if c.sum = c.parts[0].sum; c.isDir() {
+	c.sum = c.parts[0].sum
+	if c.isDir() {
 		digest := sha256.New()
 		for _, p := range c.parts {
 			fmt.Fprintf(digest, "%s\x00%s\x00", p.name, p.sum)

@@ -93,7 +93,8 @@ func (s *Service) Run(ctx context.Context, live func(api.AppID) bool) {
 		s.mu.Unlock()
 		markPrepared()
 		if err := errors.Join(rootErr, sharedErr); err != nil && ctx.Err() == nil {
-			if pause = preparePause; err.Error() != told {
+			pause = preparePause
+			if err.Error() != told {
 				told = err.Error()
 				s.log.Warn("a folder for staged files is not ready", "error", err)
 			}

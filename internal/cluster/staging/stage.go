@@ -43,7 +43,8 @@ func (s Stager) Stage(ctx context.Context, app api.AppID, resources []resource.R
 		if err := res.Validate(); err != nil {
 			return nil, err
 		}
-		if staged[i].Resource = res; !remote.IsLocal(res.URL) {
+		staged[i].Resource = res
+		if !remote.IsLocal(res.URL) {
 			continue
 		}
 		var err error
@@ -109,7 +110,8 @@ func (s Stager) stage(ctx context.Context, app api.AppID, res resource.Resource,
 	}
 	if public && !c.isDir() && s.Cluster.SharedCacheDir != "" {
 		shared := s.lookUpShared(ctx, app, c, res.Type)
-		if out.ShouldBeUploaded = shared == nil; file == nil {
+		out.ShouldBeUploaded = shared == nil
+		if file == nil {
 			file = shared
 		}
 	}

@@ -109,7 +109,8 @@ func (c *Container) follow(run func() Ending) {
 	c.table.opts.Work.Go(func() {
 		defer c.app.cleaning.Done()
 		if live {
-			if end := run(); c.table.life.Err() == nil {
+			end := run()
+			if c.table.life.Err() == nil {
 				c.finish(end)
 			}
 			c.app.running.Done()

@@ -96,7 +96,7 @@ func (c *Container) renew() {
 	ctx, cancel := context.WithTimeout(c.ctx, mountlink.Timeout)
 	defer cancel()
 	for ids := range slices.Chunk(c.Record().Held, resource.MaxPerLease) {
-		if _, err := c.ask(ctx, control.LeaseRequest{Renew: ids}); c.ctx.Err() == nil {
+		if _, err := c.ask(ctx, control.LeaseRequest{Renew: ids}); err != nil && c.ctx.Err() == nil {
 			c.warn(err)
 		}
 	}

@@ -18,7 +18,8 @@ func (t *Table) Register(req nodeapi.Registration, send func(nodeapi.Registratio
 	t.registering = true
 	room := maxListedText
 	for _, c := range t.containers {
-		if report := c.rec.Report; !c.rec.Forgotten {
+		if !c.rec.Forgotten {
+			report := c.rec.Report
 			room -= len(report.Diagnostics)
 			if room < 0 {
 				report.Diagnostics = fmt.Sprintf("%.100s", report.Diagnostics)

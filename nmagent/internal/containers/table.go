@@ -105,7 +105,8 @@ func Load(opts Options) (*Table, error) {
 		opts.Store.Each(appBucket, boltfile.Decode(func(_ string, r AppRecord, _ int) { t.addApp(r) })),
 		opts.Store.Each(containerBucket, boltfile.Decode(func(_ string, r Record, _ int) {
 			r.Phase = r.storedPhase()
-			if c := t.addContainer(r); !r.Forgotten {
+			c := t.addContainer(r)
+			if !r.Forgotten {
 				t.news[r.ID] = c
 			}
 		})),

@@ -59,7 +59,8 @@ func (m *Monitor) Watch(work *background.Group) {
 	work.Go(func() { m.watchDisks(work.Context()) })
 	for _, s := range m.config.scripts {
 		work.NowAndEvery(s.interval, func() {
-			if problem := s.problem(work.Context()); work.Context().Err() == nil {
+			problem := s.problem(work.Context())
+			if work.Context().Err() == nil {
 				m.Set("script "+s.name, problem)
 			}
 		})

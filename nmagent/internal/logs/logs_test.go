@@ -116,7 +116,8 @@ func TestAggregationInMidRead(t *testing.T) {
 	n.write(n.create(2), "stdout", "two")
 	want, calls := output{"1/stdout": "one", "2/stdout": "two"}, 0
 	n.same(n.read(func() {
-		if calls++; calls == 3 {
+		calls++
+		if calls == 3 {
 			n.finish()
 		}
 	}), want)

@@ -145,7 +145,8 @@ func (n *node) follow() (sofar func(string) string, wait func() output) {
 		done <- n.reader.Follow(n.Context(), testApp, func(c api.LogChunk) error {
 			mu.Lock()
 			defer mu.Unlock()
-			if got[label(c.LogFile)] += string(c.Data); c.Last {
+			got[label(c.LogFile)] += string(c.Data)
+			if c.Last {
 				ends[label(c.LogFile)]++
 			}
 			return nil

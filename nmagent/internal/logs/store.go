@@ -229,7 +229,8 @@ func (s *Store) end(c *container) {
 	if c.ended {
 		return
 	}
-	if c.ended = true; s.watches[c.watch] == c {
+	c.ended = true
+	if s.watches[c.watch] == c {
 		delete(s.watches, c.watch)
 		_, _ = unix.InotifyRmWatch(s.eventsFD, uint32(c.watch)) // it may just have fired
 	}

@@ -339,7 +339,8 @@ func TestOutlivesTheAgent(t *testing.T) {
 			must(t, errors.Join(err, agent.Start()))
 			line, _ := bufio.NewReader(out).ReadString('\n')
 			must(t, syscall.Kill(-agent.Process.Pid, syscall.SIGKILL))
-			if _ = agent.Wait(); line != "<nil>\n" {
+			_ = agent.Wait()
+			if line != "<nil>\n" {
 				t.Fatal(line)
 			}
 			n.awaitUp()

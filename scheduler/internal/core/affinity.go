@@ -153,7 +153,8 @@ func (s *Scheduler) preferred(a *app, r *request, size api.Size, allowed func(*n
 		}
 	}
 	// In a busy cluster the nodes with room are the shorter list.
-	if looks := 0; most < w.total {
+	if most < w.total {
+		looks := 0
 		s.anywhere.find(s.counted(size), false, func(n *node) bool { looks++; return !consider(n) || looks == maxLooks })
 	}
 	if r != nil {
@@ -175,7 +176,8 @@ func (s *Scheduler) waitForCache(a *app, size api.Size, gain int64) time.Time {
 	if !until.After(s.now) {
 		return time.Time{}
 	}
-	if state.since = since; !state.waiting {
+	state.since = since
+	if !state.waiting {
 		state.waiting, s.affinity.waiters = true, append(s.affinity.waiters, a)
 	}
 	return until
@@ -198,7 +200,8 @@ func (s *Scheduler) canStepAside(a *app, size api.Size) bool {
 func (s *Scheduler) reviewCacheWaits() {
 	s.affinity.expire(s.now)
 	for _, a := range s.affinity.waiters {
-		if a.affinity.waiting = false; s.apps[a.ID] == a {
+		a.affinity.waiting = false
+		if s.apps[a.ID] == a {
 			s.wake(a)
 		}
 	}

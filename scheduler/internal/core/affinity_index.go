@@ -171,7 +171,8 @@ func (x *holderIndex) visit(key inventory.Key, most int, see func(*node) bool) {
 	at := r.head
 	for range most {
 		n := x.nodes[at]
-		if at = n.holding(key).next; !see(n) || at == r.head {
+		at = n.holding(key).next
+		if !see(n) || at == r.head {
 			break
 		}
 	}

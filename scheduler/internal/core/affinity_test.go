@@ -223,7 +223,8 @@ func TestTheIndexFindsEachHolder(t *testing.T) {
 			},
 			"send": func(t *rapid.T) {
 				c := copyOf{rapid.SampledFrom(nodes).Draw(t, "node"), keys.Draw(t, "key")}
-				if x.send(c.node, c.key, start); !reported[c] {
+				x.send(c.node, c.key, start)
+				if !reported[c] {
 					reported[c] = false
 				}
 			},

@@ -142,7 +142,8 @@ func (r *request) countAt(place string) int {
 func (a *app) edit(r *request, change func()) {
 	a.askCount -= r.askCount()
 	change()
-	if a.askCount += r.askCount(); r.askCount() == 0 {
+	a.askCount += r.askCount()
+	if r.askCount() == 0 {
 		delete(a.requests, r.requestKey)
 	}
 }
@@ -182,7 +183,8 @@ func (s *Scheduler) ClearAsks(id api.AppID) {
 			a.want(r.size, -r.total)
 			r.total = 0
 		}
-		a.requests, a.open, a.askCount, a.blacklist = nil, nil, 0, nil
+		a.requests, a.open, a.askCount = nil, nil, 0
+		a.blacklist = nil
 		s.asked(a)
 	}
 }

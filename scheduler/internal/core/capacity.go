@@ -82,7 +82,8 @@ func (p *capacityPolicy) rankQueue(q *queue) rank {
 		r.class, r.second = 2, p.dominant(q.charged())
 	}
 	if q.parent.conf.Capacity.ByPriority {
-		if r.first = -float64(q.conf.Capacity.Priority); r.second >= 1 {
+		r.first = -float64(q.conf.Capacity.Priority)
+		if r.second >= 1 {
 			r.class++
 		}
 	}

@@ -62,8 +62,9 @@ func (p *capacityPolicy) admit(spec App, leaf *queues.Queue, moved *app) error {
 
 func (p *capacityPolicy) maxApps(q *queue) (most, perUser int) {
 	conf := &q.conf.Capacity
-	switch most = conf.MaxApps; {
-	case most >= 0:
+	switch {
+	case conf.MaxApps >= 0:
+		most = conf.MaxApps
 	case p.capacity.MemoryMB == 0 && conf.Guarantee.Memory.Unit == queues.InAbsolute: // a part of nothing yet
 		most = conf.SharedApps
 	default:
@@ -105,7 +106,8 @@ func (p *capacityPolicy) removed(a *app) {
 	default:
 		p.dequeue(a)
 	}
-	if p.countRunnable(a, -1); a.ended {
+	p.countRunnable(a, -1)
+	if a.ended {
 		p.fillVacancy(a.queue)
 	} else {
 		p.vacated = a.queue
@@ -128,7 +130,8 @@ func deleteSorted(apps []*app, a *app, order func(a, b *app) int) []*app {
 
 func (p *capacityPolicy) countRunnable(a *app, sign int) {
 	a.capacity.runnable = sign > 0
-	if p.parallel[a.User] += sign; p.parallel[a.User] == 0 {
+	p.parallel[a.User] += sign
+	if p.parallel[a.User] == 0 {
 		delete(p.parallel, a.User)
 	}
 	for q := a.queue; q != nil; q = q.parent {
@@ -171,7 +174,8 @@ func (u *user) editMasters(change func(*userMasters)) {
 	if m.started == 0 && len(m.queued) > 0 {
 		u.queue.capacity.onlyQueuing--
 	}
-	if change(m); m.started == 0 && len(m.queued) > 0 {
+	change(m)
+	if m.started == 0 && len(m.queued) > 0 {
 		u.queue.capacity.onlyQueuing++
 	}
 }
@@ -188,7 +192,8 @@ func (p *capacityPolicy) enqueue(a *app) {
 
 func (*capacityPolicy) dequeue(a *app) {
 	a.user.editMasters(func(m *userMasters) {
-		if m.queued = deleteSorted(m.queued, a, byPriority); len(m.queued) == 0 {
+		m.queued = deleteSorted(m.queued, a, byPriority)
+		if len(m.queued) == 0 {
 			leaf := &a.queue.capacity
 			leaf.queuing = slices.DeleteFunc(leaf.queuing, func(u *user) bool { return u == a.user })
 		}

@@ -43,7 +43,8 @@ func (p *capacityPolicy) roundUp(size api.Size) api.Size {
 
 // shares gives a size's fractions of the cluster. Those of vcores are 0 unless they count.
 func (p *capacityPolicy) shares(size api.Size) (memory, vcores float64) {
-	if memory = fractionOf(float64(size.MemoryMB), float64(p.capacity.MemoryMB)); p.settings.Dominant {
+	memory = fractionOf(float64(size.MemoryMB), float64(p.capacity.MemoryMB))
+	if p.settings.Dominant {
 		vcores = fractionOf(float64(size.VCores), float64(p.capacity.VCores))
 	}
 	return memory, vcores
@@ -153,7 +154,8 @@ func apportion(children []*queue, parent extent, of func(*queues.Portion) queues
 	}
 	for i, child := range children {
 		e, part := &extents[i], of(&child.conf.Capacity.Max)
-		if e.most = parent.most * part.Value / 100; part.Unit == queues.InAbsolute {
+		e.most = parent.most * part.Value / 100
+		if part.Unit == queues.InAbsolute {
 			e.most = min(parent.most, part.Value)
 		}
 		e.least = min(e.least, e.most)

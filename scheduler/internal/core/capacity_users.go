@@ -41,7 +41,8 @@ func (u *user) weight() float64 {
 func (p *capacityPolicy) changed(a *app) {
 	u, c := a.user, &a.capacity
 	if asking := a.active && !a.ended && a.usage.PendingContainers > 0; asking != c.asking {
-		if c.asking = asking; asking {
+		c.asking = asking
+		if asking {
 			u.capacity.asking++
 		} else {
 			u.capacity.asking--
@@ -59,14 +60,16 @@ func (p *capacityPolicy) changed(a *app) {
 func (p *capacityPolicy) recountUser(u *user) {
 	share, sums := &u.capacity.userShare, &u.queue.capacity.leafUsers
 	count := func(sign int) {
-		if sums.dominantUsed = add(sums.dominantUsed, share.dominant, sign); share.counted {
+		sums.dominantUsed = add(sums.dominantUsed, share.dominant, sign)
+		if share.counted {
 			sums.activeUsed = add(sums.activeUsed, share.used, sign)
 		}
 	}
 	count(-1)
 	if active := share.asking > 0; active != share.counted {
 		sign := -1
-		if share.counted = active; active {
+		share.counted = active
+		if active {
 			sign = 1
 		}
 		sums.activeUsers += sign
@@ -106,8 +109,9 @@ func (p *capacityPolicy) updateUserLimit(q *queue) {
 	if conf.UserLimitFactor < 0 || c.guarantee == (api.Size{}) {
 		most = p.roundDown(c.most)
 	}
-	was := c.limit
-	if c.limit, c.limitIsCap = p.roundUp(p.lesser(limit, most)), p.compare(limit, most) >= 0; c.limit != was {
+	c.limitIsCap = p.compare(limit, most) >= 0
+	if limit := p.roundUp(p.lesser(limit, most)); limit != c.limit {
+		c.limit = limit
 		p.reopenUsers(q)
 	}
 }

@@ -10,12 +10,13 @@ import (
 
 func (p *capacityPolicy) describe(q *queue, view *api.Queue) {
 	conf, c := &q.conf.Capacity, &q.capacity
-	view.Min, view.Share, view.SteadyShare, view.Max = c.guarantee, c.guarantee, c.guarantee, c.most
+	view.Min, view.Max = c.guarantee, c.most
+	view.Share, view.SteadyShare = c.guarantee, c.guarantee
 	view.Preemptable = p.settings.Preemption.Enabled && !conf.DisablePreemption
 	if conf.ParallelApps < queues.Unlimited {
 		view.MaxRunningApps = new(conf.ParallelApps)
 	}
-	if view.State = "RUNNING"; conf.Stopped && q.apps > 0 {
+	if conf.Stopped && q.apps > 0 {
 		view.State = "DRAINING"
 	} else if conf.Stopped {
 		view.State = "STOPPED"
@@ -25,7 +26,8 @@ func (p *capacityPolicy) describe(q *queue, view *api.Queue) {
 		AbsoluteCapacity: c.fraction, AbsoluteMaxCapacity: c.mostFraction,
 		UsedCapacity: p.usedCapacity(q), AbsoluteUsedCapacity: p.dominant(q.charged()),
 	}
-	if view.Capacity = figures; q.parent != nil {
+	view.Capacity = figures
+	if q.parent != nil {
 		figures.Capacity = fractionOf(c.fraction, q.parent.capacity.fraction)
 		figures.MaxCapacity = fractionOf(c.mostFraction, q.parent.capacity.mostFraction)
 	}
@@ -44,7 +46,8 @@ func (p *capacityPolicy) describe(q *queue, view *api.Queue) {
 
 func (p *capacityPolicy) describeLeaf(q *queue, view *api.Queue) {
 	conf, figures := &q.conf.Capacity, view.Capacity
-	if view.Policy, view.MasterMax = "fifo", p.masterLimit(q); conf.FairOrder {
+	view.Policy, view.MasterMax = "fifo", p.masterLimit(q)
+	if conf.FairOrder {
 		view.Policy = "fair"
 	}
 	figures.MaxApps, figures.MaxAppsPerUser = p.maxApps(q)

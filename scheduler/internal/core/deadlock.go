@@ -61,7 +61,8 @@ func (s *Scheduler) breakDeadlock() {
 			c.fate = killed
 			c.bookDoom(1)
 		}
-		if s.stall.victims = len(victims); victims != nil {
+		if victims != nil {
+			s.stall.victims = len(victims)
 			s.plan.Preempt = append(s.plan.Preempt, victims...)
 			return
 		}
@@ -91,7 +92,8 @@ func (n *node) inTheWay(a *app, size api.Size) []*Container {
 		if c.app.arrival <= a.arrival {
 			break
 		}
-		if room = add(room, c.Size, 1); fits(size, larger(room, api.Size{})) {
+		room = add(room, c.Size, 1)
+		if fits(size, larger(room, api.Size{})) {
 			return containers[:i+1]
 		}
 	}

@@ -103,9 +103,10 @@ func (f *fairPolicy) changed(a *app) {
 	// Only the leaves for which there is now enough are reopened, since this follows each grant too.
 	kept := f.shortOfRoom[:0]
 	for _, q := range f.shortOfRoom {
-		if q.fair.shortOfRoom = q.barred != 0 && fits(f.s.free, q.fair.freeWhenRefused); q.fair.shortOfRoom {
+		if q.barred != 0 && fits(f.s.free, q.fair.freeWhenRefused) {
 			kept = append(kept, q)
 		} else {
+			q.fair.shortOfRoom = false
 			f.s.reopen(q)
 		}
 	}
@@ -235,9 +236,9 @@ func (f *fairPolicy) describe(q *queue, view *api.Queue) {
 	if conf.MaxRunningApps < queues.Unlimited {
 		view.MaxRunningApps = &conf.MaxRunningApps
 	}
-	if view.Leaf {
-		if view.MasterMax = view.Max; conf.MaxAMShare >= 0 {
-			view.MasterMax = f.masterLimit(q)
-		}
+	if view.Leaf && conf.MaxAMShare >= 0 {
+		view.MasterMax = f.masterLimit(q)
+	} else if view.Leaf {
+		view.MasterMax = view.Max
 	}
 }

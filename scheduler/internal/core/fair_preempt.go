@@ -54,7 +54,8 @@ func (r *fairReview) relieve(q *queue) {
 		case a.fair.nextClaim.After(r.now):
 			r.again = earliest(r.again, a.fair.nextClaim)
 		default:
-			if claimants = append(claimants, a); underShare {
+			claimants = append(claimants, a)
+			if underShare {
 				due[a] = share.MemoryMB
 			}
 		}

@@ -52,7 +52,8 @@ func (f *fairPolicy) added(a *app) {
 		u = &fairUser{most: f.conf.UserMaxApps(a.User)}
 		u.line.user, f.users[a.User] = u, u
 	}
-	if u.apps++; a.active {
+	u.apps++
+	if a.active {
 		f.started(a)
 	} else {
 		f.start(a)
@@ -88,7 +89,8 @@ func (f *fairPolicy) removed(a *app) {
 	} else {
 		a.fair.line.leave(a)
 	}
-	if u.apps--; u.apps == 0 {
+	u.apps--
+	if u.apps == 0 {
 		delete(f.users, a.User)
 	}
 	if a.queue.fair.oldest == a {

@@ -143,7 +143,10 @@ func divide(total int64, parts []portion) []int64 {
 		sum := taken(middle)
 		if sum < total {
 			low = middle
-		} else if high = middle; sum == total {
+			continue
+		}
+		high = middle
+		if sum == total {
 			break
 		}
 	}

@@ -197,7 +197,8 @@ func TestMoreShapesThanBits(t *testing.T) {
 	c.grants("")
 	for i := range 100 {
 		c.Release(held[0])
-		if held = c.Schedule(start).Granted; len(held) == 0 {
+		held = c.Schedule(start).Granted
+		if len(held) == 0 {
 			if _, all := c.Totals(); all.PendingContainers > 0 {
 				t.Fatalf("after %d rounds %d wait beside free room", i, all.PendingContainers)
 			}

@@ -89,7 +89,8 @@ func (a *app) reservation(r *request) *hold {
 
 func (h *hold) book(sign int) {
 	h.app.book(func(b *books) {
-		if b.usage.reserve(h.size, sign); h.promise {
+		b.usage.reserve(h.size, sign)
+		if h.promise {
 			b.promised = add(b.promised, h.size, sign)
 		}
 	})
@@ -97,7 +98,8 @@ func (h *hold) book(sign int) {
 
 func (s *Scheduler) countHold(h *hold, sign int) {
 	h.book(sign)
-	if *h.app.held(h.request) += sign; h.promise && h.request != nil {
+	*h.app.held(h.request) += sign
+	if h.promise && h.request != nil {
 		h.request.promises += sign
 	}
 	s.update(h.node, func() { h.node.held = add(h.node.held, h.size, sign) })

@@ -55,7 +55,8 @@ func (l *listing) outdate() {
 // moveTo takes the node out of any other index.
 func (l *listing) moveTo(x *index, n *node) {
 	if old := l.index; old != nil && old != x {
-		if old.catchUp(); l.entry != nil {
+		old.catchUp()
+		if l.entry != nil {
 			old.root, _ = old.root.without(l.entry)
 		}
 		l.entry = nil
@@ -66,7 +67,8 @@ func (l *listing) moveTo(x *index, n *node) {
 func (x *index) catchUp() {
 	for i, l := range x.stale {
 		e := l.entry
-		if x.stale[i], l.stale, l.entry = nil, false, nil; e != nil {
+		x.stale[i], l.stale, l.entry = nil, false, nil
+		if e != nil {
 			x.root, _ = x.root.without(e)
 		} else {
 			e = new(entry)

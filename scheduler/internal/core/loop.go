@@ -86,7 +86,8 @@ func (s *Scheduler) allocate() {
 func (s *Scheduler) next() *app {
 	open := ^s.full
 	for q := s.root; ; {
-		if open &^= q.barred; q.waiting.wanted()&open == 0 {
+		open &^= q.barred
+		if q.waiting.wanted()&open == 0 {
 			return nil
 		}
 		if !q.conf.IsParent {
@@ -159,7 +160,8 @@ func (s *Scheduler) try(a *app, r *request) outcome {
 // await notes that an application waits for a shape, and returns that.
 func (s *Scheduler) await(a *app, wanted shape) shapes {
 	set := s.shapeOf(wanted)
-	if a.wants |= set; set == 0 {
+	a.wants |= set
+	if set == 0 {
 		s.shapeless = append(s.shapeless, a)
 	}
 	return set

@@ -85,7 +85,8 @@ func (s *Scheduler) SetNode(spec Node) {
 // ExpectNode notes the size of a node that may be away, so that an ask which only it could meet waits for it.
 func (s *Scheduler) ExpectNode(id string, total api.Size) {
 	if old, known := s.lastTotal[id]; known {
-		if s.sizes[old]--; s.sizes[old] == 0 {
+		s.sizes[old]--
+		if s.sizes[old] == 0 {
 			delete(s.sizes, old)
 		}
 	}
@@ -193,7 +194,8 @@ func (s *Scheduler) Recover(c Container) *Container {
 
 func (s *Scheduler) occupy(c *Container, n *node) {
 	a := c.app
-	c.node, c.serial, c.onNode, c.inApp = n, s.tick(), len(n.containers), len(a.containers)
+	c.node, c.serial = n, s.tick()
+	c.onNode, c.inApp = len(n.containers), len(a.containers)
 	n.containers, a.containers = append(n.containers, c), append(a.containers, c)
 	s.update(n, func() { n.used, n.lastGrant = add(n.used, c.Size, 1), c.serial })
 	c.book(1)

@@ -96,7 +96,8 @@ func (o *order) set(m *member, r rank, own shapes) {
 	if m.own != 0 {
 		o.root = o.root.without(m)
 	}
-	m.rank, m.own, m.left, m.right = r, own, nil, nil
+	m.rank, m.own = r, own
+	m.left, m.right = nil, nil
 	if own != 0 {
 		m.balance = rand.Uint32()
 		o.root = o.root.with(m)

@@ -141,7 +141,8 @@ func (s *Scheduler) nearest(r *request, allowed func(*node) bool) (best *node) {
 		r.searched, r.crowded = s.gains, 0
 	}
 	// In a busy cluster the nodes with room are the shorter list.
-	if seen := 0; len(places)-r.crowded > few {
+	if len(places)-r.crowded > few {
+		seen := 0
 		s.anywhere.find(size, false, func(n *node) bool {
 			if near := r.locality(n); near < OffSwitch && (best == nil || near < r.locality(best)) && allowed(n) {
 				best = n
@@ -167,7 +168,8 @@ func (s *Scheduler) nearest(r *request, allowed func(*node) bool) (best *node) {
 // giveWay widens a request's reach as far as needed, or else says when it next widens.
 func (s *Scheduler) giveWay(a *app, r *request, needed Locality) time.Time {
 	d := &r.delay
-	if d.reach = max(d.reach, NodeLocal); r.hosts == 0 {
+	d.reach = max(d.reach, NodeLocal)
+	if r.hosts == 0 {
 		d.reach = max(d.reach, RackLocal)
 	}
 	if d.reach >= needed {
@@ -204,7 +206,8 @@ func (r *request) places() []string {
 }
 
 func (s *Scheduler) watchPlaces(a *app, r *request) {
-	if s.rewatch(a); !r.watched {
+	s.rewatch(a)
+	if !r.watched {
 		r.watched = true
 		for place := range r.local {
 			s.watch(a, place)
@@ -258,7 +261,8 @@ func (a *app) take(r *request, n *node, locality Locality) {
 		r.delay = delay{}
 		i, _ := slices.BinarySearchFunc(a.open, r, compareRequests)
 		copy(a.open[1:], a.open[:i])
-		if a.open[0], a.open = nil, a.open[1:]; i < a.passed {
+		a.open[0], a.open = nil, a.open[1:]
+		if i < a.passed {
 			a.passed--
 		}
 	}

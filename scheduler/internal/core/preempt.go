@@ -178,7 +178,8 @@ func (s *Scheduler) press(c claim) bool {
 	})
 	hand := &s.preemption.hand
 	for left := len(s.nodeList); !done && left > 0 && (r == nil || !r.strict); left-- {
-		if *hand %= len(s.nodeList); free(s.nodeList[*hand]) {
+		*hand %= len(s.nodeList)
+		if free(s.nodeList[*hand]) {
 			break
 		}
 		*hand++
@@ -223,14 +224,16 @@ func (s *Scheduler) victimsOn(n *node, c claim) (victims []*Container, masters i
 	}
 	// A large victim may have made the smaller ones before it needless.
 	for i, victim := range slices.Backward(victims) {
-		if victim.bookDoom(-1); found && satisfied() {
+		victim.bookDoom(-1)
+		if found && satisfied() {
 			victims = slices.Delete(victims, i, i+1)
 		} else {
 			victim.bookDoom(1)
 		}
 	}
 	for _, victim := range victims {
-		if victim.bookDoom(-1); victim.Master {
+		victim.bookDoom(-1)
+		if victim.Master {
 			masters++
 		}
 	}

@@ -46,7 +46,8 @@ func checkBooks(t failer, s *Scheduler) {
 		for _, c := range n.containers {
 			apps[c.app] = true
 			count(c.app, func(b *books) {
-				if b.usage.hold(c.Size, 1); c.Master {
+				b.usage.hold(c.Size, 1)
+				if c.Master {
 					b.masters.hold(c.Size, 1)
 				}
 				if c.doomed() {
@@ -56,7 +57,8 @@ func checkBooks(t failer, s *Scheduler) {
 		}
 		for _, h := range n.holds {
 			count(h.app, func(b *books) {
-				if b.usage.reserve(h.size, 1); h.promise {
+				b.usage.reserve(h.size, 1)
+				if h.promise {
 					b.promised = add(b.promised, h.size, 1)
 				}
 			})
@@ -69,7 +71,8 @@ func checkBooks(t failer, s *Scheduler) {
 		asks := 0
 		for _, r := range a.requests {
 			count(a, func(b *books) { b.usage.want(r.size, r.total) })
-			if asks += r.askCount(); slices.Contains(a.open, r) != (r.total > 0) || r.holds > r.total {
+			asks += r.askCount()
+			if slices.Contains(a.open, r) != (r.total > 0) || r.holds > r.total {
 				t.Fatalf("%s has %+v, and its open requests are %v", a.ID, r, a.open)
 			}
 		}
@@ -260,7 +263,8 @@ func TestGrantsAreAskedForFitAndLeaveNothingIdle(t *testing.T) {
 			},
 			"ask": func(t *rapid.T) {
 				id, asks := someApp.Draw(t, "app"), rapid.SliceOfN(someAsk, 3, 12).Draw(t, "asks")
-				if _ = twin.Ask(id, asks); s.Ask(id, asks) == nil {
+				_ = twin.Ask(id, asks)
+				if s.Ask(id, asks) == nil {
 					for _, a := range asks {
 						m.asks[modelKey{id, requestKey{a.Priority, a.RequestID}, a.Place}] = a
 					}
@@ -328,13 +332,15 @@ func TestEveryApplicationEnds(t *testing.T) {
 			}
 			for _, c := range plan.Granted {
 				if c.Master {
-					if masters[c.App] = c; s.Ask(c.App, []api.Ask{{Count: left[c.App], Size: sizes[c.App]}}) != nil {
+					masters[c.App] = c
+					if s.Ask(c.App, []api.Ask{{Count: left[c.App], Size: sizes[c.App]}}) != nil {
 						end(c.App)
 					}
 					continue
 				}
 				s.Release(c)
-				if left[c.App]--; left[c.App] == 0 {
+				left[c.App]--
+				if left[c.App] == 0 {
 					end(c.App)
 				}
 			}

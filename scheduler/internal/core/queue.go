@@ -162,8 +162,8 @@ func (s *Scheduler) enter(a *app, q *queue) {
 		u = &user{name: a.User, queue: q}
 		u.member.user, q.users[a.User] = u, u
 	}
-	a.queue, a.user, a.Queue, a.member = q, u, q.conf.Path, member{app: a}
-	a.fair, a.capacity = fairApp{}, capacityApp{}
+	a.queue, a.Queue, a.user = q, q.conf.Path, u
+	a.member, a.fair, a.capacity = member{app: a}, fairApp{}, capacityApp{}
 	a.bookAbove(func(b *books) { b.add(&a.books, 1) })
 	if !a.ended {
 		q.residents[a] = struct{}{}

@@ -208,7 +208,8 @@ func someStep(t *rapid.T, someConfig func() Config) func(*world) {
 		spec := App{ID: id, User: pick(t, "u", "v"), Queue: leaf}
 		return func(w *world) {
 			if w.s.apps[id] == nil {
-				if w.s.AddApp(spec); number%3 == 0 {
+				w.s.AddApp(spec)
+				if number%3 == 0 {
 					w.s.AskMaster(id)
 				}
 				_ = w.s.Ask(id, []api.Ask{{Count: 2 * number, Size: size}})

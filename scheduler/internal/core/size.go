@@ -99,7 +99,8 @@ func (s *Scheduler) checkSize(size api.Size, leaf *queues.Queue, master *Contain
 	var most api.Size
 	holders := 0
 	for total, count := range s.sizes {
-		if most = larger(most, total); fits(s.counted(size), total) {
+		most = larger(most, total)
+		if fits(s.counted(size), total) {
 			holders += count
 		}
 	}

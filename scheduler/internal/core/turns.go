@@ -65,7 +65,8 @@ func (s *Scheduler) rewatch(a *app) {
 
 func (s *Scheduler) unwatch(a *app) {
 	for _, place := range a.watching {
-		if delete(s.watchers[place], a); len(s.watchers[place]) == 0 {
+		delete(s.watchers[place], a)
+		if len(s.watchers[place]) == 0 {
 			delete(s.watchers, place)
 		}
 	}
@@ -161,7 +162,8 @@ func (s *Scheduler) refresh() {
 
 // reconsider forgets why anybody waits.
 func (s *Scheduler) reconsider() {
-	s.full, s.changed, s.holds.unchecked, s.preemption.unreviewed = 0, true, true, true
+	s.full = 0
+	s.changed, s.holds.unchecked, s.preemption.unreviewed = true, true, true
 	s.root.walk(func(q *queue) {
 		for _, u := range q.barredUsers {
 			u.barred = 0

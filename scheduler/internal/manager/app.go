@@ -63,7 +63,8 @@ func (a *app) attempt() *api.Attempt { return &a.Attempts[len(a.Attempts)-1] }
 
 // account adds to the resource-seconds. It must come before each change of used.
 func (a *app) account() {
-	if seconds := time.Since(a.usedSince).Seconds(); !a.State.Ended() {
+	if !a.State.Ended() {
+		seconds := time.Since(a.usedSince).Seconds()
 		a.MemorySeconds += seconds * float64(a.used.MemoryMB)
 		a.VCoreSeconds += seconds * float64(a.used.VCores)
 	}
@@ -143,7 +144,8 @@ func (m *Manager) masterEnded(a *app, end api.ContainerStatus) {
 
 func (m *Manager) failAttempt(a *app, exitCode int, why string, counts bool) {
 	at := a.attempt()
-	at.State, at.FinishedAt, at.ExitCode, at.Diagnostics = string(api.AppFailed), now(), exitCode, shorten(why)
+	at.State, at.FinishedAt = string(api.AppFailed), now()
+	at.ExitCode, at.Diagnostics = exitCode, shorten(why)
 	m.log.Warn("attempt failed", "attempt", a.ID.AttemptID(at.Number), "cause", at.Diagnostics)
 	a.master = nil
 	if counts && a.countFailure() >= a.MaxAttempts {
@@ -155,7 +157,8 @@ func (m *Manager) failAttempt(a *app, exitCode int, why string, counts bool) {
 		m.abandon(a, api.ExitAborted, "Container of a failed attempt")
 	}
 	a.deadline.cancel()
-	if m.newAttempt(a); a.attempt().Number <= promptAttempts {
+	m.newAttempt(a)
+	if a.attempt().Number <= promptAttempts {
 		m.askMaster(a)
 	} else {
 		a.deadline = m.after(retryPause, func() { m.askMaster(a) })
@@ -164,7 +167,8 @@ func (m *Manager) failAttempt(a *app, exitCode int, why string, counts bool) {
 
 // countFailure returns how many now stand against MaxAttempts.
 func (a *app) countFailure() int {
-	if a.Failures++; a.FailuresValidMS == 0 {
+	a.Failures++
+	if a.FailuresValidMS == 0 {
 		return a.Failures
 	}
 	a.RecentFailures = append(slices.DeleteFunc(a.RecentFailures, func(at int64) bool { return now()-at > a.FailuresValidMS }), now())
@@ -185,7 +189,8 @@ func (m *Manager) abandon(a *app, exitCode int, why string) {
 
 func (m *Manager) endApp(a *app, state api.AppState, status api.FinalStatus, diagnostics string) {
 	a.account()
-	a.State, a.FinalStatus, a.Diagnostics, a.FinishedAt, a.Progress = state, status, shorten(diagnostics), now(), 1
+	a.State, a.FinalStatus, a.Diagnostics = state, status, shorten(diagnostics)
+	a.FinishedAt, a.Progress = now(), 1
 	if at := a.attempt(); at.FinishedAt == 0 {
 		at.State, at.FinishedAt = string(state), a.FinishedAt
 	}
@@ -223,7 +228,8 @@ func (m *Manager) endApp(a *app, state api.AppState, status api.FinalStatus, dia
 
 // clearNodes tells the nodes that an application has ended. One that is away learns it when it registers.
 func (m *Manager) clearNodes(a *app) {
-	if a.deadline.cancel(); a.cleared {
+	a.deadline.cancel()
+	if a.cleared {
 		return
 	}
 	a.cleared = true
@@ -265,7 +271,7 @@ func (m *Manager) Kill(id api.AppID, user string) (api.App, error) {
 
 // shorten keeps both ends of a long text, since the cause may be at either.
 func shorten(text string) string {
-	if half := maxDiagnosticsBytes / 2; len(text) > maxDiagnosticsBytes {
+	if half := maxDiagnosticsBytes / 2; len(text) > 2*half {
 		return strings.ToValidUTF8(text[:half]+"\n...\n"+text[len(text)-half:], "")
 	}
 	return text

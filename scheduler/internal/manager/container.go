@@ -59,7 +59,8 @@ func (m *Manager) grant(room *core.Container) {
 	id := api.NewContainerID(a.ID, at.Number, m.cluster.Epoch, a.numbered)
 	c := m.track(a, n, api.Container{ID: id, Priority: room.Priority, RequestID: room.RequestID}, room.Master)
 	m.occupy(c, room)
-	if n.apps[a.ID] = true; a.nodes[n.ID] != n.URL {
+	n.apps[a.ID] = true
+	if a.nodes[n.ID] != n.URL {
 		a.nodes[n.ID] = n.URL
 		m.store.Put(placementsBucket, placementKey(a, n.ID), n.URL)
 		a.announce()
@@ -70,7 +71,8 @@ func (m *Manager) grant(room *core.Container) {
 		a.session.notify()
 		return
 	}
-	a.master, at.State, at.Container, at.Node = c, attemptAllocated, id, n.ID
+	a.master = c
+	at.State, at.Container, at.Node = attemptAllocated, id, n.ID
 	m.saveApp(a)
 	m.watchMaster(a)
 	m.startMaster(c)
@@ -87,7 +89,8 @@ func (m *Manager) startMaster(c *container) {
 // handOver describes a container to its master, with a token if it may still be started.
 func (m *Manager) handOver(c *container) api.Container {
 	grant := c.Container
-	if c.fresh = false; !c.started && c.room != nil && c.stop == nil {
+	c.fresh = false
+	if !c.started && c.room != nil && c.stop == nil {
 		grant.Token = m.issue(c)
 	}
 	return grant
@@ -105,7 +108,8 @@ func (m *Manager) noteStart(c *container) {
 // stop has the node end a container. Its room is free only once the node says so, because a token
 // that is out may be used at any moment.
 func (m *Manager) stop(c *container, exitCode int, why string) {
-	switch c.expired = false; {
+	c.expired = false
+	switch {
 	case c.end != nil || c.stop != nil:
 	case c.fresh:
 		m.complete(c, exitCode, why)
@@ -152,7 +156,8 @@ func (m *Manager) complete(c *container, exitCode int, why string) {
 func forget(containers []*container) {
 	byNode := map[*node][]api.ContainerID{}
 	for _, c := range containers {
-		if delete(c.node.containers, c.ID); !c.fresh {
+		delete(c.node.containers, c.ID)
+		if !c.fresh {
 			byNode[c.node] = append(byNode[c.node], c.ID)
 		}
 	}

@@ -55,7 +55,8 @@ func (s *lossyStore) Flush() {
 func (s *lossyStore) Sync() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.syncs++; s.broken == nil {
+	s.syncs++
+	if s.broken == nil {
 		maps.Copy(s.disk, s.flushed)
 		clear(s.flushed)
 	}
@@ -277,7 +278,8 @@ func (n *agent) register(deaf bool) bool {
 		clear(n.apps)
 		return false
 	}
-	if n.c.check(err); !deaf {
+	n.c.check(err)
+	if !deaf {
 		n.Registered, n.done, n.news = reply, 0, nil
 	}
 	return true
@@ -285,7 +287,8 @@ func (n *agent) register(deaf bool) bool {
 
 func (n *agent) obey(command nodeapi.Command) {
 	n.c.equal("command's number", command.Number, n.done+1)
-	switch n.done++; {
+	n.done++
+	switch {
 	case command.Start != nil:
 		n.c.check(n.start(command.Start.Token))
 		app, _ := command.Start.Container.Owner()

@@ -139,7 +139,8 @@ func (m *Manager) schedule() {
 		m.grant(room)
 	}
 	m.preempt(plan)
-	if m.wakeUp.cancel(); !plan.Wake.IsZero() {
+	m.wakeUp.cancel()
+	if !plan.Wake.IsZero() {
 		m.wakeUp = m.after(time.Until(plan.Wake), func() { m.replan = true })
 	}
 }

@@ -160,13 +160,15 @@ func (m *Manager) Allocate(ctx context.Context, token string, r api.AllocateRequ
 		if err != nil {
 			return err
 		}
-		if s = a.session; r.ResponseID != s.last.ResponseID || s.open {
+		s = a.session
+		if r.ResponseID != s.last.ResponseID || s.open {
 			return nil
 		}
 		if err := m.apply(a, r); err != nil {
 			return err
 		}
-		if s.open = true; len(a.granted)+len(a.ended)+len(s.nodes)+len(s.warned) == 0 && r.WaitMS > 0 {
+		s.open = true
+		if len(a.granted)+len(a.ended)+len(s.nodes)+len(s.warned) == 0 && r.WaitMS > 0 {
 			news = s.news.next()
 		}
 		return nil
@@ -251,7 +253,8 @@ func (m *Manager) answer(a *app) {
 	for _, c := range a.granted[:count] {
 		s.last.Allocated = append(s.last.Allocated, m.handOver(c))
 	}
-	if a.granted = a.granted[count:]; len(a.granted) > 0 {
+	a.granted = a.granted[count:]
+	if len(a.granted) > 0 {
 		s.told, s.last.Completed = 0, nil // no end or warning may come before its grant
 	} else {
 		s.last.Preempt = s.takeWarnings()

@@ -105,7 +105,8 @@ func (m *Manager) publish(n *node, tell bool) {
 
 func (m *Manager) stopAwaiting(n *node) {
 	if n.awaited() {
-		if m.awaited--; m.awaited == 0 {
+		m.awaited--
+		if m.awaited == 0 {
 			m.endRecovery()
 		}
 	}
@@ -119,7 +120,8 @@ func (m *Manager) retire(n *node, state api.NodeState, why string) {
 	if n.LeaveBy != 0 {
 		state = api.NodeDecommissioned
 	}
-	n.Gone, n.LeaveBy, n.session, n.commands, n.Void = state, 0, "", nil, nil
+	n.Gone, n.LeaveBy, n.Void = state, 0, nil
+	n.session, n.commands = "", nil
 	n.grace.cancel()
 	n.news.fire()
 	for _, id := range slices.Sorted(maps.Keys(n.containers)) {
@@ -159,7 +161,8 @@ func (m *Manager) Decommission(id string, d api.Decommission) (view api.Node, er
 		if _, excluded := m.hosts.excludes(n.ID, n.Address); excluded && d.Undo {
 			return api.Errorf(api.Conflict, "the include or exclude file keeps %s out; edit that, and send the resource manager SIGHUP", id)
 		}
-		if n.Banned = !d.Undo; n.Banned && n.Gone == "" {
+		n.Banned = !d.Undo
+		if n.Banned && n.Gone == "" {
 			n.LeaveBy = now() + d.GraceMS
 			m.publish(n, true)
 		}

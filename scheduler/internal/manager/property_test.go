@@ -40,7 +40,8 @@ type job struct {
 func (j *job) step(deaf bool) {
 	c := j.c
 	if j.token != c.masters[j.id] {
-		j.token, j.registered, j.done, j.holding = c.masters[j.id], false, nil, map[api.ContainerID]api.Container{}
+		j.token, j.registered = c.masters[j.id], false
+		j.done, j.holding = nil, map[api.ContainerID]api.Container{}
 	}
 	if j.masterNode() == nil {
 		return
@@ -102,7 +103,8 @@ func (j *job) register(deaf bool) error {
 		j.done = map[int64]bool{}
 		_ = json.Unmarshal(r.Checkpoint, &j.done) // the first attempt has none
 	}
-	j.registered, j.responseID, j.unanswered, j.asked = true, 0, nil, map[int64]bool{}
+	j.registered, j.responseID = true, 0
+	j.unanswered, j.asked = nil, map[int64]bool{}
 	j.absorb(r.Containers, r.Completed)
 	return nil
 }
@@ -141,7 +143,8 @@ func (j *job) absorb(granted []api.Container, ends []api.ContainerStatus) {
 		}
 	}
 	for _, end := range ends {
-		if delete(j.holding, end.ID); end.ExitCode == 0 {
+		delete(j.holding, end.ID)
+		if end.ExitCode == 0 {
 			j.done[end.RequestID] = true
 		}
 	}
@@ -231,7 +234,8 @@ func (w *world) lose(n *agent) {
 func (w *world) endTask(n *agent, code int) {
 	for _, id := range slices.Sorted(maps.Keys(n.held)) {
 		if r := n.held[id]; n.runs(id) && !r.Master {
-			if n.exit(id, code); code == 0 {
+			n.exit(id, code)
+			if code == 0 {
 				app, _ := id.Owner()
 				w.jobs[app].succeeded[r.RequestID]++
 			}

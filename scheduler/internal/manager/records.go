@@ -134,7 +134,8 @@ func (m *Manager) recoverState() error {
 			return fmt.Errorf("the state store is damaged: %s has no attempt, or its master's node is unknown", a.ID)
 		}
 	}
-	if m.started = max(now(), m.cluster.LastStart+1); m.cluster.Secret == "" {
+	m.started = max(now(), m.cluster.LastStart+1)
+	if m.cluster.Secret == "" {
 		m.cluster = clusterRecord{FirstStart: m.started, Secret: rand.Text()}
 	} else {
 		m.cluster.Epoch++
@@ -184,7 +185,8 @@ func (m *Manager) recoverState() error {
 func (m *Manager) resume(a *app) {
 	stored := a.Queue
 	m.activate(a)
-	if m.follow(a); a.Queue != stored {
+	m.follow(a)
+	if a.Queue != stored {
 		m.log.Warn("an application's queue is gone, and it runs on in another", "app", a.ID, "was", stored, "queue", a.Queue)
 	}
 	for id := range a.nodes {

@@ -35,8 +35,14 @@ func (m *Manager) RegisterNode(r nodeapi.Registration, address string) (reply no
 		m.nodes[n.ID] = n
 		before, awaited := n.state(), n.awaited()
 		m.stopAwaiting(n)
-		n.URL, n.Address, n.Rack, n.Total, n.Version, n.Gone = r.URL, address, r.Rack, r.Total, r.Version, ""
-		n.session, n.commands, n.numbered, n.problem, n.key = rand.Text(), nil, 0, shorten(r.Health.Problem), m.keys[len(m.keys)-1].Key
+		n.nodeRecord = nodeRecord{
+			ID: r.ID, URL: r.URL, Address: address, Rack: r.Rack, Total: r.Total, Version: r.Version,
+			Banned: n.Banned, LeaveBy: n.LeaveBy, Void: n.Void,
+		}
+		n.session = rand.Text()
+		n.commands, n.numbered = nil, 0
+		n.problem = shorten(r.Health.Problem)
+		n.key = m.keys[len(m.keys)-1].Key
 		n.news.fire()
 		m.core.SetNode(core.Node{ID: n.ID, Host: n.host, Rack: n.Rack, Total: n.Total})
 		m.watchNode(n)
@@ -167,7 +173,8 @@ func (m *Manager) Heartbeat(ctx context.Context, h nodeapi.Heartbeat) (orders no
 		if err != nil {
 			return err
 		}
-		if m.applyHeartbeat(n, h); h.Wait && len(n.commands) == 0 && n.session != "" {
+		m.applyHeartbeat(n, h)
+		if h.Wait && len(n.commands) == 0 && n.session != "" {
 			news = n.news.next()
 		}
 		return nil
@@ -201,7 +208,8 @@ func (m *Manager) applyHeartbeat(n *node, h nodeapi.Heartbeat) {
 	}
 	if problem := shorten(h.Health.Problem); problem != n.problem {
 		before := n.state()
-		if n.problem = problem; n.state() != before {
+		n.problem = problem
+		if n.state() != before {
 			m.log.Warn("node's health changed", "node", n.ID, "state", n.state(), "report", problem)
 			m.publish(n, true)
 		}

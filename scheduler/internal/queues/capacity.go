@@ -134,7 +134,8 @@ func (l *capacityLoader) readTree(q *Queue) {
 	before := len(l.errs)
 	for _, name := range names {
 		child := &Queue{Name: name, Path: q.Path + "." + name, Parent: q, Origin: l.conf.Origin(listKey)}
-		switch l.count++; {
+		l.count++
+		switch {
 		case l.count > maxQueues || strings.Count(child.Path, ".") > maxDepth:
 			p.fail(fmt.Errorf("%s: %s: a cluster may have %d queues, in %d levels", child.Origin, listKey, maxQueues, maxDepth))
 			return
@@ -222,7 +223,8 @@ func (l *capacityLoader) readLeaf(c *CapacityQueue, p properties) {
 	c.DefaultPriority = p.count("default-application-priority", 0, -Unlimited)
 	c.MaxApps, c.SharedApps = p.count("maximum-applications", -1, -1), l.config.Capacity.MaxApps
 	if l.perQueueApps > 0 && c.MaxApps < 0 {
-		if c.SharedApps = min(c.SharedApps, l.perQueueApps); c.Guarantee.Memory.Unit != InAbsolute {
+		c.SharedApps = min(c.SharedApps, l.perQueueApps)
+		if c.Guarantee.Memory.Unit != InAbsolute {
 			c.MaxApps = l.perQueueApps
 		}
 	}
@@ -253,7 +255,8 @@ func (l *capacityLoader) readUserWeights(q *Queue, p properties, inherited map[s
 			own[user] = p.number("user-settings."+user+".weight", 1, 0, 1e6)
 		}
 	}
-	if c.UserWeights = inherited; len(own) > 0 {
+	c.UserWeights = inherited
+	if len(own) > 0 {
 		c.UserWeights = map[string]float64{}
 		maps.Copy(c.UserWeights, inherited)
 		maps.Copy(c.UserWeights, own)

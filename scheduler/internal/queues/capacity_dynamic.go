@@ -39,7 +39,8 @@ func (l *capacityLoader) readFlexibleTemplates(q *Queue, p properties) {
 		c := &parent.Capacity
 		c.MaxChildren, c.newLeaf = most, newModel(parent, false)
 		l.readQueue(c.newLeaf, l.template(parent, "leaf-template."), evenly(InWeight, 1), leafDefaults)
-		if depth--; depth > 0 {
+		if depth > 1 {
+			depth--
 			c.newParent = newModel(parent, true)
 			l.readQueue(c.newParent, l.template(parent, "parent-template."), evenly(InWeight, 1), l.defaults)
 		}

@@ -171,7 +171,8 @@ func (j jsonMapping) mapping() (mapping, error) {
 	case "custom":
 		m.target = j.CustomPlacement
 	default:
-		if m.target = policyTargets[j.Policy]; m.target == "" {
+		m.target = policyTargets[j.Policy]
+		if m.target == "" {
 			return m, fmt.Errorf("policy is %q; want one of YARN's, such as specified, user, primaryGroup or custom", j.Policy)
 		}
 		if j.ParentQueue != "" {
@@ -225,7 +226,8 @@ func (c *Config) expandTarget(target string, u User, requested, defaultQueue str
 		case "%default":
 			name = defaultQueue
 		case "%primary_group":
-			if name = ""; len(u.Groups) > 0 {
+			name = ""
+			if len(u.Groups) > 0 {
 				name = escape(u.Groups[0])
 			}
 		case "%secondary_group":
@@ -265,8 +267,8 @@ func (c *Config) walkCapacity(names []string, leaf, create bool) (*Queue, error)
 	}
 	q := found[0]
 	for i, name := range names[1:] {
-		if found = c.Capacity.named[q.Path+"."+name]; found != nil {
-			q = found[0]
+		if listed := c.Capacity.named[q.Path+"."+name]; listed != nil {
+			q = listed[0]
 			continue
 		}
 		if !create {

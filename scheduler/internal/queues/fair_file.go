@@ -47,7 +47,8 @@ func (c *Config) readAllocations(allocations *element) error {
 	root := &element{Name: "queue", Origin: allocations.Origin, Children: declared}
 	for _, e := range declared {
 		if strings.EqualFold(strings.TrimSpace(e.Attr("name")), RootPath) {
-			if root = e; len(declared) > 1 {
+			root = e
+			if len(declared) > 1 {
 				return fmt.Errorf("%s: no other queue can stand beside root; put them inside it", where(e, RootPath))
 			}
 		}
@@ -207,7 +208,8 @@ func (c *Config) checkQueue(q *Queue, orderAt *element) error {
 func (c *Config) newFairQueue(parent *Queue, name string) *Queue {
 	q := &Queue{Name: name, Path: parent.Path + "." + name, Parent: parent, MaxAllocation: parent.MaxAllocation, Fair: c.Fair.defaults}
 	f, p := &q.Fair, &parent.Fair
-	f.MinShareTimeout, f.FairShareTimeout, f.FairShareThreshold, f.Preemptable = p.MinShareTimeout, p.FairShareTimeout, p.FairShareThreshold, p.Preemptable
+	f.MinShareTimeout, f.FairShareTimeout = p.MinShareTimeout, p.FairShareTimeout
+	f.FairShareThreshold, f.Preemptable = p.FairShareThreshold, p.Preemptable
 	return q
 }
 

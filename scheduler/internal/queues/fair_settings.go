@@ -23,7 +23,8 @@ func (c *Config) readSetting(q *Queue, name string, e *element) (err error) {
 	case "maxAMShare":
 		const want = "want a fraction from 0 to 1, or -1 for no limit"
 		f.MaxAMShare, err = parseNumber(text, -1, want)
-		if f.MaxAMShare = min(f.MaxAMShare, 1); f.MaxAMShare < 0 && f.MaxAMShare != -1 {
+		f.MaxAMShare = min(f.MaxAMShare, 1)
+		if f.MaxAMShare < 0 && f.MaxAMShare != -1 {
 			err = errors.New(want)
 		}
 	case "schedulingPolicy", "schedulingMode":

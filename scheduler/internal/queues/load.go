@@ -64,7 +64,8 @@ func (c *Config) choose(conf *hadoopconf.Config) (Kind, error) {
 	case kind != FIFO && kind != Fair && kind != Capacity:
 		return "", conf.Invalid(classKey, "FairScheduler, CapacityScheduler or FifoScheduler, with or without its package")
 	}
-	if c.Named = class != ""; !c.Named {
+	c.Named = class != ""
+	if !c.Named {
 		if path := c.find(conf, fairFile); path != "" {
 			c.warnf("%s is not used: set %s to FairScheduler", path, classKey)
 		}

@@ -35,7 +35,8 @@ func (c *Config) Resolve(path string) (*Queue, error) {
 		if err != nil {
 			return nil, fmt.Errorf("queue %q: %w", path, err)
 		}
-		if leaf := i == len(names)-1; c.Kind == Fair {
+		leaf := i == len(names)-1
+		if c.Kind == Fair {
 			q, err = c.dynamicFair(q, name, leaf)
 		} else {
 			q, err = c.dynamicCapacity(q, name, leaf)

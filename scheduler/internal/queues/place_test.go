@@ -92,7 +92,8 @@ func TestFairAccessLists(t *testing.T) {
 					administer = append(administer, name)
 				}
 			}
-			if prints(t, "may submit to "+path, submit, want[0]); !enabled {
+			prints(t, "may submit to "+path, submit, want[0])
+			if !enabled {
 				want[1] = "[]"
 			}
 			prints(t, "may administer "+path, administer, want[1])

@@ -102,7 +102,8 @@ func (r *Renewer) round(ctx context.Context, apps Apps) {
 	// A token may be in several files, as when a job adds a secret to its own and submits another.
 	var inUse [][]byte
 	for _, file := range files {
-		if file.live = file.live || time.Since(file.lastEnd) < r.linger; file.live {
+		file.live = file.live || time.Since(file.lastEnd) < r.linger
+		if file.live {
 			inUse = append(inUse, file.tokens)
 		}
 	}

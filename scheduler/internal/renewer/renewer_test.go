@@ -36,7 +36,8 @@ func (w *world) change(do func()) {
 func (w *world) RenewTokens(context.Context, []byte) (time.Time, error) {
 	w.Lock()
 	defer w.Unlock()
-	switch w.calls++; {
+	w.calls++
+	switch {
 	case w.down:
 		return time.Time{}, errors.New("connection refused")
 	case w.cancelled || time.Now().After(w.expiry):
@@ -94,7 +95,8 @@ func TestTokenLivesAsLongAsItsLastApplication(t *testing.T) {
 			w.apps["a"], w.apps["b"] = manager.Credentials{Tokens: token}, manager.Credentials{Tokens: token}
 		})
 		after("an outage", 29*time.Minute, true, 2, func() {
-			if w.down = true; w.calls > 50 {
+			w.down = true
+			if w.calls > 50 {
 				t.Errorf("%d renewals in a day", w.calls)
 			}
 		})

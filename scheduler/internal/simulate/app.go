@@ -100,7 +100,8 @@ func (s *simulation) want(a *app, count int) {
 
 func (s *simulation) ask(a *app) {
 	listed := a.listed
-	if a.listed = false; !listed || a.spec.Master != nil && a.master == nil {
+	a.listed = false
+	if !listed || a.spec.Master != nil && a.master == nil {
 		return
 	}
 	for i := range a.asks {
@@ -128,7 +129,8 @@ func (s *simulation) start(c *core.Container) {
 		}
 	} else {
 		a.Pending, since = a.Pending-1, a.waiting[0].at
-		if a.waiting[0].count--; a.waiting[0].count == 0 {
+		a.waiting[0].count--
+		if a.waiting[0].count == 0 {
 			a.waiting = a.waiting[1:]
 		}
 		if len(a.needs) > 0 {

@@ -47,7 +47,9 @@ func (c *cache) take(needs []need) (fetched int64) {
 		e := c.entries[n.key]
 		if e == nil {
 			e = &entry{need: n}
-			c.entries[n.key], c.bytes, c.changed, fetched = e, c.bytes+n.bytes, true, fetched+n.bytes
+			c.entries[n.key], c.changed = e, true
+			c.bytes += n.bytes
+			fetched += n.bytes
 		} else if e.users == 0 {
 			c.unused.Remove(e.unused)
 		}
@@ -60,7 +62,8 @@ func (c *cache) take(needs []need) (fetched int64) {
 func (c *cache) release(needs []need) {
 	for _, n := range needs {
 		e := c.entries[n.key]
-		if e.users--; e.users == 0 {
+		e.users--
+		if e.users == 0 {
 			e.unused = c.unused.PushBack(e)
 		}
 	}

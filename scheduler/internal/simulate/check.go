@@ -45,7 +45,8 @@ func (w Workload) check(smallestMB int64) error {
 			return fmt.Errorf("apps[%d]: %w", i, err)
 		}
 		apps, places = apps+a.Count, places+a.Count*(len(a.Hosts)+len(a.Racks)+len(a.Resources))
-		if containers := float64(a.Count) * float64(a.Containers); a.Duration > 0 {
+		containers := float64(a.Count) * float64(a.Containers)
+		if a.Duration > 0 {
 			ending += containers
 		} else {
 			lasting, smallestLasting = lasting+containers, min(smallestLasting, max(a.MemoryMB, smallestMB, 1))

@@ -73,7 +73,8 @@ func (s *simulation) asks(spec *Apps) ([]api.Ask, error) {
 func (s *simulation) useCache(host string, use func(*cache)) {
 	n := s.nodes[host]
 	listed := n.cache.changed
-	if use(&n.cache); n.cache.changed && !listed {
+	use(&n.cache)
+	if n.cache.changed && !listed {
 		s.unreported = append(s.unreported, n)
 	}
 }

@@ -140,7 +140,8 @@ func (t *tally) figures(name string, cluster api.Size, end time.Duration) Figure
 	slices.SortFunc(t.waits, func(a, b wait) int { return cmp.Compare(a.length, b.length) })
 	shorter, sum := 0, 0.0
 	for _, w := range t.waits {
-		if f.MaxWait = w.length.Seconds(); 100*shorter < 95*t.Allocations {
+		f.MaxWait = w.length.Seconds()
+		if 100*shorter < 95*t.Allocations {
 			f.P95Wait = f.MaxWait
 		}
 		shorter, sum = shorter+w.count, sum+f.MaxWait*float64(w.count)

@@ -82,7 +82,8 @@ func (s *simulation) addApps(kinds []Apps) error {
 		for j := range spec.Count {
 			a := &app{spec: spec, asks: asks, id: api.NewAppID(epoch.UnixMilli(), len(s.apps)+1), unfinished: spec.Containers}
 			a.arrival = seconds(spec.Arrival + float64(j)*spec.Interval)
-			if a.Name = cmp.Or(spec.Name, "app"+strconv.Itoa(i+1)); spec.Count > 1 {
+			a.Name = cmp.Or(spec.Name, "app"+strconv.Itoa(i+1))
+			if spec.Count > 1 {
 				a.Name += "-" + strconv.Itoa(j+1)
 			}
 			s.apps, s.byID[a.id] = append(s.apps, a), a

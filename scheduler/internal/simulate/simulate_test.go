@@ -128,7 +128,8 @@ func TestAllWorkEndsAndRepeats(t *testing.T) {
 		conf, w := confs[draw(2)], Workload{Nodes: []Nodes{nodes(3+draw(2), 8192, 16)}}
 		for range 1 + draw(5) {
 			a := job(fmt.Sprint("q", draw(2)), draw(30), 1024*int64(1+draw(3)), 1).at(float64(draw(20))).lasting(float64(1 + draw(60)))
-			if a.Resources = []Resource{{Name: fmt.Sprint(draw(2)), SizeMB: 500}}; draw(1) == 1 {
+			a.Resources = []Resource{{Name: fmt.Sprint(draw(2)), SizeMB: 500}}
+			if draw(1) == 1 {
 				a = a.mastered(1024, 1)
 			}
 			w.Apps = append(w.Apps, a)

@@ -36,7 +36,8 @@ func (s *Site) apps(v *visit) (any, error) {
 			continue
 		}
 		p.Matches[""]++
-		if p.Matches[outcome(a)]++; wanted == "" || wanted == outcome(a) {
+		p.Matches[outcome(a)]++
+		if wanted == "" || wanted == outcome(a) {
 			p.Rows = append(p.Rows, a)
 		}
 	}

@@ -97,7 +97,8 @@ func (s *Site) cache(v *visit) (any, error) {
 				rows[c.Key] = row
 			}
 			row.Add(c.Sums)
-			if row.Leases += c.Leases; c.LastError != "" || c.BlockedReads > 0 {
+			row.Leases += c.Leases
+			if c.LastError != "" || c.BlockedReads > 0 {
 				row.Troubled++
 			}
 			row.First.Size = max(row.First.Size, c.Size) // one that is being prepared has none yet

@@ -45,7 +45,8 @@ func surveyOf(s *Site, query string, nodes []api.Node) (found survey, copies int
 func TestAViewOfTenThousandNodesAsksOneBatch(t *testing.T) {
 	var asked atomic.Int64
 	s, nodes := fakeNodes(t, 10_000, func(w http.ResponseWriter, r *http.Request, node int) {
-		if asked.Add(1); node < 500 || node >= 1000 || r.URL.Query().Get("limit") != "100" {
+		asked.Add(1)
+		if node < 500 || node >= 1000 || r.URL.Query().Get("limit") != "100" {
 			t.Errorf("node %d was asked %s", node, r.URL)
 		}
 		listing := inventory.Listing{Sums: inventory.Sums{SavedBytes: 2}}

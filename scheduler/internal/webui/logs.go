@@ -178,7 +178,8 @@ func (s *Site) storedTail(ctx context.Context, p *logPage) error {
 	err := s.readStored(ctx, p.App, p.Node, func(log api.LogFile) bool {
 		return !found && log.Container == p.Container && log.Name == p.Name
 	}, func(log api.LogFile, body io.Reader) error {
-		if p.LogFile, found = log, true; log.Size > maxStoredLog {
+		p.LogFile, found = log, true
+		if log.Size > maxStoredLog {
 			return api.Errorf(api.TooLarge, "this log has %s, and the page reads aggregated ones of up to %s; use `yarnfs logs %s --container %s`",
 				byteSize(log.Size), byteSize(maxStoredLog), p.App.ID, log.Container)
 		}

@@ -139,7 +139,8 @@ func (s *Site) signIn(w http.ResponseWriter, r *http.Request, problem *template.
 		next = Root
 	}
 	user, err := httpd.SignIn(w, r, s.Key, r.PostFormValue("token"), Root)
-	if s.Audit(r, user, "sign-in", "", err); err != nil {
+	s.Audit(r, user, "sign-in", "", err)
+	if err != nil {
 		(&visit{Request: r, Site: s}).refuse(w, problem, err)
 		return
 	}
@@ -160,9 +161,10 @@ func (v *visit) refuse(w http.ResponseWriter, page *template.Template, err error
 		status = refusal.Status
 	}
 	p := problemPage{Title: http.StatusText(status), Message: err.Error(), Next: v.URL.RequestURI()}
-	if p.SignIn = v.Secure() && !v.signedIn; p.SignIn {
+	if v.Secure() && !v.signedIn {
 		w.Header().Set("WWW-Authenticate", "Bearer")
-		if p.Title = "Sign in"; errors.Is(err, httpd.ErrSignedOut) {
+		p.SignIn, p.Title = true, "Sign in"
+		if errors.Is(err, httpd.ErrSignedOut) {
 			p.Message = ""
 		}
 		if v.Method == http.MethodPost {
