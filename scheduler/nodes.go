@@ -68,7 +68,7 @@ func checkRegistration(node nodeapi.Registration) (host string, err error) {
 	return host, nil
 }
 
-// heartbeat leaves it to the session, which is a secret, to say which node speaks.
+// heartbeat does not compare the token's host with the node: the session is a secret that proves which node it is.
 func (s *server) heartbeat(r *http.Request, h nodeapi.Heartbeat) (nodeapi.Orders, error) {
 	s.metrics.heartbeats.Inc()
 	return s.rm.Heartbeat(r.Context(), h)

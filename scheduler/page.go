@@ -8,7 +8,7 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/internal/webui"
 )
 
-// page gives the web page the API's own rules.
+// page serves the web page, with the same rules of access as the API.
 func (s *server) page() http.Handler {
 	site := webui.Site{
 		RM: s.rm, Version: s.version, Key: s.signingKey, Nodes: s.agents,
@@ -20,8 +20,8 @@ func (s *server) page() http.Handler {
 	return site.Handler()
 }
 
-// logFiles has the rights of the logs' owner, who can put anything in their folder. Without
-// authentication no node runs containers as their users, so local logs are not theirs.
+// logFiles reads with the rights of the logs' owner, who could have put a link to any file in their folder.
+// Without authentication containers run as the daemons' user, so that user's rights apply to local files.
 func (s *server) logFiles(owner string) remote.Files {
 	who := remote.Identity{User: owner, OwnLogin: true}
 	if s.key != nil {

@@ -9,7 +9,7 @@ import (
 const withheld = "Only the application's owner and those in yarn.admin.acl may see its diagnostics."
 
 // withhold takes diagnostics, which quote a job's output, from a user who may not read its logs.
-// Without authentication anyone can be the owner, so there is nothing to keep.
+// Without authentication anyone can claim to be the owner, so nothing is withheld.
 func (s *server) withhold(user string, apps []api.App) []api.App {
 	if s.key == nil || s.isAdmin(user) {
 		return apps

@@ -80,7 +80,8 @@ func (s *server) postReload(r *http.Request) (reply api.Reloaded, err error) {
 	return reply, err
 }
 
-// refreshQueues is a reload that has no caller to answer. Unless it is asked for, it reports only news.
+// refreshQueues reloads after SIGHUP, which sets asked, or after a change of the file. Unless it is asked
+// for, it does not log the same refusal twice.
 func (s *server) refreshQueues(asked bool) {
 	if _, news, err := s.reloadQueues(); asked || news {
 		s.metrics.countReload(err)

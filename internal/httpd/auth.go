@@ -119,7 +119,8 @@ func claimedUser(r *http.Request) (Caller, error) {
 	return Caller{Name: name}, CheckUser(name)
 }
 
-// rememberUser sets the cookie that YARN's REST clients wait for. It is no more than the claim itself.
+// rememberUser sets the cookie that YARN's REST clients expect. It is not signed, and proves no more than
+// user.name does.
 func rememberUser(w http.ResponseWriter, r *http.Request) {
 	if name := r.URL.Query().Get(userQuery); name != "" && CheckUser(name) == nil {
 		value := url.Values{"u": {name}, "t": {"simple"}}.Encode()

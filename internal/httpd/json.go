@@ -71,7 +71,7 @@ var NoRoute Handler = func(_ http.ResponseWriter, r *http.Request) error {
 func Reply(w http.ResponseWriter, status int, value any) {
 	w.Header().Set("Content-Type", "application/json; charset=utf-8")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value) // the caller has gone
+	_ = json.NewEncoder(w).Encode(value) // fails only if the caller has gone
 }
 
 // Decode reads a JSON body. Unknown fields are passed over, since a newer peer may send them.

@@ -107,7 +107,7 @@ func (l *Listener) Serve(ctx context.Context, routes http.Handler, log *slog.Log
 	return server.Close()
 }
 
-// namesLoopback keeps out a web page whose own name has been pointed at 127.0.0.1.
+// namesLoopback guards against DNS rebinding, in which a web site points its own name at 127.0.0.1.
 func namesLoopback(authority string) bool {
 	host, _, err := net.SplitHostPort(authority)
 	if err != nil {

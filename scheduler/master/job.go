@@ -38,8 +38,8 @@ const (
 	firstVersion  = 1
 	placesVersion = 2
 
-	maxUnpackedBytes = 16 << 20
-	masterMemoryMB   = 256
+	maxDecodedBytes = 16 << 20
+	masterMemoryMB  = 256
 )
 
 // Job is what the master is to run.
@@ -76,12 +76,12 @@ func (j Job) Submission() (api.Submission, error) {
 	if len(j.Places) > 0 {
 		version = placesVersion
 	}
-	packed, err := pack(version, j)
+	encoded, err := encode(version, j)
 	if err != nil {
 		return api.Submission{}, fmt.Errorf("the job: %w", err)
 	}
 	env := map[string]string{}
-	for part := range slices.Chunk(base64.StdEncoding.AppendEncode(nil, packed), jobPartBytes) {
+	for part := range slices.Chunk(base64.StdEncoding.AppendEncode(nil, encoded), jobPartBytes) {
 		env[jobEnv+strconv.Itoa(len(env))] = string(part)
 	}
 	if len(env) > maxJobParts {
@@ -101,9 +101,9 @@ func ReadJob(getenv func(string) string) (j Job, err error) {
 	for i := range maxJobParts {
 		text.WriteString(getenv(jobEnv + strconv.Itoa(i)))
 	}
-	packed, err := base64.StdEncoding.DecodeString(text.String())
+	encoded, err := base64.StdEncoding.DecodeString(text.String())
 	if err == nil {
-		j, err = unpack[Job](packed)
+		j, err = decode[Job](encoded)
 	}
 	if err != nil {
 		return j, fmt.Errorf("read the job from $%s0, which `yarnfs submit` sets: %w", jobEnv, err)
@@ -112,7 +112,7 @@ func ReadJob(getenv func(string) string) (j Job, err error) {
 }
 
 // envelope is the format of jobs and checkpoints, inside gzip. A client, and each attempt's node, may
-// have another release.
+// run another version of yarnfs.
 type envelope[T any] struct {
 	Version int `json:"version"`
 	Value   T   `json:"value"`
@@ -121,29 +121,29 @@ type envelope[T any] struct {
 // Making a compressor costs more than a checkpoint does.
 var compressors = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
 
-func pack[T any](version int, value T) ([]byte, error) {
+func encode[T any](version int, value T) ([]byte, error) {
 	text, err := json.Marshal(envelope[T]{version, value})
 	if err != nil {
 		return nil, err
-	} else if len(text) > maxUnpackedBytes {
-		return nil, fmt.Errorf("it takes %d bytes, over the limit of %d", len(text), maxUnpackedBytes)
+	} else if len(text) > maxDecodedBytes {
+		return nil, fmt.Errorf("it takes %d bytes, over the limit of %d", len(text), maxDecodedBytes)
 	}
-	var packed bytes.Buffer
+	var encoded bytes.Buffer
 	w := compressors.Get().(*gzip.Writer)
 	defer compressors.Put(w)
-	w.Reset(&packed)
+	w.Reset(&encoded)
 	_, _ = w.Write(text) // Close reports it
 	err = w.Close()
-	return packed.Bytes(), err
+	return encoded.Bytes(), err
 }
 
-func unpack[T any](packed []byte) (value T, err error) {
-	r, err := gzip.NewReader(bytes.NewReader(packed))
+func decode[T any](encoded []byte) (value T, err error) {
+	r, err := gzip.NewReader(bytes.NewReader(encoded))
 	if err != nil {
 		return value, err
 	}
 	var e envelope[json.RawMessage]
-	if err := json.NewDecoder(io.LimitReader(r, maxUnpackedBytes)).Decode(&e); err != nil {
+	if err := json.NewDecoder(io.LimitReader(r, maxDecodedBytes)).Decode(&e); err != nil {
 		return value, err
 	}
 	if e.Version < firstVersion || e.Version > placesVersion {

@@ -21,11 +21,12 @@ const (
 	maxAsks = 20_000
 	// maxMishaps ends a task that takes its node down with it, or that no node will start.
 	maxMishaps = 20
-	// A command may itself exit with api.ExitLost, so that is believed only this often.
+	// A command may itself exit with the number of api.ExitLost. So after maxLostEnds mishaps, that code
+	// counts as the task's own failure.
 	maxLostEnds = 2
 )
 
-// task has been granted a container, or passed over by a grant, and has not yet succeeded.
+// task is one that has not yet succeeded, and for which, or for a later one, a container has been granted.
 type task struct {
 	// Container is nil while the task waits for one. It has no token.
 	Container *api.Container `json:"container,omitempty"`
@@ -56,8 +57,8 @@ type ledger struct {
 	again     []int64 // open tasks to ask for
 	served    []int64 // tasks whose grant has left asks at the other places
 	described bool    // the resource manager knows the job's resources
-	release   []api.ContainerID
-	refused   map[api.ContainerID]error // released, since they did not start
+	givenBack []api.ContainerID
+	refused   map[api.ContainerID]error // given back, since they did not start
 	nodes     blacklist
 }
 
@@ -70,20 +71,20 @@ func (l *ledger) succeeded() int { return int(l.Next) - len(l.Open) }
 
 func (l *ledger) over() bool { return l.Failure != "" || l.succeeded() == l.job.Tasks }
 
-func (l *ledger) holding() (held []api.Container) {
+func (l *ledger) containers() (all []api.Container) {
 	for _, t := range l.Open {
 		if t.Container != nil {
-			held = append(held, *t.Container)
+			all = append(all, *t.Container)
 		}
 	}
-	return held
+	return all
 }
 
-// forgotten repeats what a registration has dropped.
+// forgotten queues the asks and the blacklist again, since each registration makes the resource manager drop them.
 func (l *ledger) forgotten() {
 	l.asked, l.again, l.served = l.Next, nil, nil
 	l.changed, l.described, l.nodes.sent = l.Next > 0, false, nil
-	l.release = slices.Collect(maps.Keys(l.refused))
+	l.givenBack = slices.Collect(maps.Keys(l.refused))
 	for index, t := range l.Open {
 		if t.Container == nil {
 			l.again = append(l.again, index)
@@ -109,12 +110,12 @@ func (l *ledger) request() (r api.AllocateRequest, err error) {
 	if !l.described {
 		r.Resources, l.described = nodeapi.Bare(l.job.Launch.Resources), true
 	}
-	r.Progress, r.Release = float64(l.succeeded())/float64(l.job.Tasks), l.release
+	r.Progress, r.Release = float64(l.succeeded())/float64(l.job.Tasks), l.givenBack
 	r.Blacklist, r.Unblacklist = l.nodes.changes(l.Open)
 	if l.changed {
-		r.Checkpoint, err = pack(firstVersion, l.record)
+		r.Checkpoint, err = encode(firstVersion, l.record)
 	}
-	l.release, l.changed = nil, false
+	l.givenBack, l.changed = nil, false
 	return r, err
 }
 
@@ -129,12 +130,12 @@ func (l *ledger) granted(c api.Container) bool {
 	}
 	switch t := l.Open[c.RequestID]; {
 	case t == nil || t.Container != nil && t.Container.ID != c.ID:
-		l.release = append(l.release, c.ID)
+		l.givenBack = append(l.givenBack, c.ID)
 		return false
 	case t.Container == nil:
-		held := c
-		held.Token = ""
-		t.Container, l.changed = &held, true
+		kept := c
+		kept.Token = ""
+		t.Container, l.changed = &kept, true
 		if len(l.job.Places) > 0 {
 			l.served = append(l.served, c.RequestID)
 		}
@@ -142,22 +143,23 @@ func (l *ledger) granted(c api.Container) bool {
 	return c.Token != "" && l.refused[c.ID] == nil
 }
 
-func (l *ledger) holder(id api.ContainerID, index int64) *task {
+func (l *ledger) taskIn(id api.ContainerID, index int64) *task {
 	if t := l.Open[index]; t != nil && t.Container != nil && t.Container.ID == id {
 		return t
 	}
 	return nil
 }
 
-// notStarted gives a container back. Its task waits for its end, since only the answer may have been lost.
+// notStarted gives a container back. Its task runs again only after the container's end is reported, since
+// it may have started after all, with only the answer lost.
 func (l *ledger) notStarted(c api.Container, err error) {
-	if l.holder(c.ID, c.RequestID) != nil {
-		l.refused[c.ID], l.release = err, append(l.release, c.ID)
+	if l.taskIn(c.ID, c.RequestID) != nil {
+		l.refused[c.ID], l.givenBack = err, append(l.givenBack, c.ID)
 	}
 }
 
 func (l *ledger) ended(end api.ContainerStatus) {
-	t := l.holder(end.ID, end.RequestID)
+	t := l.taskIn(end.ID, end.RequestID)
 	if t == nil { // a repeat, or one that was never started
 		if l.waits(end.RequestID) || end.RequestID >= l.Next && end.RequestID < l.asked {
 			l.again = append(l.again, end.RequestID) // its grant may have ended unseen

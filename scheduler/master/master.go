@@ -25,8 +25,8 @@ const (
 	idleWait = 30 * time.Second
 	// startingWait is how late a failed start may be noticed.
 	startingWait = 250 * time.Millisecond
-	// pardonAfter is how long the job may stand still before its blacklist is dropped: the other
-	// nodes may be too small for it.
+	// pardonAfter is how long the job may stand still before its blacklist is dropped. The nodes that are
+	// left may all be too small for its tasks.
 	pardonAfter = 10 * time.Second
 )
 
@@ -94,15 +94,15 @@ func (m *master) resume(ctx context.Context) error {
 		m.registered(r)
 		return nil
 	}
-	if m.record, err = unpack[record](r.Checkpoint); err != nil {
+	if m.record, err = decode[record](r.Checkpoint); err != nil {
 		return fmt.Errorf("read the last attempt's checkpoint: %w", err)
 	}
 	m.notify(fmt.Sprintf("the master's attempt %d takes over; %d of %d tasks have succeeded", r.Attempt, m.succeeded(), m.job.Tasks))
-	return m.register(ctx) // now with what it holds
+	return m.register(ctx) // again, now with the containers from the checkpoint
 }
 
 func (m *master) register(ctx context.Context) error {
-	r, err := m.rm.Register(ctx, api.Registration{Holding: m.holding()})
+	r, err := m.rm.Register(ctx, api.Registration{Holding: m.containers()})
 	if err == nil {
 		m.registered(r)
 	}
@@ -139,7 +139,7 @@ func (m *master) hearStarts() {
 	}
 }
 
-// giveBack releases the wanted containers that have not started, which costs no work. The others
+// giveBack returns the wanted containers that have not started, which costs no work. The others
 // use their grace period, in which they may finish.
 func (m *master) giveBack(wanted []api.ContainerID, recorded []api.Container) {
 	if len(wanted) == 0 {
@@ -152,7 +152,7 @@ func (m *master) giveBack(wanted []api.ContainerID, recorded []api.Container) {
 	}
 	for _, id := range wanted {
 		if unstarted[id] {
-			m.refused[id], m.release = errWanted, append(m.release, id)
+			m.refused[id], m.givenBack = errWanted, append(m.givenBack, id)
 		}
 	}
 }
@@ -160,7 +160,7 @@ func (m *master) giveBack(wanted []api.ContainerID, recorded []api.Container) {
 // step is one exchange with the resource manager.
 func (m *master) step(ctx context.Context) error {
 	m.hearStarts()
-	if len(m.nodes.sent) > 0 && time.Since(m.lastActive) >= pardonAfter && len(m.holding()) == 0 {
+	if len(m.nodes.sent) > 0 && time.Since(m.lastActive) >= pardonAfter && len(m.containers()) == 0 {
 		clear(m.nodes.strikes)
 	}
 	request, err := m.request()
@@ -178,7 +178,7 @@ func (m *master) step(ctx context.Context) error {
 	m.hear(reply.Allocated, reply.Completed)
 	m.giveBack(reply.Preempt, recorded)
 	for _, c := range recorded {
-		if m.holder(c.ID, c.RequestID) != nil && !m.starting[c.ID] && m.refused[c.ID] == nil && !m.over() {
+		if m.taskIn(c.ID, c.RequestID) != nil && !m.starting[c.ID] && m.refused[c.ID] == nil && !m.over() {
 			m.start(ctx, c)
 		}
 	}

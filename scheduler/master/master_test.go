@@ -41,7 +41,7 @@ type faultyCluster struct {
 	resources  []resource.Resource
 	asks       map[int64]bool
 	blacklist  map[string]bool
-	held       map[api.ContainerID]api.Container // granted, and not started
+	kept       map[api.ContainerID]api.Container // granted, and not started
 	ends       []api.ContainerStatus             // not acknowledged
 	reported   int
 	checkpoint []byte
@@ -52,13 +52,13 @@ type faultyCluster struct {
 }
 
 func newFaultyCluster(nodes ...string) *faultyCluster {
-	return &faultyCluster{nodes: nodes, held: map[api.ContainerID]api.Container{}, runs: map[int64][]int{}, places: map[int64][]string{},
+	return &faultyCluster{nodes: nodes, kept: map[api.ContainerID]api.Container{}, runs: map[int64][]int{}, places: map[int64][]string{},
 		end: func(api.Container) int { return 0 }, refuse: func(api.Container) error { return nil }, fault: func() error { return nil }}
 }
 
 func (f *faultyCluster) register(*http.Request, api.Registration) (api.Registered, error) {
 	f.asks, f.blacklist, f.reported = map[int64]bool{}, map[string]bool{}, 0
-	return api.Registered{Containers: slices.Collect(maps.Values(f.held)), Completed: f.ends, Checkpoint: f.checkpoint}, nil
+	return api.Registered{Containers: slices.Collect(maps.Values(f.kept)), Completed: f.ends, Checkpoint: f.checkpoint}, nil
 }
 
 func (f *faultyCluster) allocate(_ *http.Request, r api.AllocateRequest) (reply api.AllocateResponse, err error) {
@@ -70,7 +70,7 @@ func (f *faultyCluster) allocate(_ *http.Request, r api.AllocateRequest) (reply 
 	}
 	f.ends = f.ends[f.reported:]
 	for _, id := range r.Release {
-		if c, ok := f.held[id]; ok && f.wanted > 0 {
+		if c, ok := f.kept[id]; ok && f.wanted > 0 {
 			f.complete(c, api.ExitPreempted)
 		} else if ok {
 			f.complete(c, api.ExitAborted)
@@ -92,10 +92,10 @@ func (f *faultyCluster) allocate(_ *http.Request, r api.AllocateRequest) (reply 
 	f.largest = max(f.largest, len(r.Asks))
 	node := f.nodes[slices.IndexFunc(f.nodes, func(n string) bool { return !f.blacklist[n] })]
 	for _, index := range slices.Sorted(maps.Keys(f.asks)) {
-		if len(f.held) < 5 {
+		if len(f.kept) < 5 {
 			f.granted++
 			c := api.Container{ID: api.NewContainerID("application_1_1", 1, 0, f.granted), Node: node, NodeURL: f.url, RequestID: index, Token: "t"}
-			f.held[c.ID], reply.Allocated = c, append(reply.Allocated, c)
+			f.kept[c.ID], reply.Allocated = c, append(reply.Allocated, c)
 			delete(f.asks, index)
 			if f.granted <= f.wanted {
 				reply.Preempt = append(reply.Preempt, c.ID)
@@ -107,12 +107,12 @@ func (f *faultyCluster) allocate(_ *http.Request, r api.AllocateRequest) (reply 
 }
 
 func (f *faultyCluster) complete(c api.Container, code int) {
-	delete(f.held, c.ID)
+	delete(f.kept, c.ID)
 	f.ends = append(f.ends, api.ContainerStatus{ID: c.ID, RequestID: c.RequestID, ExitCode: code, Diagnostics: "the cause"})
 }
 
 func (f *faultyCluster) start(r *http.Request, start api.StartRequest) (none struct{}, err error) {
-	c, ok := f.held[api.ContainerID(path.Base(r.URL.Path))]
+	c, ok := f.kept[api.ContainerID(path.Base(r.URL.Path))]
 	if !ok {
 		return none, api.Errorf(api.AlreadyStarted, "used")
 	} else if err := f.refuse(c); err != nil {
@@ -254,29 +254,29 @@ func TestTheFullestCheckpointFits(t *testing.T) {
 		r.Open[index] = &task{Failures: 1, FailedOn: node, Container: &api.Container{
 			ID: api.NewContainerID("application_1700000000000_0001", 1, 3, random.Int64N(MaxTasks)), Node: node, NodeURL: "https://" + node, RequestID: index}}
 	}
-	if packed, err := pack(firstVersion, r); err != nil || len(packed) > 1<<20 {
-		t.Errorf("%d bytes, %v", len(packed), err)
+	if encoded, err := encode(firstVersion, r); err != nil || len(encoded) > 1<<20 {
+		t.Errorf("%d bytes, %v", len(encoded), err)
 	}
 }
 
 func TestFormatOne(t *testing.T) {
 	read := func(name string) []byte {
-		packed, err := os.ReadFile("testdata/" + name)
+		encoded, err := os.ReadFile("testdata/" + name)
 		if err != nil {
 			t.Fatal(err)
 		}
-		return packed
+		return encoded
 	}
-	job, err := unpack[Job](read("job-v1.gz"))
+	job, err := decode[Job](read("job-v1.gz"))
 	if want := (Job{Tasks: 3, Retries: 2, Size: api.Size{MemoryMB: 512, VCores: 1}, Launch: api.Launch{Command: []string{"true"}}}); err != nil || !reflect.DeepEqual(job, want) {
 		t.Errorf("%+v, %v", job, err)
 	}
-	r, err := unpack[record](read("checkpoint-v1.gz"))
+	r, err := decode[record](read("checkpoint-v1.gz"))
 	if want := (record{5, map[int64]*task{4: {&api.Container{ID: "c", Node: "n:1", RequestID: 4}, 1, 2, "m:1"}}, "why"}); err != nil || !reflect.DeepEqual(r, want) {
 		t.Errorf("%+v, %v", r, err)
 	}
-	newer, _ := pack(placesVersion+1, job)
-	if _, err := unpack[json.RawMessage](newer); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	newer, _ := encode(placesVersion+1, job)
+	if _, err := decode[json.RawMessage](newer); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a newer format gave %v", err)
 	}
 }

@@ -21,7 +21,7 @@ type board struct {
 	dir string
 }
 
-// awaitGo holds a script until the test releases it, or has ended.
+// awaitGo keeps a script waiting until the test lets it proceed, or has ended.
 const awaitGo = `until [ -e "$1/go" ] || [ ! -d "$1" ]; do sleep 0.05; done; `
 
 func (c *cluster) newBoard() board {
@@ -44,7 +44,7 @@ func (b board) await(name string, count int) []string {
 	return b.lines(name)
 }
 
-func (b board) release() { rig.Check(b.c.t, os.WriteFile(b.dir+"/go", nil, 0o644)) }
+func (b board) proceed() { rig.Check(b.c.t, os.WriteFile(b.dir+"/go", nil, 0o644)) }
 
 // job is a `yarnfs submit` of alice's whose tasks stop halfway.
 type job struct {
@@ -54,7 +54,7 @@ type job struct {
 	tasks int
 }
 
-// startJob returns once the first so many tasks wait. Released, each runs the rest.
+// startJob returns once the first so many tasks wait. After proceed, each runs the rest.
 func (c *cluster) startJob(tasks, waiting int, rest string, flags ...string) *job {
 	c.t.Helper()
 	j := &job{board: c.newBoard(), tasks: tasks}
@@ -76,7 +76,7 @@ func (j *job) startsOn(n *rig.Node) int {
 func (j *job) wantSuccess(restarts int) {
 	t := j.c.t
 	t.Helper()
-	j.release()
+	j.proceed()
 	output := j.Wait().Want(0).Stdout
 	var each []string
 	for i := range j.tasks {

@@ -63,7 +63,7 @@ func testUsers(c *cluster) {
 	alices := c.submit(alice, "--files", secret).Script(show+awaitGo, b.dir).Start()
 	const peek = `id -un; for p; do if [ -r "$p" ]; then echo "may read $p"; fi; done`
 	equal(c.t, "what bob sees", c.submit(bob).Script(peek, b.await("paths", 3)...).Output(), bob+"\n")
-	b.release()
+	b.proceed()
 	equal(c.t, "what alice sees", alices.Wait().Want(0).Stdout, alice+" 33 words\n")
 
 	c.submit(bob, "--files", secret, "true").Run().Want(1, "denied")
@@ -103,7 +103,7 @@ func testFailedReads(c *cluster) {
 	url := c.put("vanishing", noise(3, mib))
 	j := c.startJob(1, 1, "cat vanishing >/dev/null 2>&1", "--fill", "none", "--files", url)
 	rig.Check(c.t, hdfs.Remove(c.remote("vanishing")))
-	j.release()
+	j.proceed()
 	j.Wait().Want(1, "exit code 1", url)
 	rig.Mentions(c.t, c.app(j.id).Diagnostics, url)
 
@@ -127,7 +127,7 @@ func testAddingResources(c *cluster) {
 	}
 	_, err := node.Localize(c.ctx, container.ID, []api.LocalResource{file(c.put("added", []byte("words")))})
 	rig.Check(c.t, err)
-	m.release()
+	m.proceed()
 	m.wantEnd(container, 0)
 }
 
@@ -152,7 +152,7 @@ func testProcessTree(c *cluster) {
 	wantGone(m.board)
 
 	j := c.startJob(2, 2, scatter+"wait")
-	j.release()
+	j.proceed()
 	j.await("pids", 4)
 	j.Signal(syscall.SIGINT)
 	j.Wait().Want(128 + int(syscall.SIGINT))

@@ -44,7 +44,7 @@ func killResourceManager(c *cluster) {
 	b := c.newBoard()
 	queued := api.AppID(strings.TrimSpace(c.submit(alice, "--detach", "--vcores", "4").Script(`echo ran >>"$1/runs"`, b.dir).Output()))
 	c.RM.Kill()
-	j.release()
+	j.proceed()
 	j.await("done", 3)
 	c.RM.Start()
 	j.wantSuccess(0)
@@ -58,7 +58,7 @@ func killAgents(c *cluster) {
 	data := noise(1, 2*mib)
 	j := c.startJob(4, 4, fmt.Sprintf(`cmp late %q; echo $i >>"$1/read"`, c.File("late", data)), "--fill", "none", "--files", c.put("late", data))
 	c.crashAgents()
-	j.release()
+	j.proceed()
 	j.await("read", 4)
 	c.startAgents()
 	j.wantSuccess(0)
@@ -74,7 +74,7 @@ func killEveryDaemon(c *cluster) {
 	later.await("up", 1)
 	c.RM.Kill()
 	c.crashAgents()
-	m.release()
+	m.proceed()
 	m.await("ending", 1)
 	c.RM.Start()
 	c.startAgents()
@@ -85,7 +85,7 @@ func killEveryDaemon(c *cluster) {
 	rig.Check(c.t, err)
 	m.responseID = 0
 	m.wantEnd(during, 42)
-	later.release()
+	later.proceed()
 	m.wantEnd(after, 43)
 	if _, err := m.Node(during.NodeURL).Start(c.ctx, during, m.bash(up)); !api.Refused(err, api.InvalidToken) && !api.Refused(err, api.AlreadyStarted) {
 		c.t.Errorf("a token that was used before the restart gave %v", err)
@@ -134,7 +134,7 @@ func killInFullFlow(c *cluster) {
 		var j *job
 		kills := []func(){restart(c.RM), restart(c.Nodes[0].Daemon), restart(c.Nodes[1].Daemon), func() { c.killMasterOf(j.id) }}
 		j = c.startJob(between*(len(kills)+1), 1, "", "--vcores", "2")
-		j.release()
+		j.proceed()
 		for i, kill := range rand.New(rand.NewPCG(seed, 0)).Perm(len(kills)) {
 			j.await("done", between*i+1)
 			kills[kill]()
@@ -155,7 +155,7 @@ func TestLostNode(t *testing.T) {
 	victim.PowerOff()
 	c.awaitNode(victim, api.NodeLost)
 	j.await("started", 4+lost)
-	j.release()
+	j.proceed()
 	c.awaitEnd(j.id)
 	victim.Start()
 	j.wantSuccess(lost)

@@ -13,14 +13,14 @@ import (
 
 func TestARepeatedJobReturnsToItsArchive(t *testing.T) {
 	c := newCluster(t, rig.New, "--nodes", "3")
-	var packed bytes.Buffer
-	w := zip.NewWriter(&packed)
+	var zipped bytes.Buffer
+	w := zip.NewWriter(&zipped)
 	member, err := w.Create("data")
 	rig.Check(t, err)
 	_, err = io.CopyN(member, rand.NewChaCha8([32]byte{}), 4<<20)
 	rig.Check(t, err)
 	rig.Check(t, w.Close())
-	archive := c.File("env.zip", packed.Bytes())
+	archive := c.File("env.zip", zipped.Bytes())
 	run := func() string { // a node's port may change with a restart, and its folder does not
 		return c.submit("--fill", "eager", "--archives", archive+"#env").Script(`test -s env/data && echo "${LOCAL_DIRS%%/usercache/*}"`).Output()
 	}

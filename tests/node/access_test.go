@@ -43,7 +43,7 @@ func testContainerTokens(t *testing.T, a *app) {
 	a.rm.change(func() { a.rm.key = newKey() })
 	a.rm.order(t, nodeapi.Command{Keys: []nodeapi.Key{a.rm.look().key}})
 	wantRefusal(t, start(oldKey), api.InvalidToken, "key")
-	running, oldEpoch := a.hold("gate"), a.grant()
+	running, oldEpoch := a.startGated("gate"), a.grant()
 	a.rm.restart(t)
 	if r := a.rm.look().registration; len(r.Containers) != 1 || r.Containers[0].ID != running.ID || r.Containers[0].Size.MemoryMB != 512 || len(r.Apps) != 1 {
 		t.Errorf("registered again with %+v", r)

@@ -105,7 +105,7 @@ func testFailedRead(t *testing.T, a *app) {
 }
 
 func testStops(t *testing.T, a *app) {
-	byMaster, byManager, unstarted := a.hold("gate"), a.hold("gate"), a.grant()
+	byMaster, byManager, unstarted := a.startGated("gate"), a.startGated("gate"), a.grant()
 	_, err := a.client().Stop(t.Context(), byMaster.ID)
 	rig.Check(t, err)
 	a.wantEnd(byMaster, api.ExitKilledByMaster, "ApplicationMaster")
@@ -118,7 +118,7 @@ func testStops(t *testing.T, a *app) {
 }
 
 func testMoreResources(t *testing.T, a *app) {
-	c := a.hold("gate; cat first deep/second; stat -c %U deep", a.file("first", "1"))
+	c := a.startGated("gate; cat first deep/second; stat -c %U deep", a.file("first", "1"))
 	_, err := a.client().Localize(t.Context(), c.ID, []api.LocalResource{a.file("first", "other"), a.file("deep/second", "2")})
 	rig.Check(t, err)
 	missing := a.file("third", "")
@@ -193,7 +193,7 @@ func testEndOfApplication(t *testing.T, a *app) {
 	if !cached() {
 		t.Error("an APPLICATION resource did not outlast its container")
 	}
-	running, late := a.hold("gate", own), a.grant()
+	running, late := a.startGated("gate", own), a.grant()
 	a.end()
 	a.wantEnd(running, api.ExitAppFinished)
 	a.wantNothingLeft()

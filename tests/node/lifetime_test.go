@@ -22,7 +22,7 @@ func TestContainersOutliveTheirAgent(t *testing.T) {
 	a := startNode(t, nodeKey+"recovery.supervised=true", "yarnfs.node.renew-interval=50ms").newApp(t)
 	for _, sig := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 		url := a.url
-		endsMeanwhile, goesOn := a.hold("gate; cat data; echo late >&2; exit 7", a.file("data", "1")), a.hold("gate; cat data more", a.file("data", "2"))
+		endsMeanwhile, goesOn := a.startGated("gate; cat data; echo late >&2; exit 7", a.file("data", "1")), a.startGated("gate; cat data more", a.file("data", "2"))
 		a.agent.Signal(sig)
 		a.agent.Wait()
 		a.pass(endsMeanwhile)
@@ -116,7 +116,7 @@ func TestKillBeforeTheFirstStartOfABoot(t *testing.T) {
 
 func TestContainersThatALostStoreKnewAreEnded(t *testing.T) {
 	a := startNode(t).newApp(t)
-	a.hold("gate; : stray", a.file("data", ""))
+	a.startGated("gate; : stray", a.file("data", ""))
 	a.agent.Kill()
 	rig.Check(t, os.Remove(filepath.Join(a.stateDir, "node.db")))
 	a.start()
@@ -131,7 +131,7 @@ func TestContainersThatALostStoreKnewAreEnded(t *testing.T) {
 
 func TestStoppingAndDecommissioning(t *testing.T) {
 	a := startNode(t).newApp(t)
-	c := a.hold("gate", a.file("data", ""))
+	c := a.startGated("gate", a.file("data", ""))
 	a.agent.Signal(syscall.SIGTERM)
 	a.agent.Wait().Want(0)
 	a.wantEnd(c, api.ExitAborted, "agent was stopped")
@@ -141,7 +141,7 @@ func TestStoppingAndDecommissioning(t *testing.T) {
 	a.wantNothingLeft()
 
 	a.start()
-	a.hold("gate", a.file("data", "")) // the application has not ended
+	a.startGated("gate", a.file("data", "")) // the application has not ended
 	a.rm.change(func() { a.rm.session, a.rm.dismissed = "", true })
 	a.agent.Wait().Want(1, "decommissioned")
 	a.wantNothingLeft()

@@ -156,8 +156,8 @@ func (a *app) launch(l api.Launch) api.Container {
 	return c
 }
 
-// hold starts a script that goes past `gate` only after a call of pass.
-func (a *app) hold(script string, resources ...api.LocalResource) api.Container {
+// startGated starts a script that goes past `gate` only after a call of pass.
+func (a *app) startGated(script string, resources ...api.LocalResource) api.Container {
 	a.t.Helper()
 	const gate = `gate() { : >waiting; until [ -e passed ]; do sleep 0.02; done; }; `
 	c := a.launch(api.Launch{Command: []string{"sh", "-c", gate + script}, Resources: resources})

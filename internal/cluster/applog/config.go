@@ -24,7 +24,8 @@ type Config struct {
 	Enabled bool
 
 	root string
-	// folder has a format's name in it, as YARN's bucket-logs-tfile has, so YARN's readers never enter.
+	// folder ends in our format's name, as YARN's bucket-logs-tfile ends in its own. So YARN's readers do not
+	// take our files for theirs.
 	folder             string
 	retain, checkEvery time.Duration // retain is negative for ever
 }

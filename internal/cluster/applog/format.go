@@ -65,7 +65,7 @@ func (w *countingWriter) Write(p []byte) (int, error) {
 // encode takes no more of a log than its Size, and records less if it has shrunk.
 func encode(w io.Writer, logs []Log) error {
 	out := &countingWriter{Writer: w}
-	packer, _ := gzip.NewWriterLevel(out, gzip.BestSpeed) // the level is valid
+	compressor, _ := gzip.NewWriterLevel(out, gzip.BestSpeed) // the level is valid
 	table, buffer := make([]entry, len(logs)), make([]byte, readBuffer)
 	for i, log := range logs {
 		table[i] = entry{Container: log.Container, RequestID: log.RequestID, Master: log.Master, Name: log.Name, Offset: out.count}
@@ -76,17 +76,17 @@ func encode(w io.Writer, logs []Log) error {
 		if err != nil {
 			return err
 		}
-		packer.Reset(out)
-		table[i].Size, err = io.CopyBuffer(packer, io.LimitReader(body, log.Size), buffer)
-		if err := errors.Join(err, body.Close(), packer.Close()); err != nil {
+		compressor.Reset(out)
+		table[i].Size, err = io.CopyBuffer(compressor, io.LimitReader(body, log.Size), buffer)
+		if err := errors.Join(err, body.Close(), compressor.Close()); err != nil {
 			return err
 		}
 		table[i].Length = out.count - table[i].Offset
 	}
 	trailer := binary.BigEndian.AppendUint64(nil, uint64(out.count))
 	trailer = append(binary.BigEndian.AppendUint32(trailer, version), magic...)
-	packer.Reset(out)
-	text := &countingWriter{Writer: packer}
+	compressor.Reset(out)
+	text := &countingWriter{Writer: compressor}
 	lines := json.NewEncoder(text)
 	for _, e := range table {
 		if err := lines.Encode(e); err != nil {
@@ -96,7 +96,7 @@ func encode(w io.Writer, logs []Log) error {
 	if text.count > maxTable {
 		return fmt.Errorf("%d logs are too many for one file", len(logs))
 	}
-	if err := packer.Close(); err != nil {
+	if err := compressor.Close(); err != nil {
 		return err
 	}
 	_, err := out.Write(trailer)
@@ -113,7 +113,7 @@ func decode(open ranges, size, limit int64) ([]Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	table, err := unpack(open, start, end-start)
+	table, err := decompress(open, start, end-start)
 	if err != nil {
 		return nil, err
 	}
@@ -168,7 +168,7 @@ type readCloser struct {
 	io.Closer
 }
 
-func unpack(open ranges, offset, length int64) (io.ReadCloser, error) {
+func decompress(open ranges, offset, length int64) (io.ReadCloser, error) {
 	body, err := open(offset, length)
 	if err != nil {
 		return nil, err
@@ -189,7 +189,7 @@ func (e entry) log(open ranges) Log {
 		if e.Size == 0 {
 			return io.NopCloser(io.MultiReader()), nil
 		}
-		body, err := unpack(open, e.Offset, e.Length)
+		body, err := decompress(open, e.Offset, e.Length)
 		if err != nil {
 			return nil, err
 		}

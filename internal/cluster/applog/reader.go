@@ -29,7 +29,7 @@ type Reader struct {
 	MaxTable int64
 }
 
-// node does not wait for one that is down, since its file may be there.
+// node returns a client that does not wait for a node that is down, since its logs may be aggregated already.
 func (r Reader) node(url string) *api.NodeClient {
 	hasty := *r.Client
 	hasty.Patience = 0

@@ -86,7 +86,7 @@ func List(all []resource.Status, q Query) Listing {
 			l.Largest = append(l.Largest, c)
 		}
 	}
-	// By key among equals, so that nodes which hold the same leave out the same.
+	// Equal sizes go by key, so that nodes with the same resources cut their lists at the same one.
 	slices.SortFunc(l.Largest, func(a, b Copy) int { return cmp.Or(cmp.Compare(b.Size, a.Size), cmp.Compare(a.Key, b.Key)) })
 	l.Largest = l.Largest[:min(len(l.Largest), q.Limit)]
 	return l

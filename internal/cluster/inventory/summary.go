@@ -1,4 +1,4 @@
-// Package inventory is how a node tells the resource manager what its cache holds: with heartbeats a
+// Package inventory is how a node tells the resource manager what its cache has: with heartbeats a
 // Summary, which is hashed names with rough sizes, and for the web page a Listing.
 package inventory
 
@@ -40,7 +40,7 @@ func keyOfStatus(s resource.Status) Key {
 	return KeyOf(resource.Resource{URL: s.URL, Timestamp: s.Timestamp, Type: s.Type, Visibility: s.Visibility}, s.User, s.App)
 }
 
-// Keys gives the first Max keys under which nodes may hold the resources of an application's container.
+// Keys gives the first Max keys under which nodes may have the resources of an application's container.
 func Keys(resources []resource.Resource, user, app string) (keys []Key) {
 	for _, r := range resources[:min(len(resources), Max)] {
 		if r.Visibility == "" { // the node decides
@@ -77,7 +77,7 @@ func (i Item) Key() Key { return Key(i &^ math.MaxUint8) }
 // Bytes is roughly how much a container would not have to fetch.
 func (i Item) Bytes() int64 { return sizes[uint8(i)] }
 
-// Summary is what one node holds, in order of key. In JSON it is base64, of 8 big-endian bytes an item.
+// Summary is what one node has, in order of key. In JSON it is base64, of 8 big-endian bytes an item.
 type Summary []Item
 
 // NewSummary keeps the Max largest items, and takes the slice over.

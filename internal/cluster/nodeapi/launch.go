@@ -75,7 +75,7 @@ func CheckResources(list []api.LocalResource) error {
 	return workdir.Check(Bare(list))
 }
 
-// Bare leaves out what is not for the mount.
+// Bare gives the resources without the fields that only the cluster uses.
 func Bare(list []api.LocalResource) []resource.Resource {
 	resources := make([]resource.Resource, len(list))
 	for i, r := range list {

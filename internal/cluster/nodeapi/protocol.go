@@ -15,8 +15,8 @@ const (
 	HeartbeatPath = "/tracker/heartbeat"
 )
 
-// Registration opens a session, at the agent's start and after api.NotRegistered. It is the whole
-// truth: a container that the node was known to have started and that is not listed has been lost.
+// Registration opens a session, at the agent's start and after api.NotRegistered. Its list is
+// complete: a container that the node was known to have started and that is not listed has been lost.
 // A node that is decommissioned gets api.Forbidden, and ends its containers.
 type Registration struct {
 	// ID is host:port, and stays the same through restarts.
@@ -59,20 +59,20 @@ type Registered struct {
 }
 
 // Heartbeat carries a node's news. The agent keeps one with Wait open at all times, and sends news
-// that arises meanwhile in a second, without Wait, whose reply has no commands.
+// that arises meanwhile in another request, without Wait, whose reply has no commands.
 type Heartbeat struct {
 	Node    string `json:"node"`
 	Session string `json:"session"`
-	// Wait holds the reply until there is a command past Done, or for one heartbeat interval.
+	// Wait delays the reply until there is a command past Done, or for one heartbeat interval.
 	Wait bool `json:"wait,omitempty"`
 	// Done is the number of the last command that was carried out.
 	Done   int64  `json:"done"`
 	Health Health `json:"health"`
 	// Containers has those that were accepted or have ended since a heartbeat was last answered.
 	Containers []Report `json:"containers,omitempty"`
-	// Cache replaces what the node is known to hold. It is sent early in a session, and when it has changed.
+	// Cache replaces what the node is known to have. It is sent early in a session, and when it has changed.
 	Cache *inventory.Summary `json:"cache,omitempty"`
-	// Leaving is the last word of an agent that has ended its containers, and stops.
+	// Leaving marks the last heartbeat of an agent that has ended its containers, and stops.
 	Leaving bool `json:"leaving,omitempty"`
 }
 

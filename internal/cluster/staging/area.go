@@ -55,8 +55,9 @@ func (a area) claimURL(sum string, app api.AppID) string {
 	return remote.Join(a.url, claimsDir, sum+"."+string(app))
 }
 
-// claim keeps the entries of sum while app lives. The claim is made before the lock is looked at, and
-// a cleaner looks at the claims after it has locked, so an entry that is found afterwards stays.
+// claim keeps the entries of sum while app lives. It makes the claim, and then waits until no cleaner has
+// the lock. A cleaner reads the claims after it has locked. So either the cleaner sees this claim, or it
+// has finished, and an entry that the caller finds afterwards stays.
 func (a area) claim(ctx context.Context, sum string, app api.AppID) error {
 	if err := a.fs.Touch(ctx, a.claimURL(sum, app), 0o600); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err

@@ -34,8 +34,8 @@ func readSchedule(conf *hadoopconf.Config) (schedule, error) {
 	}, r.Err()
 }
 
-// Clean removes the user's stale files, unless that was done within the cleaner's period. Nobody else
-// has the right to.
+// Clean removes the user's stale files, unless that was done within the cleaner's period. The client does
+// this, since no daemon has the right to.
 func (s Stager) Clean(ctx context.Context, conf *hadoopconf.Config, rm *api.Client) error {
 	when, err := readSchedule(conf)
 	if err != nil || s.Cluster.StagingDir == "" {
@@ -83,18 +83,18 @@ func (a area) clean(ctx context.Context, now time.Time, stale time.Duration, liv
 	if err != nil {
 		return err
 	}
-	doomed := map[string]string{}
+	unused := map[string]string{}
 	err = a.eachEntry(ctx, a.url, a.depth, func(name string, entry remote.File) {
 		if !wanted[name[:sumLength]] && entry.ModTime.Before(cutoff) {
-			doomed[entry.URL] = name[:sumLength]
+			unused[entry.URL] = name[:sumLength]
 		}
 	})
 	if err != nil {
 		return err
 	}
-	if len(doomed) > 0 {
+	if len(unused) > 0 {
 		var out []string
-		out, err = a.takeOut(ctx, doomed, func(ctx context.Context) (map[string]bool, error) {
+		out, err = a.takeOut(ctx, unused, func(ctx context.Context) (map[string]bool, error) {
 			wanted, _, err := a.readClaims(ctx, now, cutoff, live)
 			return wanted, err
 		})
@@ -148,15 +148,16 @@ func (a area) eachEntry(ctx context.Context, dir string, depth int, visit func(n
 	return err
 }
 
-// takeOut moves the doomed entries that are still not wanted to scratch, under the lock. Those that it
+// takeOut moves the unused entries that are still not wanted to scratch, under the lock. Those that it
 // has no time for wait for the next cleaning.
-func (a area) takeOut(ctx context.Context, doomed map[string]string, readWanted func(context.Context) (map[string]bool, error)) (out []string, err error) {
+func (a area) takeOut(ctx context.Context, unused map[string]string, readWanted func(context.Context) (map[string]bool, error)) (out []string, err error) {
 	if _, err := a.fs.MakeDir(ctx, remote.Join(a.url, scratchDir), 0o700); err != nil {
 		return nil, err
 	}
 	lock := remote.Join(a.url, lockName)
 	if old, err := a.fs.Stat(ctx, lock); err == nil && time.Since(old.ModTime) > 2*lockTime {
-		// Taking it at once could take it from a second cleaner that has just done the same.
+		// Only remove the dead cleaner's lock, and clean next time. A second cleaner may be doing the same, and
+		// would remove a lock that we took now.
 		return nil, a.fs.RemoveAll(ctx, lock)
 	}
 	ctx, cancel := context.WithTimeout(ctx, lockTime)
@@ -171,7 +172,7 @@ func (a area) takeOut(ctx context.Context, doomed map[string]string, readWanted 
 	if err != nil {
 		return nil, err
 	}
-	for entry, sum := range doomed {
+	for entry, sum := range unused {
 		if wanted[sum] {
 			continue
 		}

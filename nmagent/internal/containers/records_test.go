@@ -37,12 +37,12 @@ var (
 )
 
 func TestStoreOfVersion1IsRead(t *testing.T) {
-	packed, err := os.Open("testdata/node-v1.db.gz")
+	compressed, err := os.Open("testdata/node-v1.db.gz")
 	check.OK(t, err)
-	defer packed.Close()
-	unpacked, err := gzip.NewReader(packed)
+	defer compressed.Close()
+	plain, err := gzip.NewReader(compressed)
 	check.OK(t, err)
-	content, err := io.ReadAll(unpacked)
+	content, err := io.ReadAll(plain)
 	check.OK(t, err)
 	path := filepath.Join(t.TempDir(), "node.db")
 	check.OK(t, os.WriteFile(path, content, 0o600))

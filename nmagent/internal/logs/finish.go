@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// uploadPatience is as long as the application's tokens outlast it.
+	// uploadPatience is how long an upload is tried. By default the application's tokens are cancelled then.
 	uploadPatience = 10 * time.Minute
 	// followerPatience is how long deletion waits for those who are still reading.
 	followerPatience = 10 * time.Second

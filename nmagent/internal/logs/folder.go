@@ -49,7 +49,7 @@ func makeFolders(appDir string, c Container) error {
 		return os.Lchown(name, int(c.UID), int(c.GID))
 	}
 	if os.Geteuid() == 0 && checkOwn(dir) != nil {
-		return nil // it is the user's already, so it is complete, and no longer safe to work in
+		return nil // an earlier call finished it and gave it to the user, who may since have put links in it
 	}
 	for _, name := range streams {
 		file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0o600)

@@ -47,7 +47,7 @@ type Options struct {
 	Log  *slog.Logger
 }
 
-// Container is whose logs a folder holds.
+// Container says whose logs are in a folder.
 type Container struct {
 	ID        api.ContainerID `json:"id"`
 	RequestID int64           `json:"request_id"`

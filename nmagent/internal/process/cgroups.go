@@ -159,7 +159,7 @@ func (h *hierarchy) events(id string) string {
 
 func (h *hierarchy) create(id string, bytes int64, vcores int) (*supervisor.Cgroups, error) {
 	made := h.of(id)
-	_ = made.Remove() // an old one would bring its count of kills
+	_ = made.Remove() // a leftover of this name would still count its earlier out-of-memory kills
 	for controller, parent := range h.parents {
 		dir := filepath.Join(parent, id)
 		err := makeCgroup(dir)

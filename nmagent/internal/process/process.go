@@ -83,7 +83,8 @@ func (r *Runner) conclude(id string) executor.Result {
 	return result
 }
 
-// makeLifeline returns the supervisor's end. Being a writer too, it never reads an end of file.
+// makeLifeline returns the supervisor's end of the FIFO. It is open for writing too, so that the supervisor
+// does not read an end of file when the agent dies.
 func makeLifeline(path string) (*os.File, error) {
 	_ = os.Remove(path)
 	if err := unix.Mkfifo(path, 0o600); err != nil {
@@ -104,7 +105,7 @@ func openLifeline(path string) (*os.File, error) {
 // awaitHangUp waits, without holding a thread, for the POLLERR of a FIFO that has lost its reader.
 func awaitHangUp(lifeline *os.File) {
 	conn, _ := lifeline.SyscallConn() // fails only for nil
-	// An error is the poller's own report of that condition.
+	// If Read fails, Go's poller has seen the POLLERR itself.
 	_ = conn.Read(func(fd uintptr) bool {
 		state := []unix.PollFd{{Fd: int32(fd)}}
 		for {

@@ -138,7 +138,7 @@ func (n *node) awaitUp() {
 	n.until("the script", func() bool { _, err := os.Stat(n.work + "/up"); return err == nil })
 }
 
-func (n *node) release() { must(n.t, os.WriteFile(n.work+"/go", nil, 0o644)) }
+func (n *node) proceed() { must(n.t, os.WriteFile(n.work+"/go", nil, 0o644)) }
 
 func alive(pid string) bool {
 	number, _ := strconv.Atoi(pid)
@@ -345,7 +345,7 @@ func TestOutlivesTheAgent(t *testing.T) {
 			}
 			n.awaitUp()
 			if when == "ends meanwhile" {
-				n.release()
+				n.proceed()
 				n.until("the supervisor's end", func() bool { return !alive(strings.TrimSpace(n.read("parent"))) })
 			}
 			n.reopen()
@@ -356,7 +356,7 @@ func TestOutlivesTheAgent(t *testing.T) {
 				n.expect(p, 143, "")
 				return
 			}
-			n.release()
+			n.proceed()
 			n.expect(p, 42, "")
 		})
 	}
@@ -411,7 +411,7 @@ func TestRecoverWithoutASupervisor(t *testing.T) {
 	if _, err := recovered(supervisor.Record{Version: 2}); err == nil || !strings.Contains(err.Error(), "version 2") {
 		t.Errorf("a newer record gave %v", err)
 	}
-	n.release()
+	n.proceed()
 	n.expect(bystander, 5, "")
 }
 

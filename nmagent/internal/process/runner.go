@@ -43,10 +43,11 @@ type Runner struct {
 	log     *slog.Logger
 	cgroups *hierarchy
 	bootID  string
-	// rebooted says that commands were last started in another boot. Records are not synced, so
-	// a missing one then proves nothing.
+	// rebooted says that commands were last started in another boot. Records are not synced, so a reboot
+	// may lose one, and a missing record then does not prove that its command never ran.
 	rebooted bool
-	// MarkBoot ends that doubt for later runners. Start calls it, and so may whoever has nothing to recover.
+	// MarkBoot notes this boot on disk, so that later runners trust missing records again. Start calls it, and
+	// so may an agent that has nothing to recover.
 	MarkBoot func() error
 }
 
@@ -85,8 +86,8 @@ func (r *Runner) readBoot() error {
 	r.bootID, r.rebooted = string(bytes.TrimSpace(now)), !bytes.Equal(last, now)
 	var mu sync.Mutex
 	marked := !r.rebooted
-	// Not before the first start, or a crash during recovery would hide the reboot. Without a
-	// sync the file can only be missing or stale, which both read as a reboot.
+	// The file is not written at once: after a crash during recovery, the next agent must still see the reboot.
+	// It needs no sync, since a missing or stale file reads as a reboot, which is the safe answer.
 	r.MarkBoot = func() error {
 		mu.Lock()
 		defer mu.Unlock()
@@ -108,7 +109,7 @@ func TryLimits(conf *hadoopconf.Config) (limits string, err error) {
 	return r.Limits(), err
 }
 
-// Limits says how memory and CPU are held on this node.
+// Limits says how memory and CPU are limited on this node.
 func (r *Runner) Limits() string {
 	version := "cgroups v1"
 	if r.cgroups.unified {
@@ -226,7 +227,7 @@ func (r *Runner) Recorded() (ids []string, err error) {
 
 // Recover finds a command that an earlier agent started, whether or not it still runs.
 func (r *Runner) Recover(id string) (executor.Process, error) {
-	// The lifeline first: without a supervisor, the record can no longer change.
+	// Look at the lifeline before the record. Only once the supervisor is known to be gone is the record final.
 	lifeline, err := openLifeline(r.lifelinePath(id))
 	if err == nil {
 		return r.follow(id, lifeline, nil), nil

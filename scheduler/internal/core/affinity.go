@@ -13,8 +13,9 @@ import (
 const (
 	affinityKey = "yarnfs.scheduler.cache-affinity."
 
-	// A choice weighs a container's maxWeighed largest resources, on up to maxLooks holders of each of
-	// the maxFollowed largest, and on as many of the emptiest nodes.
+	// These keep a choice of node cheap. It counts only a container's maxWeighed largest resources. For each
+	// of the maxFollowed largest it looks at up to maxLooks nodes that have it, and then at as many of the
+	// emptiest nodes.
 	maxWeighed, maxFollowed, maxLooks = 8, 2, 16
 	// leastGain is the fewest bytes that are worth leaving the usual node for.
 	leastGain = 1 << 20
@@ -22,7 +23,8 @@ const (
 	guessedBytes = 16 << 20
 	// fetchRate, in bytes a second, keeps a wait shorter than the fetch that it would save.
 	fetchRate = 100e6
-	// maxAsksBeside bounds the containers asked for in all while several applications ask and one waits.
+	// While other applications ask too, one waits for a cache only if all together ask for at most
+	// maxAsksBeside containers. That bounds the search in canStepAside.
 	maxAsksBeside = 64
 )
 
@@ -41,7 +43,7 @@ func configureAffinity(r *hadoopconf.Reader) AffinityConfig {
 }
 
 type affinity struct {
-	holderIndex
+	cacheIndex
 	waiters []*app
 }
 
@@ -66,8 +68,8 @@ type need struct {
 	bytes int64
 }
 
-// SetHoldings says what a node's cache holds.
-func (s *Scheduler) SetHoldings(id string, summary inventory.Summary) {
+// SetInventory says what a node's cache has.
+func (s *Scheduler) SetInventory(id string, summary inventory.Summary) {
 	if n := s.nodes[id]; n != nil && s.conf.Affinity.Enabled {
 		s.affinity.replace(n, summary)
 	}
@@ -112,13 +114,14 @@ func (s *Scheduler) weigh(a *app, master bool) *needs {
 	return w
 }
 
-// on gives the bytes that a node has or has been sent, and those of them that it has reported.
+// on gives the bytes of these resources that a node has or is expected to fetch, and the part that it has
+// reported itself.
 func (w *needs) on(n *node) (bytes, reported int64) {
 	for _, need := range w.largest {
-		if h := n.holding(need.key); h != nil && h.onlySent() {
+		if c := n.cached(need.key); c != nil && c.onlySent() {
 			bytes += need.bytes
-		} else if h != nil {
-			bytes, reported = bytes+h.item.Bytes(), reported+h.item.Bytes()
+		} else if c != nil {
+			bytes, reported = bytes+c.item.Bytes(), reported+c.item.Bytes()
 		}
 	}
 	return bytes, reported
@@ -152,7 +155,7 @@ func (s *Scheduler) preferred(a *app, r *request, size api.Size, allowed func(*n
 			s.affinity.visit(need.key, maxLooks, consider)
 		}
 	}
-	// In a busy cluster the nodes with room are the shorter list.
+	// In a busy cluster few nodes have room, so it is quicker to look at those.
 	if most < w.total {
 		looks := 0
 		s.anywhere.find(s.counted(size), false, func(n *node) bool { looks++; return !consider(n) || looks == maxLooks })
@@ -196,7 +199,8 @@ func (s *Scheduler) canStepAside(a *app, size api.Size) bool {
 	return all == own || s.anywhere.find(s.counted(size), false, func(*node) bool { all--; return all == 0 }) != nil
 }
 
-// reviewCacheWaits has each wait decided anew, since any change may have ended its reason.
+// reviewCacheWaits gives each application that waits for a cache another turn, since any change may have
+// made the wait pointless.
 func (s *Scheduler) reviewCacheWaits() {
 	s.affinity.expire(s.now)
 	for _, a := range s.affinity.waiters {

@@ -18,7 +18,7 @@ const (
 	jarKey
 )
 
-var heldEnv, heldJar = inventory.NewItem(envKey, 1<<30), inventory.NewItem(jarKey, 64<<20)
+var cachedEnv, cachedJar = inventory.NewItem(envKey, 1<<30), inventory.NewItem(jarKey, 64<<20)
 
 // cachingCluster has the applications a and b, in queues of their own. a needs envKey and jarKey.
 func cachingCluster(t *testing.T, memory ...int64) cluster {
@@ -34,9 +34,9 @@ func cachingClusterOf(t *testing.T, conf Config, memory ...int64) cluster {
 	return c
 }
 
-// fillHolder makes h1 a full node that has a's environment.
-func (c cluster) fillHolder() *Container {
-	c.SetHoldings("h1:1", inventory.Summary{heldEnv})
+// fillCachingNode makes h1 a full node that has a's environment.
+func (c cluster) fillCachingNode() *Container {
+	c.SetInventory("h1:1", inventory.Summary{cachedEnv})
 	return c.Recover(Container{App: "b", Node: "h1:1", Size: c.nodes["h1:1"].Total})
 }
 
@@ -58,9 +58,9 @@ func TestMostBytesWin(t *testing.T) {
 	eachPolicy(t, func(t *testing.T, conf Config) {
 		c := cachingClusterOf(t, conf, 8192, 1024, 1024, 1024)
 		c.conf.Affinity.MaxWait = 0
-		c.SetHoldings("h2:1", inventory.Summary{heldJar})
-		c.SetHoldings("h3:1", inventory.Summary{heldEnv, heldJar})
-		c.SetHoldings("h4:1", inventory.Summary{heldEnv})
+		c.SetInventory("h2:1", inventory.Summary{cachedJar})
+		c.SetInventory("h3:1", inventory.Summary{cachedEnv, cachedJar})
+		c.SetInventory("h4:1", inventory.Summary{cachedEnv})
 		c.ask("a", ask("*", 4, 1024))
 		c.grants("a@h3 a@h4 a@h2 a@h1")
 	})
@@ -69,7 +69,7 @@ func TestMostBytesWin(t *testing.T) {
 func TestNobodyIsPreemptedForOneWhoChoosesToWait(t *testing.T) {
 	eachPolicy(t, func(t *testing.T, conf Config) {
 		c := cachingClusterOf(t, conf, 4096, 1024)
-		c.SetHoldings("h1:1", inventory.Summary{heldEnv})
+		c.SetInventory("h1:1", inventory.Summary{cachedEnv})
 		for range 4 {
 			c.Recover(Container{App: "b", Node: "h1:1", Size: mb(1024)})
 		}
@@ -87,7 +87,7 @@ func TestWhatWasJustSentCountsForAWhile(t *testing.T) {
 	c := cachingCluster(t, 4096, 4096)
 	c.ask("a", ask("*", 2, 1024))
 	c.grants("a@h1 a@h1")
-	c.SetHoldings("h1:1", nil) // made before the containers started
+	c.SetInventory("h1:1", nil) // made before the containers started
 	c.ask("a", ask("*", 1, 1024))
 	c.grants("a@h1")
 	c.ask("a", ask("*", 1, 1024))
@@ -104,19 +104,19 @@ func equalGrants(t *testing.T, plan Plan, want string) {
 func TestACacheDoesNotAttract(t *testing.T) {
 	for name, change := range map[string]func(cluster){
 		"when turned off":       func(c cluster) { c.conf.Affinity.Enabled = false },
-		"after an eviction":     func(c cluster) { c.SetHoldings("h1:1", nil) },
+		"after an eviction":     func(c cluster) { c.SetInventory("h1:1", nil) },
 		"on an unusable node":   func(c cluster) { c.SetUsable("h1:1", false) },
 		"on a node that's gone": func(c cluster) { c.RemoveNode("h1:1") },
 		"on the blacklist":      func(c cluster) { _ = c.Blacklist("a", []string{"h1"}, nil) },
 		"against a host":        func(c cluster) { c.ask("a", ask("h3", 1, 1024)) },
 		"against a rack":        func(c cluster) { c.ask("a", ask("/r2", 1, 1024)) },
 		"for a few bytes": func(c cluster) {
-			c.SetHoldings("h1:1", inventory.Summary{inventory.NewItem(envKey, 1000)})
+			c.SetInventory("h1:1", inventory.Summary{inventory.NewItem(envKey, 1000)})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := cachingCluster(t, 2048, 1024, 4096)
-			c.SetHoldings("h1:1", inventory.Summary{heldEnv})
+			c.SetInventory("h1:1", inventory.Summary{cachedEnv})
 			change(c)
 			c.ask("a", ask("*", 1, 1024))
 			c.grants("a@h3")
@@ -126,28 +126,28 @@ func TestACacheDoesNotAttract(t *testing.T) {
 
 func TestAMasterPrefersItsOwnResourcesAndNeverWaits(t *testing.T) {
 	c := cachingCluster(t, 4096, 4096, 8192)
-	c.fillHolder()
-	c.SetHoldings("h3:1", inventory.Summary{heldJar})
+	c.fillCachingNode()
+	c.SetInventory("h3:1", inventory.Summary{cachedJar})
 	c.SetResources("a", true, []inventory.Key{envKey, jarKey})
 	c.AskMaster("a")
 	c.grants("a@h3")
 }
 
-func TestAWaitEndsWithRoomOnTheHolder(t *testing.T) {
+func TestAWaitEndsWithRoomOnTheCachingNode(t *testing.T) {
 	c := cachingCluster(t, 1024, 4096)
-	other := c.fillHolder()
+	other := c.fillCachingNode()
 	c.ask("a", ask("*", 1, 1024))
 	c.grants("")
 	c.waits("a", "a node that has its resources")
-	c.Release(other)
+	c.Free(other)
 	equalGrants(t, c.after(time.Second), "a@h1")
 }
 
 func TestAWaitIsBounded(t *testing.T) {
 	for bytes, want := range map[int64]time.Duration{1 << 30: 3 * time.Second, 1 << 26: time.Second * (1 << 26) / fetchRate} {
 		c := cachingCluster(t, 1024, 1024, 1024)
-		c.fillHolder()
-		c.SetHoldings("h1:1", inventory.Summary{inventory.NewItem(envKey, bytes)})
+		c.fillCachingNode()
+		c.SetInventory("h1:1", inventory.Summary{inventory.NewItem(envKey, bytes)})
 		c.SetResources("a", false, []inventory.Key{envKey})
 		c.ask("a", ask("*", 2, 1024))
 		c.grants("")
@@ -161,7 +161,7 @@ func TestAWaitIsBounded(t *testing.T) {
 
 func TestAWaitEndsWhenAnotherCouldTakeTheRoom(t *testing.T) {
 	c := cachingCluster(t, 1024, 1024, 1024, 1024)
-	c.fillHolder()
+	c.fillCachingNode()
 	c.ask("a", ask("*", 1, 1024))
 	c.ask("b", ask("*", 1, 1024))
 	c.grants("b@h2")
@@ -180,7 +180,7 @@ func checkSameShares(t *testing.T, conf Config) {
 		conf.Affinity = AffinityConfig{Enabled: true, MaxWait: time.Minute}
 		aware := fairCluster(t, conf, memory...)
 		for i := range memory {
-			aware.SetHoldings(fmt.Sprintf("h%d:1", i+1), rapid.SampledFrom([]inventory.Summary{nil, {heldEnv}, {heldJar}}).Draw(rt, "held"))
+			aware.SetInventory(fmt.Sprintf("h%d:1", i+1), rapid.SampledFrom([]inventory.Summary{nil, {cachedEnv}, {cachedJar}}).Draw(rt, "held"))
 		}
 		for i, queue := range rapid.SliceOfN(rapid.SampledFrom([]string{"p.x", "p.y", "qa", "qb"}), 1, 5).Draw(rt, "queues") {
 			id, count := api.AppID(fmt.Sprint(i)), rapid.IntRange(1, 5).Draw(rt, "containers")
@@ -201,9 +201,9 @@ func checkSameShares(t *testing.T, conf Config) {
 	})
 }
 
-func TestTheIndexFindsEachHolder(t *testing.T) {
+func TestTheIndexFindsEachCachingNode(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var x holderIndex
+		var x cacheIndex
 		nodes := []*node{{}, {}, {}, {}}
 		type copyOf struct {
 			node *node
@@ -241,7 +241,7 @@ func TestTheIndexFindsEachHolder(t *testing.T) {
 				found, visits := map[copyOf]bool{}, 0
 				for _, key := range slices.Collect(maps.Keys(x.rings)) {
 					x.visit(key, 100, func(n *node) bool {
-						found[copyOf{n, key}] = !n.holding(key).onlySent()
+						found[copyOf{n, key}] = !n.cached(key).onlySent()
 						visits++
 						return true
 					})

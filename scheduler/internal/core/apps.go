@@ -23,18 +23,18 @@ type app struct {
 	priority int
 	queue    *queue
 	user     *user
-	// An active application is within the limits on how many may run. An ended one may still hold room.
+	// An active application is within the limits on how many may run. An ended one may still use room.
 	active, ended bool
 	books
 	containers []*Container
-	holds      []*hold
+	earmarks   []*earmark
 
 	master *Container
 	// wantedMaster is nil unless it waits for one, which should not run on the nodes in avoid.
-	wantedMaster *api.Size
-	avoid        []string
-	masterHolds  int
-	stuck        bool // counted in stall.stuck
+	wantedMaster   *api.Size
+	avoid          []string
+	masterEarmarks int
+	stuck          bool // counted in stall.stuck
 
 	requests map[requestKey]*request
 	// open has the requests with containers to come, in order of service.
@@ -49,7 +49,8 @@ type app struct {
 	// passed counts the first open requests that have no room in their places.
 	passed int
 	wakeAt time.Time
-	// lapsed has those of the places that it is watching which have woken it, and will not until rewatch.
+	// watching has the places where new room should wake it. Each wakes it once, and is then in lapsed
+	// until rewatch.
 	watching, lapsed []string
 
 	fair     fairApp
@@ -135,7 +136,7 @@ func (s *Scheduler) home(path string) *queue {
 	return s.grow(&spare)
 }
 
-// RemoveApp drops an application's asks. Its containers keep their room until they are released.
+// RemoveApp drops an application's asks. Its containers keep their room until they are freed.
 func (s *Scheduler) RemoveApp(id api.AppID) {
 	if a := s.apps[id]; a != nil {
 		s.ClearAsks(id)
@@ -168,7 +169,7 @@ func (s *Scheduler) Move(id api.AppID, path string) error {
 	if err := s.policy.admit(spec, leaf, a); err != nil {
 		return err
 	}
-	s.dropHolds(a, func(*hold) bool { return true })
+	s.dropEarmarks(a, func(*earmark) bool { return true })
 	s.transfer(a, s.grow(leaf), false)
 	return nil
 }
@@ -230,12 +231,12 @@ func (s *Scheduler) asked(a *app) {
 	if len(a.watching) > 2*a.askCount+1 { // most are places that it no longer asks for
 		s.unwatch(a)
 	}
-	s.trimHolds(a)
+	s.trimEarmarks(a)
 	s.wake(a)
 	s.touch(a)
 }
 
-// Usage gives what an application holds and asks for, its master included.
+// Usage gives what an application uses and asks for, its master included.
 func (s *Scheduler) Usage(id api.AppID) Usage {
 	if a := s.apps[id]; a != nil {
 		return a.usage

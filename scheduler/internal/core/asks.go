@@ -30,13 +30,14 @@ type request struct {
 	local map[string]localAsk
 	order []string
 	hosts int // in local
-	// crowded counts the first places in order that had no room when Scheduler.gains was searched.
+	// crowded counts the first places in order that had no room at the last search. It is good while
+	// Scheduler.gains still equals searched.
 	crowded  int
 	searched uint64
 	watched  bool // its application watches its places
 	delay    delay
-	// holds counts the nodes' holds for it, of which some are promises.
-	holds, promises int
+	// earmarks counts the nodes' earmarks for it, and promises those of that kind.
+	earmarks, promises int
 }
 
 type localAsk struct {

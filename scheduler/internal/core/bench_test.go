@@ -58,10 +58,10 @@ func BenchmarkFillCluster(b *testing.B) {
 func BenchmarkFullCluster(b *testing.B) {
 	eachSize(b, func(b *testing.B, apps int) {
 		s := largeCluster(b, apps, "")
-		held := s.Schedule(start).Granted
+		granted := s.Schedule(start).Granted
 		for b.Loop() {
-			s.Release(held[0])
-			held = append(held[1:], s.Schedule(start).Granted...)
+			s.Free(granted[0])
+			granted = append(granted[1:], s.Schedule(start).Granted...)
 		}
 	})
 }
@@ -72,11 +72,11 @@ const eagerPreemption = `<defaultFairSharePreemptionTimeout>0</defaultFairShareP
 // BenchmarkReview frees one container, and looks for starved applications on a full cluster.
 func BenchmarkReview(b *testing.B) {
 	s, now := largeCluster(b, 10_000, eagerPreemption, "preemption=true"), start
-	held := s.Schedule(now).Granted
+	granted := s.Schedule(now).Granted
 	for b.Loop() {
-		s.Release(held[0])
+		s.Free(granted[0])
 		now = now.Add(time.Second)
-		held = append(held[1:], s.Schedule(now).Granted...)
+		granted = append(granted[1:], s.Schedule(now).Granted...)
 	}
 }
 
@@ -93,7 +93,7 @@ func BenchmarkPreemptHalf(b *testing.B) {
 		b.StartTimer()
 		s.Schedule(start.Add(time.Second))
 		for _, c := range s.Schedule(start.Add(20 * time.Second)).Preempt {
-			s.Release(c)
+			s.Free(c)
 		}
 		s.Schedule(start.Add(21 * time.Second))
 		b.ReportMetric(float64(s.Usage("late").Containers), "containers")

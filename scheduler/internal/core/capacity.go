@@ -19,7 +19,8 @@ type capacityPolicy struct {
 	// parallel counts each user's runnable applications. overParallel has the others, oldest first.
 	parallel     map[string]int
 	overParallel []*app
-	// vacated is the leaf that an application has left, while that is on its way to another or the same.
+	// vacated is the leaf that an application has just left in a move. Its place is filled only once the
+	// application is in its new leaf, so that it does not lose that place to another.
 	vacated *queue
 }
 
@@ -109,7 +110,7 @@ func (*capacityPolicy) rankApp(a *app) rank {
 	return rank{first: used}
 }
 
-// charged is what counts against limits. Room that is both promised and still held counts once.
+// charged is what counts against limits. Room that is both promised and still in use counts once.
 func (b *books) charged() api.Size {
 	return add(add(b.usage.Used, b.usage.Reserved, 1), smaller(b.doomed, b.promised), -1)
 }
@@ -117,8 +118,9 @@ func (b *books) charged() api.Size {
 // allows leaves the root out: the nodes bound it, and a container for which the cluster has no room
 // left should reserve some.
 func (p *capacityPolicy) allows(a *app, size api.Size, _ bool) refusal {
-	// A container that takes the place of a hold, which is then off the books, has had its turn.
-	newcomer := len(a.holds) == a.usage.ReservedContainers
+	// allowsInstead takes an earmark off the books while it asks. A container that replaces an earmark
+	// passed the user's limit when that was made, and need not pass it again.
+	newcomer := len(a.earmarks) == a.usage.ReservedContainers
 	if newcomer && p.overUserLimit(a.user) {
 		return refusal{user: a.user}
 	}
@@ -134,8 +136,9 @@ func (p *capacityPolicy) overMaximum(q *queue, size api.Size) bool {
 	return !p.within(add(q.charged(), size, 1), q.capacity.most) && q.capacity.most != p.capacity
 }
 
-// savesUp reports whether a container that had its turn waits for room under the queue's maximum. As in
-// YARN, those behind it wait too, or small ones would starve it; but not if masters leave it no hope.
+// savesUp reports whether a container is waiting for room under the queue's maximum. As in YARN, the
+// containers behind it then wait too, or small ones would starve it. They do not if the queue's masters
+// alone leave it too little room, since it might then wait for ever.
 func (p *capacityPolicy) savesUp(q *queue) bool {
 	if q.barred == 0 {
 		return false
@@ -148,7 +151,7 @@ func (p *capacityPolicy) savesUp(q *queue) bool {
 	return false
 }
 
-func (p *capacityPolicy) explain(a *app, size api.Size, master bool) string {
+func (p *capacityPolicy) whyRefused(a *app, size api.Size, master bool) string {
 	if !a.active {
 		return p.whyInactive(a)
 	}

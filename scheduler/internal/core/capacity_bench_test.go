@@ -54,10 +54,10 @@ func BenchmarkCapacityFillCluster(b *testing.B) {
 func BenchmarkCapacityFullCluster(b *testing.B) {
 	eachSize(b, func(b *testing.B, apps int) {
 		s := largeCapacityCluster(b, apps)
-		held := s.Schedule(start).Granted
+		granted := s.Schedule(start).Granted
 		for b.Loop() {
-			s.Release(held[0])
-			held = append(held[1:], s.Schedule(start).Granted...)
+			s.Free(granted[0])
+			granted = append(granted[1:], s.Schedule(start).Granted...)
 		}
 	})
 }

@@ -57,7 +57,7 @@ func (p *capacityPolicy) preempt(time.Time) (again time.Time) {
 			round.relieve(q)
 		}
 	}
-	if p.root.doomed != doomed { // which counts against limits in part
+	if p.root.doomed != doomed { // charged depends on what is doomed, so limits may have moved
 		p.root.walk(func(q *queue) {
 			if q.doomed != (api.Size{}) && q.promised != (api.Size{}) {
 				p.recountUsers(q)
@@ -108,7 +108,8 @@ func (r *capacityRound) listVictims(q *queue) {
 	}
 }
 
-// goesOn lets a round have its first victim however small the cluster is.
+// goesOn reports whether the round may take another victim. The first is always allowed, or a small
+// cluster could never preempt.
 func (r *capacityRound) goesOn() bool {
 	return len(r.lenders) > 0 && (r.root.doomed == api.Size{} || r.within(add(r.root.doomed, r.smallest, 1), r.perRound))
 }
@@ -148,7 +149,7 @@ func (r *capacityRound) makeRoomFor(a *app) bool {
 	}
 	var req *request
 	if a.wantedMaster == nil {
-		i := slices.IndexFunc(a.open, func(req *request) bool { return a.unheld(req) > 0 })
+		i := slices.IndexFunc(a.open, func(req *request) bool { return a.unpromised(req) > 0 })
 		if i < 0 {
 			return false
 		}
@@ -156,7 +157,7 @@ func (r *capacityRound) makeRoomFor(a *app) bool {
 	}
 	reservation := a.reservation(req)
 	refusal := r.allowsInstead(a, req, reservation)
-	if a.unheld(req) <= 0 || refusal.user != nil || refusal.queue != nil && refusal.queue.within(owed) {
+	if a.unpromised(req) <= 0 || refusal.user != nil || refusal.queue != nil && refusal.queue.within(owed) {
 		return false
 	}
 	size, _ := a.demand(req)
@@ -180,7 +181,7 @@ func (r *capacityRound) makeRoomFor(a *app) bool {
 	return false
 }
 
-func (r *capacityRound) claim(a *app, req *request, search capacitySearch, reservation *hold) claim {
+func (r *capacityRound) claim(a *app, req *request, search capacitySearch, reservation *earmark) claim {
 	mayTake := func(c *Container) bool {
 		lender := c.app.queue
 		if !r.lenders[lender] || lender == a.queue || (search.listedOnly || c.Master) && !r.listed[c] || search.owed != nil && lender.within(search.owed) {
@@ -204,11 +205,11 @@ func (r *capacityRound) claim(a *app, req *request, search capacitySearch, reser
 	return claim{a, req, mayTake, enough}
 }
 
-// pressed lets a promise take the place of a reservation, and retires the lenders that have given their quota.
-func (r *capacityRound) pressed(a *app, req *request, reservation *hold) {
-	promise := a.holds[len(a.holds)-1]
+// pressed lets a promise take the place of a reservation, and drops the lenders that have given their quota.
+func (r *capacityRound) pressed(a *app, req *request, reservation *earmark) {
+	promise := a.earmarks[len(a.earmarks)-1]
 	if reservation != nil && a.reservation(req) == reservation {
-		r.dropHold(reservation)
+		r.dropEarmark(reservation)
 	}
 	for _, c := range promise.node.containers {
 		if q := c.app.queue; c.doomed() && r.within(q.capacity.ideal.quota, q.doomed) {

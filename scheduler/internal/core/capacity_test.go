@@ -144,20 +144,20 @@ func TestCapacityDelayKeys(t *testing.T) {
 func TestCapacityWarnsThenKillsForTheStarved(t *testing.T) {
 	c := capacityCluster(t, 1, capacityPreempts)
 	c.ask("a", ask("*", 9, 1024))
-	held := c.grants("a@h1 a@h1 a@h1 a@h1")
+	granted := c.grants("a@h1 a@h1 a@h1 a@h1")
 	c.ask("b", ask("*", 1, 1024))
 	warnedAt := start.Add(3 * time.Second)
-	if plan := c.Schedule(warnedAt); len(plan.Warned) != 1 || plan.Warned[0] != held[3] {
+	if plan := c.Schedule(warnedAt); len(plan.Warned) != 1 || plan.Warned[0] != granted[3] {
 		t.Fatalf("warned %q, want the newest", spell(plan.Warned))
 	}
 	c.waits("b", "being preempted")
 	if plan := c.Schedule(warnedAt.Add(14 * time.Second)); len(plan.Warned)+len(plan.Preempt) > 0 {
 		t.Fatalf("within the grace period: %+v", plan)
 	}
-	if plan := c.Schedule(warnedAt.Add(15 * time.Second)); len(plan.Preempt) != 1 || plan.Preempt[0] != held[3] {
+	if plan := c.Schedule(warnedAt.Add(15 * time.Second)); len(plan.Preempt) != 1 || plan.Preempt[0] != granted[3] {
 		t.Fatalf("killed %q", spell(plan.Preempt))
 	}
-	c.Release(held[3])
+	c.Free(granted[3])
 	c.grants("b@h1")
 }
 

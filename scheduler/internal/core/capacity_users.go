@@ -51,7 +51,7 @@ func (p *capacityPolicy) changed(a *app) {
 	p.recountUser(u)
 	p.updateUserLimit(a.queue)
 	for q := a.queue; q != nil; q = q.parent {
-		if q.barred != 0 { // whom it saves up for may no longer come first
+		if q.barred != 0 { // the container that it keeps room for may no longer be the first in line
 			p.reopen(q)
 		}
 	}

@@ -17,7 +17,7 @@ import (
 type Config struct {
 	// Min is the smallest container and, except under Fair, the step in which sizes grow. Max is the largest.
 	Min, Max api.Size
-	// MasterShare is how much of the cluster masters may hold under FIFO. The first one starts whatever it is.
+	// MasterShare is how much of the cluster masters may use under FIFO. The first master starts even if it is larger.
 	MasterShare float64
 	// Queues has the policy and its tree. Nil means FIFO.
 	Queues *queues.Config
@@ -47,7 +47,7 @@ func Configure(conf *hadoopconf.Config) (c Config, err error) {
 	return c, r.Err()
 }
 
-// Scheduler holds the nodes, the applications and what they ask for. A call about a node or an
+// Scheduler has the nodes, the applications and what they ask for. A call about a node or an
 // application that it does not have changes nothing.
 type Scheduler struct {
 	conf   Config
@@ -73,7 +73,7 @@ type Scheduler struct {
 	apps   map[api.AppID]*app
 
 	loop
-	holds      holdChecks
+	earmarks   earmarkChecks
 	preemption preemption
 	stall      stall
 	affinity   affinity
@@ -82,7 +82,7 @@ type Scheduler struct {
 	recovering bool
 }
 
-// Usage is what is held, what is asked for, and the part of that for which a node is kept.
+// Usage is what is in use, what is asked for, and the part of the latter that is earmarked on nodes.
 type Usage struct {
 	Used, Pending, Reserved                           api.Size
 	Containers, PendingContainers, ReservedContainers int
@@ -94,7 +94,7 @@ type Plan struct {
 	// Warned will be preempted after a grace period, of which their masters should be told. Spared were
 	// warned before, and may run on after all.
 	Warned, Spared []*Container
-	// Preempt is to be stopped with api.ExitPreempted. Each keeps its room until it is released.
+	// Preempt is to be stopped with api.ExitPreempted. Each keeps its room until Free is called.
 	Preempt []*Container
 	// Wake is when to call Schedule even if nothing has changed. It is zero if time alone changes nothing.
 	Wake time.Time
@@ -165,7 +165,7 @@ func (s *Scheduler) Reconfigure(conf Config) error {
 	for _, a := range slices.Concat(running, waiting, ended) {
 		s.settle(a, s.home(a.Queue))
 	}
-	s.pardonAll() // the new rules may not want them, and will warn them anew if they do
+	s.pardonAll() // the new rules warn anew whichever containers they want
 	return nil
 }
 
@@ -184,7 +184,7 @@ func (s *Scheduler) tick() uint64 {
 	return s.ticks
 }
 
-func (u *Usage) hold(size api.Size, count int) {
+func (u *Usage) use(size api.Size, count int) {
 	u.Used, u.Containers = add(u.Used, size, count), u.Containers+count
 }
 

@@ -81,10 +81,10 @@ func TestOldestFirstAndLeftoversToTheNext(t *testing.T) {
 	c := newCluster(t, 4096)
 	c.ask("b", ask("", 3, 1024))
 	c.ask("a", ask("*", 2, 3072))
-	held := c.grants("a@h1 b@h1")
+	granted := c.grants("a@h1 b@h1")
 	c.waits("a", "no node has 3072 MB and 1 vcore free")
-	c.Release(held[0])
-	c.Release(held[0])
+	c.Free(granted[0])
+	c.Free(granted[0])
 	c.grants("a@h1")
 	c.waits("a", "")
 }
@@ -105,9 +105,9 @@ func TestPriorityThenRequestID(t *testing.T) {
 		return api.Ask{Priority: priority, RequestID: id, Count: 1, Size: mb(memory)}
 	}
 	c.ask("a", one(3, 0, 64), one(2, 0, 4096), one(1, 9, 64), one(1, 4, 64))
-	held := c.grants("a@h1 a@h1") // the small one of priority 3 may not pass the large one
-	if held[0].RequestID != 4 || held[1].RequestID != 9 || held[1].Priority != 1 {
-		t.Errorf("granted %+v and %+v", held[0], held[1])
+	granted := c.grants("a@h1 a@h1") // the small one of priority 3 may not pass the large one
+	if granted[0].RequestID != 4 || granted[1].RequestID != 9 || granted[1].Priority != 1 {
+		t.Errorf("granted %+v and %+v", granted[0], granted[1])
 	}
 }
 
@@ -195,9 +195,9 @@ func TestAnAskMustFitBesideItsMaster(t *testing.T) {
 func TestAnAskWaitsForALostNode(t *testing.T) {
 	c := newCluster(t, 1024, 4096)
 	c.ask("a", ask("*", 1, 4096))
-	held := c.grants("a@h2")
+	granted := c.grants("a@h2")
 	c.RemoveNode("h2:1")
-	c.Release(held[0])
+	c.Free(granted[0])
 	c.ask("a", ask("*", 1, 4096))
 	c.grants("")
 	c.SetNode(Node{ID: "h2:1", Host: "h2", Total: mb(4096)})
@@ -219,7 +219,7 @@ func TestRecovery(t *testing.T) {
 	if got := c.Headroom("c").MemoryMB; got != 0 {
 		t.Errorf("an overfull node leaves %d MB", got)
 	}
-	c.Release(orphan)
+	c.Free(orphan)
 	c.grants("c@h1")
 }
 
@@ -246,12 +246,12 @@ func TestMastersKeepToTheirShare(t *testing.T) {
 	for _, id := range []api.AppID{"a", "b", "c"} {
 		c.AskMaster(id)
 	}
-	held := c.grants("a@h2 b@h2")
+	granted := c.grants("a@h2 b@h2")
 	c.waits("c", "masters hold 2048 MB")
 	if q := c.Queues().Children[0]; q.ActiveApps != 2 || q.PendingApps != 1 || q.Pending != mb(1024) {
 		t.Errorf("the queue is %+v", q)
 	}
-	c.Release(held[0])
+	c.Free(granted[0])
 	c.AskMaster("a", "h2:1")
 	c.grants("a@h1")
 }
@@ -294,7 +294,7 @@ func TestDeadlockCostsTheYoungestMasters(t *testing.T) {
 		t.Fatalf("preempted %q", got)
 	}
 	for i, victim := range victims {
-		c.Release(victim)
+		c.Free(victim)
 		c.ClearAsks(victim.App)
 		c.AskMaster(victim.App)
 		c.grants([]string{"", "a@h1"}[i]) // the first must not take its room back

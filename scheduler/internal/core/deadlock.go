@@ -16,7 +16,7 @@ const deadlockPatience = 15 * time.Second
 // rule that out: the room that they leave may be too small for any that they ask for.
 type stall struct {
 	deadline time.Time
-	// victims counts the preempted masters that still hold room. No master starts until it is free.
+	// victims counts the preempted masters that still use room. No master starts until it is free.
 	victims int
 	// stuck counts the applications whose master runs and waits for a container.
 	stuck int

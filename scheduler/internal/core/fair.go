@@ -100,7 +100,7 @@ func (f *fairPolicy) changed(a *app) {
 			a.queue.fair.starvedSince = time.Time{}
 		}
 	}
-	// Only the leaves for which there is now enough are reopened, since this follows each grant too.
+	// This runs after each grant too, so a leaf is reopened only if more is free than when it last refused.
 	kept := f.shortOfRoom[:0]
 	for _, q := range f.shortOfRoom {
 		if q.barred != 0 && fits(f.s.free, q.fair.freeWhenRefused) {
@@ -190,7 +190,7 @@ func (f *fairPolicy) delays(*app, *request) (rack, anywhere time.Duration) {
 // reserves is true of a large container for an application that is under its share.
 func (f *fairPolicy) reserves(a *app, size api.Size) bool {
 	q := a.queue
-	if float64(len(a.holds)) >= math.Ceil(float64(f.s.usableNodes)*f.conf.ReservableNodes) ||
+	if float64(len(a.earmarks)) >= math.Ceil(float64(f.s.usableNodes)*f.conf.ReservableNodes) ||
 		f.below(q, size, scaled(f.conf.Increment, f.conf.ReservationThreshold)) {
 		return false
 	}

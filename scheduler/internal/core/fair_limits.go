@@ -89,7 +89,7 @@ func (f *fairPolicy) awaitRoom(q *queue, size api.Size) {
 	q.fair.freeWhenRefused = smaller(q.fair.freeWhenRefused, f.s.free)
 }
 
-func (f *fairPolicy) explain(a *app, size api.Size, _ bool) string {
+func (f *fairPolicy) whyRefused(a *app, size api.Size, _ bool) string {
 	if !a.active {
 		return f.whyInactive(a)
 	}

@@ -98,7 +98,7 @@ func (r *fairReview) claim(a *app, gap func() int64, forMinimum bool) {
 	}
 	for _, request := range requests {
 		size, _ := a.demand(request)
-		for size.MemoryMB <= gap() && a.unheld(request) > 0 && r.claimOne(a, request, fairClaim{size, forMinimum}) {
+		for size.MemoryMB <= gap() && a.unpromised(request) > 0 && r.claimOne(a, request, fairClaim{size, forMinimum}) {
 			a.fair.nextClaim = r.now.Add(r.conf.WaitBeforeKill + r.conf.StarvationRecheck)
 		}
 	}

@@ -95,27 +95,27 @@ func TestAMasterStartsWhenItsQueuesShareGrows(t *testing.T) {
 func TestAReservationKeepsSmallContainersOut(t *testing.T) {
 	c := fairCluster(t, fairConfig(t, t.TempDir(), ""), 3072)
 	c.submit("small", "s", ask("*", 100, 1024))
-	held := c.grants("small@h1 small@h1 small@h1")
+	granted := c.grants("small@h1 small@h1 small@h1")
 	c.submit("large", "l", ask("*", 1, 2048))
-	c.Release(held[0])
+	c.Free(granted[0])
 	c.grants("")
 	c.waits("large", "reserved h1:1")
 	c.waits("small", "reserved for others")
-	c.Release(held[1])
+	c.Free(granted[1])
 	c.grants("large@h1")
 }
 
 func TestOneReservationDoesNotStandForAnother(t *testing.T) {
 	c := fairCluster(t, fairConfig(t, t.TempDir(), ""), 2048, 2048)
 	c.submit("small", "s", ask("*", 100, 1024))
-	held := c.grants("small@h1 small@h2 small@h1 small@h2")
+	granted := c.grants("small@h1 small@h2 small@h1 small@h2")
 	c.submit("first", "a", ask("*", 1, 2048))
 	c.submit("second", "b", ask("*", 1, 2048))
-	for _, done := range held[:2] {
-		c.Release(done)
+	for _, done := range granted[:2] {
+		c.Free(done)
 		c.grants("")
 	}
-	c.Release(held[3])
+	c.Free(granted[3])
 	c.grants("second@h2")
 }
 
@@ -189,23 +189,23 @@ func TestReconfigureUnderRunningApplications(t *testing.T) {
 func TestMoreShapesThanBits(t *testing.T) {
 	c := newCluster(t, 8192)
 	c.ask("a", ask("*", 1, 8128))
-	held := c.grants("a@h1")
+	granted := c.grants("a@h1")
 	for i := range int64(100) {
 		id := api.AppID(fmt.Sprint(i))
 		c.submit(id, "default", ask("*", 1, 8192-64*i))
 	}
 	c.grants("")
 	for i := range 100 {
-		c.Release(held[0])
-		held = c.Schedule(start).Granted
-		if len(held) == 0 {
+		c.Free(granted[0])
+		granted = c.Schedule(start).Granted
+		if len(granted) == 0 {
 			if _, all := c.Totals(); all.PendingContainers > 0 {
 				t.Fatalf("after %d rounds %d wait beside free room", i, all.PendingContainers)
 			}
 			return
 		}
-		for _, other := range held[1:] {
-			c.Release(other)
+		for _, other := range granted[1:] {
+			c.Free(other)
 		}
 	}
 }
@@ -213,23 +213,23 @@ func TestMoreShapesThanBits(t *testing.T) {
 func TestManyHostsAndLittleRoom(t *testing.T) {
 	c := newCluster(t, slices.Repeat([]int64{1024}, 40)...)
 	c.ask("a", ask("*", 40, 1024))
-	held := c.Schedule(start).Granted
+	granted := c.Schedule(start).Granted
 	asks := []api.Ask{ask("*", 3, 1024), ask("/r2", 1, 1024)}
 	for i := 20; i <= 40; i++ {
 		asks = append(asks, ask(fmt.Sprint("h", i), 1, 1024))
 	}
 	c.ask("b", asks...)
 	for _, i := range []int{0, 2, 29} {
-		c.Release(held[i])
+		c.Free(granted[i])
 	}
 	c.grants("b@h30 b@h3 b@h1")
 }
 
-func TestAStrictRequestSeesEachReleaseAtItsHost(t *testing.T) {
+func TestAStrictRequestSeesEachFreeingAtItsHost(t *testing.T) {
 	c := newCluster(t, 1024, 1024)
 	c.ask("a", ask("h1", 4, 1024), strict(ask("*", 4, 1024)))
 	for range 4 {
-		c.Release(c.grants("a@h1")[0])
+		c.Free(c.grants("a@h1")[0])
 	}
 }
 

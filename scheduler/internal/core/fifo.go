@@ -45,7 +45,7 @@ func (f fifoPolicy) withinMasterShare(size api.Size) bool {
 	return masters.Containers == 0 || fits(f.s.counted(add(masters.Used, size, 1)), f.masterLimit())
 }
 
-func (f fifoPolicy) explain(_ *app, size api.Size, _ bool) string {
+func (f fifoPolicy) whyRefused(_ *app, size api.Size, _ bool) string {
 	if f.withinMasterShare(size) {
 		return "room is being made for an older application"
 	}

@@ -23,7 +23,7 @@ type loop struct {
 	// gains counts the times that a node has gained room.
 	gains uint64
 
-	// moved have a rank or wants that their order is yet to learn.
+	// moved has the applications whose rank or wants have changed, and which flush has yet to reorder.
 	moved []*app
 	// stale means that the policy is yet to learn of the cluster's size.
 	stale   bool
@@ -44,7 +44,7 @@ func (s *Scheduler) Schedule(now time.Time) Plan {
 		}
 	}
 	s.reviewCacheWaits()
-	s.checkHolds()
+	s.checkEarmarks()
 	s.allocate()
 	if s.review() {
 		s.allocate()
@@ -54,7 +54,7 @@ func (s *Scheduler) Schedule(now time.Time) Plan {
 
 	awake := s.alarms.next(func(a *app, at time.Time) bool { return a.wakeAt.Equal(at) })
 	plan := s.plan
-	plan.Wake = earliest(awake, s.nextHoldCheck(), s.nextPreemption(), s.stall.deadline)
+	plan.Wake = earliest(awake, s.nextEarmarkCheck(), s.nextPreemption(), s.stall.deadline)
 	if !plan.Wake.IsZero() && !plan.Wake.After(now) {
 		plan.Wake = now.Add(time.Millisecond)
 	}
@@ -68,7 +68,7 @@ func (s *Scheduler) allocate() {
 	}
 	for {
 		s.refresh()
-		s.redeemHolds()
+		s.redeemEarmarks()
 		if !s.hasRoom(s.smallest) {
 			break
 		}
@@ -130,8 +130,8 @@ func (s *Scheduler) serve(a *app) {
 
 func (s *Scheduler) try(a *app, r *request) outcome {
 	size, _ := a.demand(r)
-	room, wanted := s.hasRoom(size), shape{size, r == nil, *a.held(r) > 0}
-	var swap *hold // a reservation is given up for room elsewhere
+	room, wanted := s.hasRoom(size), shape{size, r == nil, *a.earmarkCount(r) > 0}
+	var swap *earmark // a reservation is given up for room elsewhere
 	if room {
 		swap = a.reservation(r)
 	}
@@ -151,7 +151,7 @@ func (s *Scheduler) try(a *app, r *request) outcome {
 		return result
 	}
 	if swap != nil {
-		s.dropHold(swap)
+		s.dropEarmark(swap)
 	}
 	s.grant(a, r, n)
 	return served
@@ -175,7 +175,8 @@ func (s *Scheduler) wakeShapeless() {
 	}
 	s.missed += len(s.shapeless)
 	s.shapeless = nil
-	// Shapes that nobody wants any more give up their bits, once that costs less than going without.
+	// Only 63 shapes get a bit, and some may no longer be wanted. Deal the bits out anew once the extra turns
+	// of the shapeless have cost more than that would.
 	if s.missed > 8*(len(s.apps)+len(s.queues)) {
 		s.missed = 0
 		clear(s.shapes)

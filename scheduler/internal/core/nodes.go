@@ -14,7 +14,7 @@ type Node struct {
 	Total          api.Size
 }
 
-// Container is room that an application holds. The pointer is its handle.
+// Container is room that an application has. The pointer is its handle.
 type Container struct {
 	App       api.AppID
 	Node      string
@@ -25,7 +25,7 @@ type Container struct {
 	Locality  Locality
 
 	app    *app
-	node   *node // nil once it is released
+	node   *node // nil once it is freed
 	serial uint64
 	// onNode and inApp are its places in their lists.
 	onNode, inApp int
@@ -40,15 +40,15 @@ type node struct {
 	Node
 	address string // the id as a blacklist spells it
 	usable  bool
-	// The standing's free room is what is neither used nor held. masters and doomed are parts of used.
+	// The standing's free room is what is neither used nor earmarked. masters and doomed are parts of used.
 	standing
-	used, held, masters, doomed api.Size
-	containers                  []*Container
-	holds                       []*hold
-	ripe                        bool // in Scheduler.holds.ripe
-	listed                      int  // its place in Scheduler.nodeList
-	listings                    [3]listing
-	affinity                    nodeAffinity
+	used, earmarked, masters, doomed api.Size
+	containers                       []*Container
+	earmarks                         []*earmark
+	ripe                             bool // in Scheduler.holds.ripe
+	listed                           int  // its place in Scheduler.nodeList
+	listings                         [3]listing
+	affinity                         nodeAffinity
 }
 
 // placeNames goes from the narrowest to the widest.
@@ -101,16 +101,16 @@ func (s *Scheduler) SetUsable(id string, usable bool) {
 	}
 }
 
-// RemoveNode releases a node's containers, and forgets it.
+// RemoveNode frees a node's containers, and forgets it.
 func (s *Scheduler) RemoveNode(id string) {
 	s.SetUsable(id, false)
 	if n := s.nodes[id]; n != nil {
 		for _, c := range slices.Backward(n.containers) {
-			s.Release(c)
+			s.Free(c)
 		}
 		s.forgetNode(n)
 		for i := range n.listings {
-			n.listings[i].index.catchUp() // or one that nobody searches would keep the node
+			n.listings[i].index.catchUp() // an index that nobody searches would otherwise keep the node in memory
 		}
 		last := s.nodeList[len(s.nodeList)-1]
 		s.nodeList[n.listed], last.listed = last, n.listed
@@ -119,7 +119,7 @@ func (s *Scheduler) RemoveNode(id string) {
 	}
 }
 
-// NodeUsed gives what a node's containers hold.
+// NodeUsed gives what a node's containers use.
 func (s *Scheduler) NodeUsed(id string) (used api.Size, containers int) {
 	if n := s.nodes[id]; n != nil {
 		return n.used, len(n.containers)
@@ -129,8 +129,8 @@ func (s *Scheduler) NodeUsed(id string) (used api.Size, containers int) {
 
 // reshape changes what a node is, or whether it is usable.
 func (s *Scheduler) reshape(n *node, change func()) {
-	for len(n.holds) > 0 {
-		s.dropHold(n.holds[0])
+	for len(n.earmarks) > 0 {
+		s.dropEarmark(n.earmarks[0])
 	}
 	count := func(sign int) {
 		if n.usable {
@@ -162,7 +162,7 @@ func (s *Scheduler) update(n *node, change func()) {
 		s.free = add(s.free, n.unused(), -1)
 	}
 	change()
-	n.free = larger(add(n.unused(), n.held, -1), api.Size{})
+	n.free = larger(add(n.unused(), n.earmarked, -1), api.Size{})
 	for i := range n.listings {
 		n.listings[i].outdate()
 	}
@@ -206,8 +206,8 @@ func (s *Scheduler) occupy(c *Container, n *node) {
 	s.touch(a)
 }
 
-// Release frees a container's room. It may be repeated, and c may be nil.
-func (s *Scheduler) Release(c *Container) {
+// Free gives a container's room back. It may be repeated, and c may be nil.
+func (s *Scheduler) Free(c *Container) {
 	if c == nil || c.node == nil {
 		return
 	}
@@ -242,9 +242,9 @@ func swapOut[T any](list []*T, i int) []*T {
 }
 
 func (c *Container) book(count int) {
-	c.app.book(func(b *books) { b.usage.hold(c.Size, count) })
+	c.app.book(func(b *books) { b.usage.use(c.Size, count) })
 	if c.Master {
 		c.node.masters = add(c.node.masters, c.Size, count)
-		c.app.book(func(b *books) { b.masters.hold(c.Size, count) })
+		c.app.book(func(b *books) { b.masters.use(c.Size, count) })
 	}
 }

@@ -29,8 +29,8 @@ const untried shapes = 1 << 63
 type shape struct {
 	size   api.Size
 	master bool
-	// held sets apart those who have a hold already, so that the others get a turn to reserve.
-	held bool
+	// earmarked sets apart those who have an earmark already, so that the others get a turn to reserve.
+	earmarked bool
 }
 
 // shapeOf gives the set of that one shape, or the empty set if there are too many to tell apart.

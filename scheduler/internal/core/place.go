@@ -19,7 +19,7 @@ const (
 	OffSwitch
 )
 
-// delay is how far a request has given way.
+// delay is how far from its hosts a request will go by now. It goes further the longer it waits.
 type delay struct {
 	reach Locality
 	// since is when it first let room pass at this reach.
@@ -125,7 +125,7 @@ func (s *Scheduler) chooseNear(a *app, r *request, allowed func(*node) bool) (*n
 	case n != nil:
 		needed = r.locality(n)
 	case r.strict:
-		needed = NodeLocal // there is nowhere to give way to
+		needed = NodeLocal // it will never go further, so no delay is timed
 	}
 	if until := s.giveWay(a, r, needed); !until.IsZero() {
 		return nil, until
@@ -140,7 +140,7 @@ func (s *Scheduler) nearest(r *request, allowed func(*node) bool) (best *node) {
 	if r.searched != s.gains {
 		r.searched, r.crowded = s.gains, 0
 	}
-	// In a busy cluster the nodes with room are the shorter list.
+	// In a busy cluster few nodes have room, so it is quicker to look at those than at each place.
 	if len(places)-r.crowded > few {
 		seen := 0
 		s.anywhere.find(size, false, func(n *node) bool {
@@ -254,7 +254,7 @@ func (a *app) take(r *request, n *node, locality Locality) {
 		r.total--
 	})
 	a.want(r.size, -1)
-	if locality <= r.delay.reach { // as in YARN, a nearer container raises its hopes again
+	if locality <= r.delay.reach { // as in YARN, after a near container it insists on near ones again
 		r.delay = delay{reach: locality}
 	}
 	if r.total == 0 {

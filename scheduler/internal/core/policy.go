@@ -20,20 +20,21 @@ type policy interface {
 	// admit checks a submission, or a move if moved is set. The leaf may be yet to be made.
 	admit(spec App, leaf *queues.Queue, moved *app) error
 	priority(spec App, leaf *queues.Queue) (int, error)
-	// added calls activate, then or later. An application that is moved or reloaded may be active
-	// already. In added and removed its usage is in its queue's books; the counts of applications
-	// have it in added only.
+	// added follows an application's entry into a leaf. It must call activate, at once or when a limit
+	// allows, unless the application is active already, as after a move or a reload. removed follows its
+	// exit. During both calls the queue's usage includes the application's. The queue's counts of
+	// applications include it during added, and no longer during removed.
 	added(a *app)
 	removed(a *app)
-	// changed follows each change in what an application holds or asks for, even once it has ended.
+	// changed follows each change in what an application uses or asks for, even once it has ended.
 	changed(a *app)
 
 	// A rank is read again whenever something below it has changed.
 	rankQueue(q *queue) rank
 	rankApp(a *app) rank
 	allows(a *app, size api.Size, master bool) refusal
-	// explain says why an application is not active, or why allows refuses.
-	explain(a *app, size api.Size, master bool) string
+	// whyRefused says why an application is not active, or why allows refuses.
+	whyRefused(a *app, size api.Size, master bool) string
 	// delays gives how long a request insists on its hosts, and how much longer on its racks.
 	delays(a *app, r *request) (rack, anywhere time.Duration)
 	// reserves says whether the application may reserve one more node.
@@ -60,7 +61,7 @@ type rules struct {
 }
 
 // refusal names whose limit a container would pass; the zero value allows it. Containers of that size
-// are then barred there until one below it is released, or the policy reopens it.
+// are then barred there until a container below that queue or user ends, or the policy calls reopen.
 type refusal struct {
 	queue *queue
 	user  *user

@@ -139,9 +139,9 @@ func (s *Scheduler) killOverdue() {
 // prospect is the room that a node will have once its doomed containers have gone and its promises are kept.
 func (n *node) prospect() api.Size {
 	room := add(add(n.Total, n.used, -1), n.doomed, 1)
-	for _, h := range n.holds {
-		if h.promise {
-			room = add(room, h.size, -1)
+	for _, e := range n.earmarks {
+		if e.promise {
+			room = add(room, e.size, -1)
 		}
 	}
 	return larger(room, api.Size{})
@@ -161,13 +161,13 @@ type claim struct {
 // that costs the fewest masters, and among those prefers the request's places.
 func (s *Scheduler) press(c claim) bool {
 	a, r := c.app, c.request
-	if a.unheld(r) <= 0 {
+	if a.unpromised(r) <= 0 {
 		return false
 	}
 	var best *node
 	var victims []*Container
 	fewest := 0
-	free := func(n *node) bool { // of cost in masters
+	free := func(n *node) bool { // reports whether a node has been found that costs no master
 		if taken, masters, found := s.victimsOn(n, c); found && (best == nil || masters < fewest) {
 			best, victims, fewest = n, taken, masters
 		}
@@ -192,7 +192,7 @@ func (s *Scheduler) press(c claim) bool {
 		s.warn(victim)
 		victim.forPromise = true
 	}
-	s.addHold(&hold{app: a, request: r, node: best, size: size, promise: true})
+	s.addEarmark(&earmark{app: a, request: r, node: best, size: size, promise: true})
 	s.dropSurplus(a, r)
 	s.ripen(best)
 	return true

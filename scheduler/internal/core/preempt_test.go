@@ -6,33 +6,33 @@ import (
 	"time"
 )
 
-func starving(t *testing.T) (c cluster, held []*Container) {
+func starving(t *testing.T) (c cluster, granted []*Container) {
 	c = fairCluster(t, fairConfig(t, t.TempDir(), `<defaultFairSharePreemptionTimeout>10</defaultFairSharePreemptionTimeout>
 		<defaultFairSharePreemptionThreshold>1</defaultFairSharePreemptionThreshold>`, "preemption=true"), 4096)
 	c.submit("greedy", "g", ask("*", 100, 1024))
 	c.AskMaster("greedy")
-	held = c.grants("greedy@h1 greedy@h1 greedy@h1 greedy@h1")
+	granted = c.grants("greedy@h1 greedy@h1 greedy@h1 greedy@h1")
 	c.submit("starved", "s", ask("*", 1, 2048))
 	if plan := c.after(time.Second); plan.Warned != nil || plan.Wake != start.Add(11*time.Second) {
 		t.Fatalf("before the timeout: %+v", plan)
 	}
-	if plan := c.after(11 * time.Second); !slices.Equal(plan.Warned, []*Container{held[3], held[2]}) || plan.Preempt != nil {
+	if plan := c.after(11 * time.Second); !slices.Equal(plan.Warned, []*Container{granted[3], granted[2]}) || plan.Preempt != nil {
 		t.Fatalf("at the timeout: %+v", plan)
 	}
 	c.waits("starved", "being preempted")
-	return c, held
+	return c, granted
 }
 
 func TestPreemptedRoomReachesTheStarved(t *testing.T) {
-	c, held := starving(t)
-	c.Release(held[3]) // its master heeds the warning
+	c, granted := starving(t)
+	c.Free(granted[3]) // its master heeds the warning
 	if plan := c.after(25 * time.Second); plan.Granted != nil || plan.Preempt != nil {
 		t.Fatalf("within the grace: %+v", plan)
 	}
-	if plan := c.after(26 * time.Second); !slices.Equal(plan.Preempt, held[2:3]) {
+	if plan := c.after(26 * time.Second); !slices.Equal(plan.Preempt, granted[2:3]) {
 		t.Fatalf("after the grace: %+v", plan)
 	}
-	c.Release(held[2])
+	c.Free(granted[2])
 	if got := spell(c.after(27 * time.Second).Granted); got != "starved@h1" {
 		t.Errorf("the room went to %q", got)
 	}
@@ -72,7 +72,7 @@ func TestUnderAFullParentVictimsAreSiblings(t *testing.T) {
 			t.Fatalf("over %s it warned %q", threshold, got)
 		}
 		for _, victim := range warned {
-			c.Release(victim)
+			c.Free(victim)
 			c.grants("starved@h2")
 		}
 	}

@@ -46,16 +46,16 @@ func checkBooks(t failer, s *Scheduler) {
 		for _, c := range n.containers {
 			apps[c.app] = true
 			count(c.app, func(b *books) {
-				b.usage.hold(c.Size, 1)
+				b.usage.use(c.Size, 1)
 				if c.Master {
-					b.masters.hold(c.Size, 1)
+					b.masters.use(c.Size, 1)
 				}
 				if c.doomed() {
 					b.doomed = add(b.doomed, c.Size, 1)
 				}
 			})
 		}
-		for _, h := range n.holds {
+		for _, h := range n.earmarks {
 			count(h.app, func(b *books) {
 				b.usage.reserve(h.size, 1)
 				if h.promise {
@@ -72,7 +72,7 @@ func checkBooks(t failer, s *Scheduler) {
 		for _, r := range a.requests {
 			count(a, func(b *books) { b.usage.want(r.size, r.total) })
 			asks += r.askCount()
-			if slices.Contains(a.open, r) != (r.total > 0) || r.holds > r.total {
+			if slices.Contains(a.open, r) != (r.total > 0) || r.earmarks > r.total {
 				t.Fatalf("%s has %+v, and its open requests are %v", a.ID, r, a.open)
 			}
 		}
@@ -100,15 +100,15 @@ func checkNodes(t failer, s *Scheduler) {
 	var capacity, free api.Size
 	members := map[string]int{}
 	for _, n := range s.nodes {
-		var used, held api.Size
+		var used, earmarked api.Size
 		for _, c := range n.containers {
 			used = add(used, c.Size, 1)
 		}
-		for _, h := range n.holds {
-			held = add(held, h.size, 1)
+		for _, h := range n.earmarks {
+			earmarked = add(earmarked, h.size, 1)
 		}
-		if used != n.used || held != n.held {
-			t.Fatalf("%s counts %v and %v, and has %v and %v", n.ID, n.used, n.held, used, held)
+		if used != n.used || earmarked != n.earmarked {
+			t.Fatalf("%s counts %v and %v, and has %v and %v", n.ID, n.used, n.earmarked, used, earmarked)
 		}
 		if n.usable {
 			capacity, free = add(capacity, n.Total, 1), add(free, larger(add(n.Total, used, -1), api.Size{}), 1)
@@ -142,7 +142,7 @@ type model struct {
 	blacklist map[[2]string]bool
 	nodes     map[string]Node
 	usable    map[string]bool
-	held      []*Container
+	granted   []*Container
 }
 
 type modelKey struct {
@@ -156,7 +156,7 @@ func (m *model) at(k modelKey, place string) api.Ask { k.place = place; return m
 func (m *model) couldPlace(k modelKey, n Node) bool {
 	total, host, rack := m.at(k, "*"), m.at(k, n.Host), m.at(k, n.Rack)
 	room := n.Total
-	for _, c := range m.held {
+	for _, c := range m.granted {
 		if c.Node == n.ID {
 			room = add(room, c.Size, -1)
 		}
@@ -177,7 +177,7 @@ func (m *model) take(t *rapid.T, c *Container) {
 			m.asks[k] = a
 		}
 	}
-	m.held = append(m.held, c)
+	m.granted = append(m.granted, c)
 }
 
 // checkNothingIdle looks at each application's first request, since that may hold up the others.
@@ -254,7 +254,7 @@ func TestGrantsAreAskedForFitAndLeaveNothingIdle(t *testing.T) {
 				id := someNode.Draw(t, "node").ID
 				both(func(s *Scheduler) { s.RemoveNode(id) })
 				delete(m.nodes, id)
-				m.held = slices.DeleteFunc(m.held, func(c *Container) bool { return c.Node == id })
+				m.granted = slices.DeleteFunc(m.granted, func(c *Container) bool { return c.Node == id })
 			},
 			"submit anew": func(t *rapid.T) {
 				id := someApp.Draw(t, "app")
@@ -277,11 +277,11 @@ func TestGrantsAreAskedForFitAndLeaveNothingIdle(t *testing.T) {
 				m.blacklist[[2]string{string(id), off}] = false
 			},
 			"release": func(t *rapid.T) {
-				if len(m.held) > 0 {
-					i := rapid.IntRange(0, len(m.held)-1).Draw(t, "container")
-					s.Release(m.held[i])
-					twin.Release(twins[m.held[i]])
-					m.held = slices.Delete(m.held, i, i+1)
+				if len(m.granted) > 0 {
+					i := rapid.IntRange(0, len(m.granted)-1).Draw(t, "container")
+					s.Free(m.granted[i])
+					twin.Free(twins[m.granted[i]])
+					m.granted = slices.Delete(m.granted, i, i+1)
 				}
 			},
 			"schedule": func(t *rapid.T) {
@@ -317,7 +317,7 @@ func TestEveryApplicationEnds(t *testing.T) {
 			}
 		}
 		masters := map[api.AppID]*Container{}
-		end := func(id api.AppID) { s.RemoveApp(id); s.Release(masters[id]); delete(left, id) }
+		end := func(id api.AppID) { s.RemoveApp(id); s.Free(masters[id]); delete(left, id) }
 		for now, round := start, 0; len(left) > 0; round++ {
 			plan := s.Schedule(now)
 			if idle := len(plan.Granted)+len(plan.Preempt) == 0; idle && plan.Wake.IsZero() || round > 1000 {
@@ -326,7 +326,7 @@ func TestEveryApplicationEnds(t *testing.T) {
 				now = plan.Wake
 			}
 			for _, c := range plan.Preempt {
-				s.Release(c)
+				s.Free(c)
 				s.ClearAsks(c.App)
 				s.AskMaster(c.App)
 			}
@@ -338,7 +338,7 @@ func TestEveryApplicationEnds(t *testing.T) {
 					}
 					continue
 				}
-				s.Release(c)
+				s.Free(c)
 				left[c.App]--
 				if left[c.App] == 0 {
 					end(c.App)

@@ -8,12 +8,12 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/internal/queues"
 )
 
-// books is what an application, a user or a queue holds and asks for.
+// books is what an application, a user or a queue uses and asks for.
 type books struct {
 	// masters is the masters' part of usage.
 	usage, masters Usage
-	// doomed is the part of Used that is being preempted, and promised the part of Reserved for which
-	// that is done.
+	// doomed is the part of Used that is being preempted. promised is the part of Reserved for which others
+	// are being preempted.
 	doomed, promised api.Size
 }
 
@@ -155,7 +155,7 @@ func (b *books) add(other *books, sign int) {
 	b.doomed, b.promised = add(b.doomed, other.doomed, sign), add(b.promised, other.promised, sign)
 }
 
-// enter puts an application in a leaf, with all that it holds.
+// enter puts an application in a leaf, with all that it uses.
 func (s *Scheduler) enter(a *app, q *queue) {
 	u := q.users[a.User]
 	if u == nil {
@@ -197,13 +197,13 @@ func (a *app) count(sign int) {
 func (s *Scheduler) transfer(a *app, to *queue, active bool) {
 	from := a.user
 	s.leave(a)
-	held := a.books
-	a.book(func(b *books) { b.add(&held, -1) })
+	own := a.books
+	a.book(func(b *books) { b.add(&own, -1) })
 	a.ended = true // to the old queue it is as if it had ended, and all its containers too
 	s.policy.changed(a)
 	s.relist(a)
 	s.reopenAbove(a)
-	a.books, a.ended, a.active = held, false, a.active || active
+	a.books, a.ended, a.active = own, false, a.active || active
 	s.enter(a, to)
 	s.prune(from)
 }

@@ -94,24 +94,24 @@ func someCapacityConfig(t *rapid.T, _ string) Config {
 
 // world plays the masters and the nodes: whatever is preempted is asked for again.
 type world struct {
-	t      *rapid.T
-	s      *Scheduler
-	now    time.Time
-	held   []*Container
-	warned map[*Container]time.Time
-	log    strings.Builder
+	t       *rapid.T
+	s       *Scheduler
+	now     time.Time
+	granted []*Container
+	warned  map[*Container]time.Time
+	log     strings.Builder
 }
 
-func (w *world) release(c *Container) {
-	w.s.Release(c)
-	w.held = slices.DeleteFunc(w.held, func(other *Container) bool { return other == c })
+func (w *world) free(c *Container) {
+	w.s.Free(c)
+	w.granted = slices.DeleteFunc(w.granted, func(other *Container) bool { return other == c })
 }
 
 func (w *world) schedule() Plan {
 	s := w.s
 	plan := s.Schedule(w.now)
 	fmt.Fprintln(&w.log, spell(plan.Granted), spell(plan.Warned), spell(plan.Spared), spell(plan.Preempt), plan.Wake.Unix())
-	w.held = append(w.held, plan.Granted...)
+	w.granted = append(w.granted, plan.Granted...)
 	for _, c := range plan.Granted {
 		w.checkLimits(c)
 	}
@@ -129,7 +129,7 @@ func (w *world) schedule() Plan {
 		if at, was := w.warned[c]; !s.rules.breaksDeadlocks && (!was || w.now.Before(at.Add(s.rules.grace))) {
 			w.t.Fatalf("%+v was killed without its grace", c)
 		}
-		w.release(c)
+		w.free(c)
 		if a := s.apps[c.App]; a == c.app && c.Master {
 			s.AskMaster(c.App)
 		} else if a == c.app {
@@ -222,8 +222,8 @@ func someStep(t *rapid.T, someConfig func() Config) func(*world) {
 		return func(w *world) { _ = w.s.Ask(id, []api.Ask{near, ask}) }
 	case "release":
 		return func(w *world) {
-			if len(w.held) > 0 {
-				w.release(w.held[number%len(w.held)])
+			if len(w.granted) > 0 {
+				w.free(w.granted[number%len(w.granted)])
 			}
 		}
 	case "end":

@@ -97,19 +97,19 @@ func (s *Scheduler) checkSize(size api.Size, leaf *queues.Queue, master *Contain
 		return size, nil
 	}
 	var most api.Size
-	holders := 0
+	fitting := 0
 	for total, count := range s.sizes {
 		most = larger(most, total)
 		if fits(s.counted(size), total) {
-			holders += count
+			fitting += count
 		}
 	}
 	switch {
-	case holders == 0 && fits(size, most):
+	case fitting == 0 && fits(size, most):
 		return refuse("fits on no node: those with the memory lack the vcores")
-	case holders == 0:
+	case fitting == 0:
 		return refuse("fits on no node: they have at most %s", describe(most))
-	case holders == 1 && master != nil && fits(s.counted(size), master.node.Total) && !fits(s.counted(add(size, master.Size, 1)), master.node.Total):
+	case fitting == 1 && master != nil && fits(s.counted(size), master.node.Total) && !fits(s.counted(add(size, master.Size, 1)), master.node.Total):
 		return refuse("fits only on %s, and there not beside its own master of %s", master.Node, describe(master.Size))
 	}
 	return size, nil

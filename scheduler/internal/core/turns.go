@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// reopen has a queue's refusals thought over.
+// reopen lets the containers that a queue's limit has refused try again.
 func (s *Scheduler) reopen(q *queue) {
 	if q.barred != 0 {
 		q.barred = 0
@@ -16,7 +16,7 @@ func (s *Scheduler) reopen(q *queue) {
 
 func (s *Scheduler) reopenUser(u *user) {
 	if u.barred != 0 {
-		// The policy may be going through the old list.
+		// The list is copied, since the policy may be ranging over it.
 		u.barred, u.queue.barredUsers = 0, slices.DeleteFunc(slices.Clone(u.queue.barredUsers), func(other *user) bool { return other == u })
 		s.relistUser(u)
 	}
@@ -100,7 +100,7 @@ func (s *Scheduler) touch(a *app) {
 	s.stall.note(a)
 	s.policy.changed(a)
 	s.rerank(a)
-	s.changed, s.holds.unchecked, s.preemption.unreviewed = true, true, true
+	s.changed, s.earmarks.unchecked, s.preemption.unreviewed = true, true, true
 }
 
 // rerank has the ranks of an application and of all above it read again before the next turn.
@@ -163,7 +163,7 @@ func (s *Scheduler) refresh() {
 // reconsider forgets why anybody waits.
 func (s *Scheduler) reconsider() {
 	s.full = 0
-	s.changed, s.holds.unchecked, s.preemption.unreviewed = true, true, true
+	s.changed, s.earmarks.unchecked, s.preemption.unreviewed = true, true, true
 	s.root.walk(func(q *queue) {
 		for _, u := range q.barredUsers {
 			u.barred = 0

@@ -38,10 +38,10 @@ func (s *Scheduler) Waiting(id api.AppID) string {
 	switch {
 	case a.promised != api.Size{}:
 		return fmt.Sprintf("containers are being preempted to free %s for it", describe(a.promised))
-	case len(a.holds) > 0:
-		return fmt.Sprintf("it has reserved %s, and waits for %s to come free there", a.holds[0].node.ID, describe(a.holds[0].size))
+	case len(a.earmarks) > 0:
+		return fmt.Sprintf("it has reserved %s, and waits for %s to come free there", a.earmarks[0].node.ID, describe(a.earmarks[0].size))
 	case !a.active || s.policy.allows(a, size, r == nil).refused():
-		return s.policy.explain(a, size, r == nil)
+		return s.policy.whyRefused(a, size, r == nil)
 	case !s.hasRoom(size):
 		return s.whyNoRoom(size, r == nil)
 	case !a.wakeAt.IsZero() && r != nil && len(r.local) > 0:

@@ -23,7 +23,8 @@ const (
 const (
 	// attemptsShown is how many of an application's last attempts are kept.
 	attemptsShown = 50
-	// Past promptAttempts a new one waits retryPause, so that failures which do not count cannot spin.
+	// After promptAttempts, each new attempt first waits retryPause. Some failures do not count against the
+	// limit on attempts, and could otherwise repeat in a tight loop.
 	promptAttempts = 5
 	retryPause     = time.Second
 	// exitGrace is how long a master that has finished may take to exit.
@@ -61,7 +62,7 @@ func newApp(r appRecord) *app {
 
 func (a *app) attempt() *api.Attempt { return &a.Attempts[len(a.Attempts)-1] }
 
-// account adds to the resource-seconds. It must come before each change of used.
+// account brings MemorySeconds and VCoreSeconds up to now. It must come before each change of used.
 func (a *app) account() {
 	if !a.State.Ended() {
 		seconds := time.Since(a.usedSince).Seconds()

@@ -6,7 +6,7 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/internal/core"
 )
 
-// container is on its node's books from its grant until its end has been acknowledged.
+// container is in its node's table from its grant until its master has acknowledged its end.
 type container struct {
 	api.Container
 	// app is nil for one that runs on though it has been given up.
@@ -22,7 +22,7 @@ type container struct {
 	// warned means that core wants its room for another application.
 	warned bool
 	expiry *alarm
-	// stop has been sent, for no other cause than an unused token if expired.
+	// stop is the command that was sent to end it. expired means that its only reason was an unused token.
 	stop    *nodeapi.Stop
 	expired bool
 	end     *api.ContainerStatus
@@ -131,7 +131,7 @@ func (m *Manager) complete(c *container, exitCode int, why string) {
 	}
 	a := c.app
 	if c.room != nil {
-		m.core.Release(c.room)
+		m.core.Free(c.room)
 		delete(m.placed, c.room)
 		a.use(c.Size, -1)
 		c.room, m.replan = nil, true

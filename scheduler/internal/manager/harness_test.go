@@ -225,7 +225,7 @@ func (c *cluster) checkClean() {
 	c.equal("in use", []int{c.Counters().Containers, len(c.placed), c.liveBytes}, []int{0, 0, 0})
 }
 
-// agent does what package tracker asks of a node.
+// agent does what package nodeapi asks of a node.
 type agent struct {
 	c       *cluster
 	id      string

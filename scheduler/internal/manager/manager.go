@@ -63,7 +63,8 @@ type Manager struct {
 	usableNodes int
 	hosts       Hosts
 	keys        []signingKey
-	// awaited counts the nodes that are NEW. recovered is nil unless placement waits for them.
+	// awaited counts the nodes that are NEW. recovered fires when they are back, and is nil unless
+	// placement waits for that.
 	awaited   int
 	recovered *signal
 }
@@ -108,7 +109,8 @@ func (m *Manager) step(do func() error) error {
 	return err
 }
 
-// change is step for a caller who will learn of the outcome, even if that is a refusal.
+// change is step that also waits for the store. Even a refusal waits, since it may reveal an earlier change
+// that is not yet on disk.
 func (m *Manager) change(do func() error) error {
 	err := m.step(do)
 	if err := m.sync(); err != nil {
@@ -124,7 +126,7 @@ func (m *Manager) sync() error {
 	return nil
 }
 
-// read is for a listing, which does not fail.
+// read runs look under the lock. It then waits for the store, so that nothing is shown that a crash could undo.
 func read[T any](m *Manager, look func() T) T {
 	defer m.store.Sync() //nolint:errcheck // a failed store stops the daemon
 	m.mu.Lock()
@@ -171,11 +173,12 @@ func (a *alarm) cancel() {
 	}
 }
 
-// watch calls expire once *seen is older than limit. A sign of life need only set *seen.
+// watch calls expire once *seen is older than limit. A heartbeat only sets *seen, which is
+// cheaper than resetting a timer.
 func (m *Manager) watch(seen *time.Time, limit time.Duration, expire func()) (a *alarm) {
 	*seen = time.Now()
 	a = m.after(limit, func() {
-		if m.recovered != nil { // the silence may be of our own making
+		if m.recovered != nil { // we have just restarted, so it could not have reached us
 			*seen = time.Now()
 		}
 		if left := limit - time.Since(*seen); left > 0 {

@@ -14,8 +14,8 @@ import (
 const (
 	maxCheckpointBytes = 1 << 20
 	maxURLBytes        = 4096
-	// maxHolding bounds what a master may claim, and maxNews the grants, and the ends, in one reply.
-	maxHolding = 200_000
+	// maxClaimed bounds what a master may claim, and maxNews the grants, and the ends, in one reply.
+	maxClaimed = 200_000
 	maxNews    = 10_000
 )
 
@@ -44,7 +44,7 @@ func (m *Manager) closeSession(a *app) {
 	m.core.ClearAsks(a.ID)
 }
 
-// runningAttempt is attemptOf for a call that needs the application alive. It is a sign of life.
+// runningAttempt is attemptOf that refuses an ended application. It also notes that the master is alive.
 func (m *Manager) runningAttempt(token string) (*app, error) {
 	a, err := m.attemptOf(token)
 	if err != nil {
@@ -68,10 +68,10 @@ func (m *Manager) CheckMaster(token string) error {
 	return nil
 }
 
-// RegisterMaster first waits for the nodes after a restart, so that it can say what the application holds.
+// RegisterMaster first waits for the nodes after a restart, so that it can list the application's containers.
 func (m *Manager) RegisterMaster(ctx context.Context, token string, r api.Registration) (reply api.Registered, err error) {
-	if len(r.TrackingURL) > maxURLBytes || len(r.Holding) > maxHolding {
-		return reply, api.Errorf(api.BadRequest, "a registration may have a tracking URL of %d bytes, and %d containers", maxURLBytes, maxHolding)
+	if len(r.TrackingURL) > maxURLBytes || len(r.Holding) > maxClaimed {
+		return reply, api.Errorf(api.BadRequest, "a registration may have a tracking URL of %d bytes, and %d containers", maxURLBytes, maxClaimed)
 	}
 	recovered := read(m, func() <-chan struct{} {
 		if m.recovered == nil {
@@ -114,37 +114,38 @@ func (m *Manager) RegisterMaster(ctx context.Context, token string, r api.Regist
 	return reply, err
 }
 
-// claim sees to it that the master will hear of the end of each container that it believes it has.
-func (m *Manager) claim(a *app, holding []api.Container) error {
+// claim makes sure that the master will hear of the end of each container that it believes it has, even
+// one that we lost in a restart.
+func (m *Manager) claim(a *app, claims []api.Container) error {
 	ended := map[api.ContainerID]bool{}
 	for _, c := range a.ended {
 		ended[c.ID] = true
 	}
 	unknown := 0
-	for _, held := range holding {
-		if owner, _ := held.ID.Owner(); owner != a.ID {
-			return api.Errorf(api.BadRequest, "%.100q is not a container of %s", held.ID, a.ID)
-		} else if a.containers[held.ID] == nil && !ended[held.ID] {
+	for _, claimed := range claims {
+		if owner, _ := claimed.ID.Owner(); owner != a.ID {
+			return api.Errorf(api.BadRequest, "%.100q is not a container of %s", claimed.ID, a.ID)
+		} else if a.containers[claimed.ID] == nil && !ended[claimed.ID] {
 			unknown++
 		}
 	}
 	// Each stays in memory until its end is acknowledged, and a master may register as often as it likes.
-	if booked := len(a.containers) + len(a.ended); unknown > 0 && booked+unknown > 2*maxHolding {
+	if booked := len(a.containers) + len(a.ended); unknown > 0 && booked+unknown > 2*maxClaimed {
 		return api.Errorf(api.BadRequest, "%s has %d containers and unacknowledged ends, and may claim no more", a.ID, booked)
 	}
-	for _, held := range holding {
-		if c := a.containers[held.ID]; c != nil {
+	for _, claimed := range claims {
+		if c := a.containers[claimed.ID]; c != nil {
 			c.unwanted = false
 			continue
 		}
-		switch n := m.nodes[held.Node]; {
-		case ended[held.ID]:
-		case n != nil && n.awaited() && n.containers[held.ID] == nil:
-			m.track(a, n, held, false).started = true
+		switch n := m.nodes[claimed.Node]; {
+		case ended[claimed.ID]:
+		case n != nil && n.awaited() && n.containers[claimed.ID] == nil:
+			m.track(a, n, claimed, false).started = true
 		default:
-			ended[held.ID] = true
-			// It is on no node's books, so it gets a node of its own to be forgotten on.
-			c := m.track(a, newNode(nodeRecord{}), held, false)
+			ended[claimed.ID] = true
+			// No node has it. The empty node only gives forget something to remove it from.
+			c := m.track(a, newNode(nodeRecord{}), claimed, false)
 			m.complete(c, api.ExitAborted, "Container lost: it had not started, or its node was gone, when the resource manager restarted")
 		}
 	}
@@ -177,7 +178,7 @@ func (m *Manager) Allocate(ctx context.Context, token string, r api.AllocateRequ
 		return reply, cmp.Or(m.sync(), err)
 	}
 	pause(ctx, news, min(time.Duration(min(r.WaitMS, maxWait.Milliseconds()))*time.Millisecond, m.config.MasterExpiry/3))
-	// The reply is made even if the caller has gone: its repeat must not be applied again.
+	// The reply is made even if the caller has gone. Its repeat then gets this reply, and is not applied again.
 	err = m.change(func() error {
 		a, err := m.registered(token)
 		switch {
@@ -213,7 +214,8 @@ func (m *Manager) apply(a *app, r api.AllocateRequest) error {
 			return api.Errorf(api.BadRequest, "cannot release %.100q, which is not a container of %s", id, a.ID)
 		}
 	}
-	// The blacklist comes first, since it may be applied twice and asks may not.
+	// A request that is refused will be sent again. Applying a blacklist twice is harmless, and applying asks
+	// twice is not, so the asks come after all that can be refused.
 	m.replan = m.replan || len(r.Asks)+len(r.Blacklist)+len(r.Unblacklist) > 0
 	if err := m.core.Blacklist(a.ID, r.Blacklist, r.Unblacklist); err != nil {
 		return err
@@ -234,7 +236,7 @@ func (m *Manager) apply(a *app, r api.AllocateRequest) error {
 	a.ended, s.told = a.ended[s.told:], 0
 	for _, id := range r.Release {
 		if c := a.containers[id]; c != nil && !c.master {
-			m.release(c)
+			m.takeBack(c)
 		}
 	}
 	return nil
@@ -248,7 +250,7 @@ func (m *Manager) answer(a *app) {
 		Headroom: m.core.Headroom(a.ID), NodeCount: m.usableNodes,
 	}
 	clear(s.nodes)
-	// One that has ended unsent is sent all the same, as in YARN: it has used up an ask.
+	// As in YARN, a container that ended before it was sent is sent all the same, since it has used up an ask.
 	count := min(len(a.granted), maxNews)
 	for _, c := range a.granted[:count] {
 		s.last.Allocated = append(s.last.Allocated, m.handOver(c))

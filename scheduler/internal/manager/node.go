@@ -60,7 +60,7 @@ func (n *node) state() api.NodeState {
 	return api.NodeRunning
 }
 
-// send drops a command for a node without a session, whose registration will bring it up again.
+// send drops the command if the node has no session. reconcile sends what is needed when it registers.
 func (n *node) send(c nodeapi.Command) {
 	if n.session != "" {
 		n.numbered++
@@ -185,7 +185,7 @@ func (m *Manager) SetHosts(hosts Hosts) error {
 	})
 }
 
-// applyExclusion brings a node's state in line with the administrator's word and the lists.
+// applyExclusion brings a node's state in line with Banned and the include and exclude lists.
 func (m *Manager) applyExclusion(n *node) {
 	grace, excluded := m.hosts.excludes(n.ID, n.Address)
 	before := n.state()

@@ -47,8 +47,8 @@ func (s *session) takeWarnings() (ids []api.ContainerID) {
 	return ids
 }
 
-// release takes a container back from its master. One that was asked for counts as preempted.
-func (m *Manager) release(c *container) {
+// takeBack ends a container that its master gives back. One that was warned counts as preempted.
+func (m *Manager) takeBack(c *container) {
 	if c.warned {
 		m.stop(c, api.ExitPreempted, preemptedText+", and given back by its application")
 	} else {

@@ -15,7 +15,8 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
-// The buckets of the store's version 1. What is large, or grows, lies apart from what changes often.
+// The buckets of the store's version 1. Large values have buckets of their own, so that they are not
+// written again with each change of an application.
 const (
 	clusterBucket     = "cluster"     // clusterKey: clusterRecord
 	nodesBucket       = "nodes"       // node id: nodeRecord
@@ -64,10 +65,11 @@ type nodeRecord struct {
 	Version string   `json:"version"`
 	// Gone is LOST, SHUTDOWN or DECOMMISSIONED, or empty for a node in service.
 	Gone api.NodeState `json:"gone,omitempty"`
-	// Banned is an administrator's word, and LeaveBy the end of a decommissioning's grace.
+	// Banned is set while an administrator has decommissioned it. LeaveBy is when its grace for that ends.
 	Banned  bool  `json:"banned,omitempty"`
 	LeaveBy int64 `json:"leave_by,omitempty"`
-	// Void ran at its last registration though they had been given up, and must never be taken back.
+	// Void has the containers that the node listed at its last registration although we had given them up.
+	// Their work may have been run again, so after our restart they must not be given back to a master.
 	Void []api.ContainerID `json:"void,omitempty"`
 }
 
@@ -145,7 +147,8 @@ func (m *Manager) recoverState() error {
 	m.rollKeys()
 
 	for _, n := range m.nodes {
-		// Or a master that repeats its asks before the large nodes are back would be refused, and fail its job.
+		// Core must know the sizes of the nodes that are still away. Otherwise it would refuse a large ask that
+		// a master repeats before the large nodes are back, and the job would fail.
 		if n.Gone != api.NodeDecommissioned {
 			m.core.ExpectNode(n.ID, n.Total)
 		}
@@ -157,7 +160,7 @@ func (m *Manager) recoverState() error {
 		}
 	}
 	for _, a := range slices.SortedFunc(maps.Values(m.apps), oldestFirst) {
-		a.version = m.cluster.Epoch << 32 // unlike any that a client may be waiting on
+		a.version = m.cluster.Epoch << 32 // differs from every version before the restart, so waiting clients wake
 		if a.State.Ended() {
 			m.history = append(m.history, a)
 			m.ends[a.State]++

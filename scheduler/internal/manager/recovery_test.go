@@ -95,7 +95,7 @@ func TestClaimsCannotPileUp(t *testing.T) {
 		claim := func(number int64) api.Container { return api.Container{ID: api.NewContainerID(m.id, 1, 9, number)} }
 		m.register(claim(1))
 		a := c.live[m.id]
-		a.ended = slices.Repeat(a.ended, 2*maxHolding) // as after many registrations, none of them acknowledged
+		a.ended = slices.Repeat(a.ended, 2*maxClaimed) // as after many registrations, none of them acknowledged
 		_, err := c.RegisterMaster(context.Background(), m.token, api.Registration{Holding: []api.Container{claim(2)}})
 		c.refused(err, api.BadRequest)
 	})

@@ -127,7 +127,7 @@ type Counters struct {
 
 	Total, Used, Pending          api.Size
 	Containers, PendingContainers int
-	// Warned counts the containers that masters were asked for, and Preempted those that ended so.
+	// Warned counts the containers whose masters were warned of preemption, and Preempted those that ended of it.
 	Warned, Preempted int
 }
 
@@ -158,7 +158,7 @@ func (m *Manager) Live(id api.AppID) bool { return read(m, func() bool { return 
 // Check returns once the manager and its store have both answered.
 func (m *Manager) Check() error { return m.change(func() error { return nil }) }
 
-// Containers lists those of an application that hold room now, in no order.
+// Containers lists those of an application that use room now, in no order.
 func (m *Manager) Containers(id api.AppID) []api.Container {
 	return read(m, func() (list []api.Container) {
 		if a := m.live[id]; a != nil {

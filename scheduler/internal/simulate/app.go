@@ -166,7 +166,7 @@ func (s *simulation) end(e *ending) {
 		}
 		s.progressed()
 		if !c.Master {
-			s.release(a, c)
+			s.free(a, c)
 			a.unfinished--
 			a.Finished++
 		}
@@ -184,20 +184,20 @@ func (s *simulation) finishIfDone(a *app) {
 func (s *simulation) leave(a *app) {
 	s.core.RemoveApp(a.id)
 	if a.master != nil {
-		s.release(a, a.master)
+		s.free(a, a.master)
 	}
 }
 
-func (s *simulation) release(a *app, c *core.Container) {
-	s.core.Release(c)
-	s.released = true
+func (s *simulation) free(a *app, c *core.Container) {
+	s.core.Free(c)
+	s.freed = true
 	a.Running, s.lastChange = a.Running-1, s.now
-	a.tally.hold(c.Size, -1, s.now)
-	s.total.hold(c.Size, -1, s.now)
+	a.tally.use(c.Size, -1, s.now)
+	s.total.use(c.Size, -1, s.now)
 	if c.Master {
 		a.master = nil
 	} else if len(a.needs) > 0 {
-		s.useCache(c.Node, func(cache *cache) { cache.release(a.needs) })
+		s.useCache(c.Node, func(cache *cache) { cache.drop(a.needs) })
 	}
 }
 
@@ -206,7 +206,7 @@ func (s *simulation) preempt(c *core.Container) {
 	if a.State != Running {
 		return
 	}
-	s.release(a, c)
+	s.free(a, c)
 	a.Preempted++
 	a.tally.Preemptions++
 	s.total.Preemptions++

@@ -59,7 +59,7 @@ func (c *cache) take(needs []need) (fetched int64) {
 	return fetched
 }
 
-func (c *cache) release(needs []need) {
+func (c *cache) drop(needs []need) {
 	for _, n := range needs {
 		e := c.entries[n.key]
 		e.users--

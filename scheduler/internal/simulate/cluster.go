@@ -81,7 +81,7 @@ func (s *simulation) useCache(host string, use func(*cache)) {
 
 func (s *simulation) reportCaches() {
 	for _, n := range s.unreported {
-		s.core.SetHoldings(n.host, n.cache.summary())
+		s.core.SetInventory(n.host, n.cache.summary())
 		n.cache.changed = false
 	}
 	s.unreported = s.unreported[:0]

@@ -137,7 +137,7 @@ func (s *steps) pass() (granted []*core.Container) {
 			plan := s.Schedule(s.now)
 			granted, again = append(granted, plan.Granted...), len(plan.Preempt) > 0
 			for _, c := range plan.Preempt {
-				s.Release(c)
+				s.Free(c)
 			}
 		}
 	}

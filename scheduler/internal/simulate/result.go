@@ -99,7 +99,7 @@ type wait struct {
 }
 
 func (t *tally) grant(c *core.Container, now, waited time.Duration, fetched int64) {
-	t.hold(c.Size, 1, now)
+	t.use(c.Size, 1, now)
 	t.Allocations++
 	t.BytesFetched += fetched
 	if last := len(t.waits) - 1; last >= 0 && t.waits[last].length == waited {
@@ -118,7 +118,7 @@ func (t *tally) grant(c *core.Container, now, waited time.Duration, fetched int6
 	}
 }
 
-func (t *tally) hold(size api.Size, count int, now time.Duration) {
+func (t *tally) use(size api.Size, count int, now time.Duration) {
 	elapsed := (now - t.since).Seconds()
 	t.memorySeconds += elapsed * float64(t.used.MemoryMB)
 	t.vcoreSeconds += elapsed * float64(t.used.VCores)
@@ -128,7 +128,7 @@ func (t *tally) hold(size api.Size, count int, now time.Duration) {
 }
 
 func (t *tally) figures(name string, cluster api.Size, end time.Duration) Figures {
-	t.hold(api.Size{}, 0, end)
+	t.use(api.Size{}, 0, end)
 	f := t.Figures
 	f.Name = name
 	memory, vcores := float64(t.used.MemoryMB), float64(t.used.VCores)

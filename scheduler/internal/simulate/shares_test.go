@@ -126,7 +126,7 @@ func TestMaxAMShare(t *testing.T) {
 		s.RemoveApp(id)
 		for _, c := range held {
 			if c.App == id {
-				s.Release(c)
+				s.Free(c)
 			}
 		}
 	}
@@ -163,7 +163,7 @@ func TestAReservationIsGivenUpForRoomElsewhere(t *testing.T) {
 		s.pass()
 		return fmt.Sprint(s.queue("queue2").Used.MemoryMB, s.queue("queue2").Reserved.MemoryMB)
 	}
-	s.Release(held[0])
+	s.Free(held[0])
 	expect(t, "used and reserved, on one node", state(), "0 2048")
 	s.node("h2", mb(2048, 2))
 	expect(t, "with a second node", state(), "2048 0")

@@ -43,8 +43,8 @@ type simulation struct {
 	tallies         map[string]*tally
 	total           tally
 	scheduling      time.Duration
-	// released means that room has come free since the core last decided.
-	released bool
+	// freed means that room has come free since the core last decided.
+	freed bool
 }
 
 // Run goes on until nothing more changes. lookup, which may be nil, gives the groups of a user for
@@ -125,7 +125,7 @@ func (s *simulation) step() (next time.Duration, pending bool) {
 	s.asking = s.asking[:0]
 	s.reportCaches()
 
-	s.released = false
+	s.freed = false
 	began := time.Now()
 	plan := s.core.Schedule(epoch.Add(s.now))
 	s.scheduling += time.Since(began)
@@ -135,7 +135,7 @@ func (s *simulation) step() (next time.Duration, pending bool) {
 	for _, c := range plan.Preempt {
 		s.preempt(c)
 	}
-	if s.released || len(s.asking) > 0 || len(s.unreported) > 0 {
+	if s.freed || len(s.asking) > 0 || len(s.unreported) > 0 {
 		return s.now, true
 	}
 	var times []time.Duration

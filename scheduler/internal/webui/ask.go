@@ -26,7 +26,7 @@ const (
 	viewTimeout   = 8 * time.Second
 	maxReplyBytes = 4 << 20
 
-	// tokenLife allows for a node's clock.
+	// tokenLife is far longer than a call takes, since a node's clock may be ahead.
 	tokenLife = 5 * time.Minute
 )
 

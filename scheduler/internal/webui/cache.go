@@ -20,7 +20,7 @@ const (
 	cacheCopies = 50_000
 )
 
-// survey is what some of the nodes hold.
+// survey is what some of the nodes have in their caches.
 type survey struct {
 	inventory.Sums
 	Answered  int
@@ -63,10 +63,10 @@ func (s *Site) survey(v *visit, nodes []api.Node, query url.Values, use func(nod
 type cachePage struct {
 	survey
 	// Unlisted counts the copies that are in the sums, and in no row.
-	Unlisted          int
-	Resources         []*resourceRow
-	Holders           []holderRow
-	Span, HoldersSpan span
+	Unlisted           int
+	Resources          []*resourceRow
+	NodeRows           []nodeRow
+	Span, NodeRowsSpan span
 }
 
 // resourceRow sums up a resource's copies. First is any one of them.
@@ -80,7 +80,7 @@ type resourceRow struct {
 	Troubled int
 }
 
-type holderRow struct {
+type nodeRow struct {
 	Node string
 	inventory.Listing
 }
@@ -105,13 +105,13 @@ func (s *Site) cache(v *visit) (any, error) {
 		}
 		p.Unlisted += l.Copies - len(l.Largest)
 		l.Largest = nil
-		p.Holders = append(p.Holders, holderRow{node, *l})
+		p.NodeRows = append(p.NodeRows, nodeRow{node, *l})
 	})
 	p.Resources, p.Span = cut(v, rowsParam, "Resources", rowsPerPage, slices.SortedFunc(maps.Values(rows), func(a, b *resourceRow) int {
 		return cmp.Or(cmp.Compare(b.Size, a.Size), cmp.Compare(a.First.Key, b.First.Key))
 	}))
-	slices.SortFunc(p.Holders, func(a, b holderRow) int { return cmp.Compare(a.Node, b.Node) })
-	p.Holders, p.HoldersSpan = cut(v, "holders", "Nodes", rowsPerPage, p.Holders)
+	slices.SortFunc(p.NodeRows, func(a, b nodeRow) int { return cmp.Compare(a.Node, b.Node) })
+	p.NodeRows, p.NodeRowsSpan = cut(v, "holders", "Nodes", rowsPerPage, p.NodeRows)
 	return p, nil
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
-// functions give plain values alone, so that the templates escape everything.
+// functions never return template.HTML, so the templates escape all that they give.
 var functions = template.FuncMap{
 	"bytes":  byteSize,
 	"mb":     func(mb int64) string { return byteSize(mb << 20) },

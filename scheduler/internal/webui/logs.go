@@ -38,7 +38,7 @@ type containerRow struct {
 	MoreLogs        int
 }
 
-// containers joins those that the resource manager has on its books with those that have left logs.
+// containers joins those that the resource manager knows with those that have left logs.
 func (s *Site) containers(v *visit, app api.App) (t containerTable) {
 	var nodes []string
 	nodes, t.NodesSpan = cut(v, nodesParam, "Nodes", logNodes, slices.Sorted(maps.Keys(app.Nodes)))

@@ -183,7 +183,7 @@ func (v *visit) render(w http.ResponseWriter, page *template.Template, status in
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
-	_, _ = w.Write(bytes.ToValidUTF8(text.Bytes(), []byte("\ufffd"))) // the viewer has gone
+	_, _ = w.Write(bytes.ToValidUTF8(text.Bytes(), []byte("\ufffd"))) // fails only if the viewer has gone
 }
 
 // Secure reports whether the cluster has authentication.
@@ -208,5 +208,5 @@ func link(path string, query url.Values) string {
 	return (&url.URL{Path: path, RawQuery: query.Encode()}).String()
 }
 
-// owns is the nodes' rule for an application's logs.
+// owns reports whether the viewer may read an application's logs, by the rule that the nodes apply.
 func (v *visit) owns(app api.App) bool { return v.User == app.User || v.Site.IsAdmin(v.User) }

@@ -32,7 +32,8 @@ func (c *Cgroups) join(attr *syscall.SysProcAttr) (err error) {
 		}
 		return nil
 	}
-	// Version 1 places single threads, and charges memory by a process's first, which stays out.
+	// Version 1 can move a single thread. It charges memory by a process's first thread, which stays outside,
+	// so the supervisor's own memory does not count against the container.
 	for _, dir := range c.Dirs {
 		if err := os.WriteFile(filepath.Join(dir, "tasks"), []byte("0"), 0); err != nil {
 			return err
@@ -52,7 +53,7 @@ func (c *Cgroups) Try() error {
 		return err
 	}
 	defer syscall.Close(attr.CgroupFD)
-	// Only a child that has been born can fail in this way.
+	// The exec is meant to fail. ENOTDIR shows that the child was created in the cgroup, and got that far.
 	if _, err := syscall.ForkExec("/dev/null/nothing", []string{name}, &syscall.ProcAttr{Sys: attr}); !errors.Is(err, syscall.ENOTDIR) {
 		return fmt.Errorf("start a process in the cgroup %s, which takes Linux 5.7: %w", c.Dirs[0], err)
 	}

@@ -12,7 +12,7 @@ type MemoryLimits struct {
 	Interval time.Duration
 	// Physical and Virtual are bytes for the whole tree. Zero is no limit.
 	Physical, Virtual int64
-	// Events is the cgroup's file that counts oom_kill. With it, the kernel holds Physical.
+	// Events is the cgroup's file that counts oom_kill. With it, the kernel enforces Physical.
 	Events string
 }
 

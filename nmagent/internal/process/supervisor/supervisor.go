@@ -68,7 +68,7 @@ func Start(id string, job Job, files Files) (*exec.Cmd, error) {
 	}
 	cmd := &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{name, id}, Dir: "/",
-		// An exec from a lazy resource can hold one processor for long; the other takes a stop.
+		// An exec from a lazy resource can block one of Go's processors for long. The second can still act on a stop.
 		Env:         append(os.Environ(), "GOMAXPROCS=2"),
 		ExtraFiles:  []*os.File{jobFile, files.Record, files.Lifeline, files.Stdout, files.Stderr},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
@@ -84,7 +84,7 @@ func init() {
 }
 
 func run() {
-	// Caught, because the command would inherit a signal that is ignored.
+	// These must not end the supervisor. They are caught and not ignored, since the command would inherit ignoring them.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT)
 	_ = os.WriteFile("/proc/self/comm", []byte(name), 0) // only for ps
 
@@ -201,7 +201,7 @@ func reap(command int, exited chan<- End) {
 		} else if pid != command {
 			continue
 		}
-		command = 0 // an orphan may come to have its pid
+		command = 0 // its pid may be reused by a later orphan, which must not be taken for it
 		if status.Signaled() {
 			exited <- End{Code: 128 + int(status.Signal())}
 		} else {

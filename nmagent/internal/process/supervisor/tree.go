@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// settle spares most commands a walk of /proc: they leave nothing, as the reaper finds at once.
+	// settle is a short wait before /proc is walked. Most commands leave no process, and then need no walk.
 	settle    = 2 * time.Millisecond
 	killAgain = 20 * time.Millisecond
 )

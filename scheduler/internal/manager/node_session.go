@@ -56,7 +56,8 @@ func (m *Manager) RegisterNode(r nodeapi.Registration, address string) (reply no
 	return reply, err
 }
 
-// reconcile squares our books with a node's whole truth. Only an awaited node can know better than we.
+// reconcile compares our containers on a node with the full list in its registration. One that we do not
+// know is given to its application only if the node is awaited, since only our restart loses track of any.
 func (m *Manager) reconcile(n *node, r nodeapi.Registration, awaited bool) {
 	void, listed := map[api.ContainerID]bool{}, map[api.ContainerID]bool{}
 	for _, id := range n.Void {
@@ -76,7 +77,7 @@ func (m *Manager) reconcile(n *node, r nodeapi.Registration, awaited bool) {
 				Master: c.app != nil && c.app.master == c, // an earlier attempt's must not stand in for the next
 			}))
 		}
-		if c.expired { // it had started in time, and the news was held up
+		if c.expired { // it did start before its token expired, but the report was late
 			c.stop, c.expired = nil, false
 		}
 		if c.app == nil {
@@ -86,7 +87,7 @@ func (m *Manager) reconcile(n *node, r nodeapi.Registration, awaited bool) {
 			n.Void = append(n.Void, c.ID)
 		}
 	}
-	// A master's end comes last, so that it finds the other containers on the books.
+	// Masters come last: the end of one stops its application's other containers, which must be known by then.
 	for _, master := range []bool{false, true} {
 		for _, report := range r.Containers {
 			if report.Master == master {
@@ -108,7 +109,7 @@ func (m *Manager) reconcile(n *node, r nodeapi.Registration, awaited bool) {
 	}
 }
 
-// adopt books a container that we did not know of, for its application if that can still want it.
+// adopt tracks a container that we did not know of. It goes to its application, if that can still want it.
 func (m *Manager) adopt(n *node, r nodeapi.Report, trusted bool) *container {
 	id, attempt := r.ID.Owner()
 	a := m.live[id]
@@ -215,7 +216,7 @@ func (m *Manager) applyHeartbeat(n *node, h nodeapi.Heartbeat) {
 		}
 	}
 	if h.Cache != nil {
-		m.core.SetHoldings(n.ID, *h.Cache)
+		m.core.SetInventory(n.ID, *h.Cache)
 	}
 	for _, report := range h.Containers {
 		m.hear(n, report)
