@@ -130,7 +130,8 @@ func (o *oddCaller) actAsMaster() {
 }
 
 func (o *oddCaller) actAsUser() {
-	switch ctx := o.t.Context(); oneOf(o, "submit", "submit", "kill", "move", "prioritize", "decommission", "reload", "look", "look") {
+	ctx := o.t.Context()
+	switch oneOf(o, "submit", "submit", "kill", "move", "prioritize", "decommission", "reload", "look", "look") {
 	case "submit":
 		reserved, err := o.admin.NewApplication(ctx)
 		o.check(err)

@@ -157,7 +157,7 @@ func (c *Container) launch() (executor.Process, error) {
 	}
 	box.AppToken = c.app.record().Token
 	spec, err := opts.Sandbox.Build(&box)
-	defer spec.Stdout.Close()
+	defer spec.Stdout.Close() //nolint:staticcheck // a failed Build may have opened it, and closing nil is harmless
 	defer spec.Stderr.Close()
 	if err := cmp.Or(err, c.ctx.Err()); err != nil {
 		return nil, err

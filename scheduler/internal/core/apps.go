@@ -170,7 +170,7 @@ func (s *Scheduler) Move(id api.AppID, path string) error {
 		return err
 	}
 	s.dropEarmarks(a, func(*earmark) bool { return true })
-	s.transfer(a, s.grow(leaf), false)
+	s.transfer(a, s.grow(leaf), func() {})
 	return nil
 }
 
@@ -186,8 +186,7 @@ func (s *Scheduler) SetPriority(id api.AppID, priority int) (int, error) {
 	if err != nil {
 		return a.priority, err
 	}
-	a.App, a.priority = spec, effective
-	s.transfer(a, a.queue, false)
+	s.transfer(a, a.queue, func() { a.App, a.priority = spec, effective })
 	return effective, nil
 }
 

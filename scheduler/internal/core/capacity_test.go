@@ -224,3 +224,26 @@ func TestCapacityOfAnyShapeKeepsLimitsAndSettles(t *testing.T) {
 		w.settle()
 	})
 }
+
+func TestCapacityPriorityChangesWhileMastersWait(t *testing.T) {
+	for _, change := range []struct {
+		app      api.AppID
+		priority int
+		order    string
+	}{{"x", -1, "y z x"}, {"z", 5, "z x y"}} {
+		c := capacityCluster(t, 1, "yarn.cluster.max-application-priority=10")
+		for _, id := range []api.AppID{"first", "x", "y", "z"} { // the limit on masters lets one run at a time
+			c.AddApp(App{ID: id, User: "u", Queue: "root.a", MasterSize: mb(1024)})
+			c.AskMaster(id)
+		}
+		running := c.grants("first@h1")[0]
+		if _, err := c.SetPriority(change.app, change.priority); err != nil {
+			t.Fatal(err)
+		}
+		for _, next := range strings.Fields(change.order) {
+			c.RemoveApp(running.App)
+			c.Free(running)
+			running = c.grants(next + "@h1")[0]
+		}
+	}
+}

@@ -186,7 +186,7 @@ func (s *Scheduler) Recover(c Container) *Container {
 		c.app = &app{ended: true, arrival: s.tick()}
 		s.enter(c.app, s.home(""))
 	case !c.app.active:
-		s.transfer(c.app, c.app.queue, true)
+		s.transfer(c.app, c.app.queue, func() { c.app.active = true })
 	}
 	s.occupy(&c, n)
 	return &c

@@ -193,8 +193,9 @@ func (a *app) count(sign int) {
 	}
 }
 
-// transfer moves an application to a leaf, which may be its own, and makes it active if told to.
-func (s *Scheduler) transfer(a *app, to *queue, active bool) {
+// transfer moves an application to a leaf, which may be its own. change runs while it is in no leaf.
+// Only then may its priority change, since a leaf finds it in lists that are sorted by that.
+func (s *Scheduler) transfer(a *app, to *queue, change func()) {
 	from := a.user
 	s.leave(a)
 	own := a.books
@@ -203,7 +204,8 @@ func (s *Scheduler) transfer(a *app, to *queue, active bool) {
 	s.policy.changed(a)
 	s.relist(a)
 	s.reopenAbove(a)
-	a.books, a.ended, a.active = own, false, a.active || active
+	a.books, a.ended = own, false
+	change()
 	s.enter(a, to)
 	s.prune(from)
 }
