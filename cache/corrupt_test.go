@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/internal/store"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/archive"
 )
@@ -44,6 +46,11 @@ func TestNoJobFinishesReadingAMemberWithAWrongCRC(t *testing.T) {
 		},
 		"a lost store": func(n *node, _ held) { n.loseStore() },
 		"a new copy":   func(n *node, _ held) { n.steps.FailOnce("disk write", unix.EIO) },
+		"a new copy and then a restart": func(n *node, h held) {
+			n.steps.FailOnce("disk write", unix.EIO)
+			must(n.t, n.readFile(h, smallFile))
+			n.restart()
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for at := 1; at < splitChunks; at++ {
@@ -90,6 +97,30 @@ func TestStartPackDoesNotHideAWrongCRC(t *testing.T) {
 	equal(t, "bytes served from the pack", n.state(h).PackReadBytes, 10)
 	wantError(t, n.readChunk(h, 4), archive.ErrCorrupt)
 	wantError(t, n.readChunk(h, 1), archive.ErrCorrupt)
+}
+
+func TestMemberInTheStartPackIsCheckedWithoutTheArchive(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	s := n.sample("a.zip")
+	h := n.ask(cacheapi.Request{ID: "record", Fill: none, RecordStart: true}, s)
+	must(t, n.readFile(h, bigFile))
+	_, err := n.PublishPacks(t.Context(), "record")
+	must(t, err)
+	n.release("record")
+	must(t, n.Evict(h.ID))
+	h = n.lease("job", none, s)
+	must(t, n.readFile(h, bigFile))
+	equal(t, "bytes taken from the archive", n.state(h).ResidentBytes, 0)
+}
+
+func TestMemberThatHasPassedIsServedByRangeFromANewCopy(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	h := n.warm(n.sample("a.zip"))
+	removeTree(t, filepath.Dir(h.Path))
+	must(t, n.readChunk(n.lease("job", none, h.sample), 0))
+	equal(t, "resident bytes", n.state(h).ResidentBytes, mib)
 }
 
 func TestMemberThatIsKnownToBeBadIsNeitherServedNorSummedAgain(t *testing.T) {
@@ -167,6 +198,10 @@ func TestCorruptChunksCostOnlyTheirFiles(t *testing.T) {
 	}
 	n.stop(false)
 	equal(t, "calls to the source after the fill", n.sourceCalls(), calls)
+	// The first release takes this field to mean that no file can be read, and a mount may go back to it.
+	n.rewriteStore(func(records store.Records) {
+		equal(t, "it is stored as broken", bytes.Contains(records[fmt.Sprint(itemPrefix, h.ID)], []byte(`"broken"`)), false)
+	})
 }
 
 func TestChunkThatWasCorruptOnlyOnceIsFetchedAgain(t *testing.T) {

@@ -61,17 +61,18 @@
 //
 // # Crashes
 //
-// Nothing is synced on the path of a read or a lease. Progress is stored after the writes that it
-// describes, so it holds after a crash of the server, and is dropped after a restart of the machine. The
-// disks decide what exists: if the store is lost, the manifest beside each copy brings its item back. The
-// leases are lost with the store, so for a grace period nothing is evicted, and their holders renew them.
+// Apart from a repair, nothing is synced on the path of a read or a lease. Progress is stored after the
+// writes that it describes, so it holds after a crash of the server. It is dropped after a restart of the
+// machine. The disks decide what exists: if the store is lost, the manifest beside each copy brings its item
+// back. The leases are lost with the store, so for a grace period nothing is evicted, and jobs renew them.
 //
 // # Locks
 //
-// The locks of catalog, queue and chunks, and the one over a volume's account, guard only memory. Nothing
-// that blocks is called under them, and the kernel's requests find an item without any. The locks that
-// are held across I/O each belong to one item, one copy or one disk. The exception is the journal's, which
-// every request about a lease takes to store it.
+// The locks of catalog, queue and chunks, and those over a volume's account and the table of open files,
+// guard only memory. Nothing that blocks is called under them, and the kernel's requests find an item
+// without any. The locks that are held across I/O each belong to one item, one copy or one disk, with two
+// exceptions. Every request about a lease takes the journal's, to store the lease. And start packs are made
+// one at a time, which no read waits for.
 //
 // Where two are held, the order is: a lease's turn, an item's mending lock, a volume's freeing or checking
 // lock, the journal's, an item's own, a copy's, and then one of those that guard only memory.

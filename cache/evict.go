@@ -13,8 +13,9 @@ import (
 
 // Evict removes one resource, unless it is leased.
 func (c *Cache) Evict(id uint64) error {
-	defer c.Flush()
-	return c.catalog.Evict(id)
+	err := c.catalog.Evict(id)
+	c.Flush()
+	return err
 }
 
 // EndApplication removes an application's resources, each as soon as it is not leased. The filter
@@ -44,11 +45,12 @@ func (c *Cache) Clean() (resources int, bytes int64) {
 // EmptyTrash finishes the deletions that are due, and returns how many copies are still waiting.
 func (c *Cache) EmptyTrash(ctx context.Context) int { return c.volumes.EmptyTrash(ctx) }
 
-func (c *Cache) evictFrom(v *volume.Volume, bytes int64, partly bool) {
-	c.catalog.EvictBytes(bytes, partly, func(it *item.Item) bool {
+func (c *Cache) evictFrom(v *volume.Volume, bytes int64, partly bool) bool {
+	freed := c.catalog.EvictBytes(bytes, partly, func(it *item.Item) bool {
 		onDisk := it.Copy()
 		return onDisk != nil && onDisk.Space.Volume == v
 	})
+	return freed.Items > 0
 }
 
 // checkVolumes also evicts the idle items whose disks have failed.

@@ -40,7 +40,6 @@ func (c *Cache) Lease(ctx context.Context, req cacheapi.Request) (*cacheapi.Gran
 	if err != nil {
 		return nil, err
 	}
-	defer c.Flush()
 	defer endWith(change.Context())()
 	l := &localizer{cache: c, req: &req, change: change}
 	l.resolver = &resolve.Resolver{Files: c.opts.Sources.As(change.Terms.Who), MaxEntries: c.settings.limits.Entries}
@@ -50,7 +49,11 @@ func (c *Cache) Lease(ctx context.Context, req cacheapi.Request) (*cacheapi.Gran
 		change.Abort()
 		return nil, err
 	}
-	return &l.grant, change.Commit(held)
+	if err := change.Commit(held); err != nil {
+		return nil, err
+	}
+	c.Flush()
+	return &l.grant, nil
 }
 
 // Release ends a lease, and returns what it held and what went wrong under it. It may be repeated.
@@ -62,7 +65,7 @@ func (c *Cache) Release(ctx context.Context, id string) resource.Holding {
 	// The caller may cancel its tokens, or delete the archive's folder, as soon as we answer.
 	items := c.itemsOf(l)
 	awaitUploads(ctx, items, sidecar.Index, l.User, indexWait)
-	ended, found := c.catalog.Release(id)
+	ended, found := c.catalog.Release(l)
 	if !found {
 		return resource.Holding{ID: id}
 	}

@@ -48,11 +48,12 @@
 // After a panic, locks may be held and state half changed, so the server never recovers from one: it
 // crashes, and the next server starts from the store. But the request that caused the crash comes again,
 // from its slot or from its client, and would end every server in turn. So each request that has been in
-// flight for two crashes is refused: the kernel's with EIO, and a client's with status 500. A kill or a
-// reload counts against no request.
+// flight for two crashes is refused: the kernel's with EIO, and a client's with status 500. When both kinds
+// reach that limit together, the client's is refused first, since an EIO would cost a running job. A reload,
+// or a kill from outside, counts against no request.
 //
 // A server that hangs cannot say so. It leaves a pulse in the shared memory each second, and the keeper
-// replaces one whose pulse stops.
+// makes one whose pulse stops crash, which leaves its stacks in the log.
 //
 // # Deadlocks to avoid
 //

@@ -101,6 +101,8 @@ type Lease struct {
 	Who     remote.Identity
 	Binding Binding
 	LogDirs []string
+	// Busy says that a request is at work on it, which may yet change its terms.
+	Busy bool
 }
 
 // Filter says what a caller may see: everything, or the public resources and those that UID reads.

@@ -65,13 +65,13 @@ func (ix *Index) Warnings() []string { return slices.Clone(ix.warnings) }
 func (ix *Index) Entry(id filetree.ID) filetree.Entry {
 	r := &ix.records[id]
 	e := filetree.Entry{
-		Name:          ix.name(id),
-		Parent:        r.parent,
-		Kind: r.kind,
-		Size:          r.size,
-		ModTime:       time.Unix(r.seconds, int64(r.nanos)),
-		Inode:         r.inode,
-		Links:         ix.records[r.inode].links,
+		Name:    ix.name(id),
+		Parent:  r.parent,
+		Kind:    r.kind,
+		Size:    r.size,
+		ModTime: time.Unix(r.seconds, int64(r.nanos)),
+		Inode:   r.inode,
+		Links:   ix.records[r.inode].links,
 	}
 	if r.kind == filetree.Directory {
 		e.FirstChild, e.Children = filetree.ID(r.first), r.count

@@ -154,10 +154,15 @@ func (c *Catalog[T]) Changed(id uint64) {
 	}
 }
 
-// update charges an entry anew, and marks it for the store. A held item is charged in full, since its
-// job may read all of it. As under YARN, an application's items are not charged.
+// update marks an entry for the store, and charges it anew.
 func (c *Catalog[T]) update(e *entry[T]) {
 	c.dirtyItems[e.spec.ID] = true
+	c.recharge(e)
+}
+
+// recharge counts a held item in full, since its job may read all of it. As under YARN, an application's
+// items do not count.
+func (c *Catalog[T]) recharge(e *entry[T]) {
 	c.charged -= e.charge
 	switch usage := e.item.Usage(); {
 	case e.spec.Visibility == resource.Application:

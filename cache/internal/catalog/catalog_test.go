@@ -80,10 +80,15 @@ func (f *fixture) lease(req cacheapi.Request, names ...string) (ids []uint64) {
 	return ids
 }
 
+func (f *fixture) release(id string) {
+	l, _ := f.Lease(id)
+	f.Release(l)
+}
+
 func (f *fixture) use(names ...string) {
 	for _, name := range names {
 		f.lease(cacheapi.Request{ID: "use"}, name)
-		f.Release("use")
+		f.release("use")
 	}
 }
 
@@ -136,7 +141,7 @@ func TestTermsChangeOnlyAtCommit(t *testing.T) {
 func TestRefusedRequestEndsNoApplication(t *testing.T) {
 	f := newFixture(t)
 	f.lease(cacheapi.Request{ID: "earlier", App: "one", Who: fullTerms.Who}, "app-old")
-	f.Release("earlier")
+	f.release("earlier")
 	change := f.begin(fullTerms)
 	f.hold(change, "app-old", "v1")
 	f.hold(change, "app-new", "v1")
@@ -145,7 +150,7 @@ func TestRefusedRequestEndsNoApplication(t *testing.T) {
 	check.Equal(t, "leases", len(f.Leases()), 0)
 
 	f.lease(fullTerms)
-	f.Release("job")
+	f.release("job")
 	f.wantEvicted("[app-new app-old]")
 }
 
@@ -153,11 +158,33 @@ func TestReleaseFailsTheRequestAtWork(t *testing.T) {
 	f := newFixture(t)
 	change := f.begin(fullTerms)
 	id := f.hold(change, "x", "v1")
-	f.Release("job")
+	f.release("job")
 	check.Error(t, context.Cause(change.Context()), cacheapi.ErrConflict)
 	check.Equal(t, "items that it can still hold", change.Renew([]uint64{id}), 0)
 	check.Error(t, change.Commit([]uint64{id}), cacheapi.ErrConflict)
 	check.Equal(t, "demand", f.Demand(id), Demand{})
+}
+
+func TestLateReleaseLeavesANewLeaseWithTheSameID(t *testing.T) {
+	f := newFixture(t)
+	f.lease(fullTerms)
+	first, _ := f.Lease("job")
+	f.Release(first)
+	f.lease(fullTerms)
+	f.Release(first)
+	check.Equal(t, "leases", len(f.Leases()), 1)
+}
+
+func TestWarmLeaseStoresOnlyItself(t *testing.T) {
+	f := newFixture(t)
+	ids := f.lease(cacheapi.Request{ID: "first"}, "x", "y")
+	f.TakeChanges(false)
+	change := f.begin(cacheapi.Request{ID: "second"})
+	change.Renew(ids)
+	_, told := f.NoteFailure(ids[0], "subject", "cause")
+	check.Equal(t, "leases that take a failure during the request", fmt.Sprint(told), "[first]")
+	check.OK(t, change.Commit(ids))
+	check.Equal(t, "items to store", len(f.TakeChanges(false).Items), 0)
 }
 
 func TestRequestsTakeTurnsAndOutliveARefusedFirst(t *testing.T) {
@@ -207,7 +234,7 @@ func TestOldVersionGoesWithItsLastLease(t *testing.T) {
 	_, err := f.Find(old)
 	check.OK(t, err)
 	listedAt := f.ListedAt()
-	f.Release("old")
+	f.release("old")
 	_, err = f.Find(old)
 	check.Error(t, err, cacheapi.ErrNotFound)
 	check.Equal(t, "the listing has changed", f.ListedAt().After(listedAt), true)
@@ -250,7 +277,7 @@ func TestRandomChangesKeepTheBooks(t *testing.T) {
 			},
 			"release": func(r *rapid.T) {
 				id := leaseID.Draw(r, "lease")
-				f.Release(id)
+				f.release(id)
 				delete(model, id)
 			},
 			"evict": func(r *rapid.T) { f.EvictToTarget(rapid.Int64Range(0, 30).Draw(r, "target")) },

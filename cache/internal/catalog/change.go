@@ -33,15 +33,16 @@ type Change[T Item] struct {
 // Begin makes the lease if there is none. Otherwise it waits until no other Change is at work on it.
 func (c *Catalog[T]) Begin(ctx context.Context, req *cacheapi.Request) (*Change[T], error) {
 	for {
-		l, err := c.findOrAddLease(req)
+		l, added, err := c.findOrAddLease(req)
 		if err != nil {
 			return nil, err
 		}
-		select {
-		case l.turn <- struct{}{}:
-		case <-ctx.Done():
-			c.dropIfUnused(l)
-			return nil, context.Cause(ctx)
+		if !added {
+			select {
+			case l.turn <- struct{}{}:
+			case <-ctx.Done():
+				return nil, context.Cause(ctx)
+			}
 		}
 		if change := c.begin(l, req); change != nil {
 			return change, nil
@@ -50,30 +51,24 @@ func (c *Catalog[T]) Begin(ctx context.Context, req *cacheapi.Request) (*Change[
 	}
 }
 
-func (c *Catalog[T]) findOrAddLease(req *cacheapi.Request) (*lease[T], error) {
+// findOrAddLease takes the turn of a lease that it adds.
+func (c *Catalog[T]) findOrAddLease(req *cacheapi.Request) (l *lease[T], added bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l := c.leases[req.ID]
+	l = c.leases[req.ID]
 	switch {
 	case l == nil && c.leasesByCaller[req.Caller] >= maxLeasesPerCaller:
-		return nil, fmt.Errorf("%w leases: uid %d holds %d; release some", cacheapi.ErrTooMany, req.Caller, maxLeasesPerCaller)
+		return nil, false, fmt.Errorf("%w leases: uid %d holds %d; release some", cacheapi.ErrTooMany, req.Caller, maxLeasesPerCaller)
 	case l == nil:
-		return c.addLease(req.ID, record.Terms{
+		l = c.addLease(req.ID, record.Terms{
 			Caller: req.Caller, Who: req.Who, App: req.App, Fill: resource.FillBackground, Created: time.Now(),
-		}), nil
+		})
+		l.turn <- struct{}{}
+		return l, true, nil
 	case l.Caller != req.Caller || l.Who.User != req.Who.User || l.Who.UID != req.Who.UID || l.App != req.App:
-		return nil, fmt.Errorf("%w: the lease id %q belongs to another caller, user or application", cacheapi.ErrConflict, req.ID)
+		return nil, false, fmt.Errorf("%w: the lease id %q belongs to another caller, user or application", cacheapi.ErrConflict, req.ID)
 	}
-	return l, nil
-}
-
-// dropIfUnused ends a lease that was added for a request that has given up before its turn.
-func (c *Catalog[T]) dropIfUnused(l *lease[T]) {
-	c.mu.Lock()
-	defer c.unlock()
-	if l.ctx.Err() == nil && !l.granted && l.asked == nil {
-		c.endLease(l)
-	}
+	return l, false, nil
 }
 
 // begin returns nil if the lease has ended.
@@ -201,15 +196,18 @@ func (ch *Change[T]) Commit(ids []uint64) error {
 	if l.ctx.Err() != nil {
 		return context.Cause(l.ctx)
 	}
+	if l.Fill != ch.Terms.Fill {
+		for _, h := range l.holds {
+			c.effects.Changed = append(c.effects.Changed, h.entry.item)
+		}
+	}
 	l.Terms, l.granted = ch.Terms, true
 	c.dirtyLeases[l.id] = true
 	for _, id := range ids {
 		if h := l.holds[id]; h != nil {
 			h.granted, h.entry.wasGranted = true, true
+			c.effects.Changed = append(c.effects.Changed, h.entry.item)
 		}
-	}
-	for _, h := range l.holds {
-		c.effects.Changed = append(c.effects.Changed, h.entry.item)
 	}
 	return nil
 }

@@ -110,12 +110,13 @@ func (c *Catalog[T]) EvictToTarget(target int64) Freed {
 
 // EvictBytes evicts the least recently used items that match, until they have freed bytes. If they
 // cannot free as much, it evicts all of them with partly, and none without.
-func (c *Catalog[T]) EvictBytes(bytes int64, partly bool, match func(T) bool) {
+func (c *Catalog[T]) EvictBytes(bytes int64, partly bool, match func(T) bool) (freed Freed) {
 	c.mu.Lock()
 	defer c.unlock()
 	if chosen, enough := c.oldest(bytes, match); enough || partly {
-		c.evictAll(chosen)
+		freed = c.evictAll(chosen)
 	}
+	return freed
 }
 
 // evictable returns the idle items, least recently used first.

@@ -52,7 +52,7 @@ func (c *Catalog[T]) hold(l *lease[T], e *entry[T]) *hold[T] {
 		e.holds = append(e.holds, l.holds[id])
 		e.LastUsed = time.Now()
 		c.idle.Remove(id)
-		c.update(e)
+		c.recharge(e)
 		c.effects.Changed = append(c.effects.Changed, e.item)
 	}
 	return l.holds[id]
@@ -75,12 +75,12 @@ func (c *Catalog[T]) letGo(h *hold[T]) {
 	}
 }
 
-// Release ends a lease, and describes it as it was.
-func (c *Catalog[T]) Release(id string) (ended cacheapi.Lease, found bool) {
+// Release ends a lease, and describes it as it was. It leaves a later lease that has taken the id.
+func (c *Catalog[T]) Release(which cacheapi.Lease) (ended cacheapi.Lease, found bool) {
 	c.mu.Lock()
 	defer c.unlock()
-	l := c.leases[id]
-	if l == nil {
+	l := c.leases[which.ID]
+	if l == nil || !l.Created.Equal(which.Created) {
 		return ended, false
 	}
 	ended = l.describe()
@@ -111,7 +111,7 @@ func (c *Catalog[T]) endLease(l *lease[T]) {
 }
 
 func (l *lease[T]) describe() cacheapi.Lease {
-	return cacheapi.Lease{Who: l.Who, Binding: l.Binding, LogDirs: l.LogDirs, Holding: resource.Holding{
+	return cacheapi.Lease{Who: l.Who, Binding: l.Binding, LogDirs: l.LogDirs, Busy: l.asked != nil, Holding: resource.Holding{
 		ID: l.id, User: l.Who.User, Reader: l.Who.UID, Caller: l.Caller, App: l.App, PID: l.Binding.PID, Created: l.Created,
 		Resources: append([]uint64{}, slices.Sorted(maps.Keys(l.holds))...), Failures: slices.Clone(l.failures),
 	}}
@@ -163,7 +163,7 @@ func (c *Catalog[T]) NoteFailure(id uint64, subject, cause string) (holders, tol
 	for _, h := range e.holds {
 		l := h.lease
 		holders = append(holders, l.id)
-		if len(l.failures) < cacheapi.MaxFailures && !slices.ContainsFunc(l.failures, sameSubject) {
+		if h.granted && len(l.failures) < cacheapi.MaxFailures && !slices.ContainsFunc(l.failures, sameSubject) {
 			l.failures = append(l.failures, subject+cause)
 			c.dirtyLeases[l.id] = true
 			told = append(told, l.id)

@@ -148,6 +148,9 @@ func (o *OpenFiles) closeIf(match func(*openFile) bool) {
 // AllowLinks says that jobs may now read the folder's files straight from the disk.
 func (f *Folder) AllowLinks() { f.linked.Store(true) }
 
+// Linked reports whether AllowLinks has been called.
+func (f *Folder) Linked() bool { return f.linked.Load() }
+
 // dropPages keeps the kernel from caching a file twice, as the mount serves it and as it is stored.
 // The pages stay if jobs read the stored file itself.
 func (f *openFile) dropPages(offset, length int64) {

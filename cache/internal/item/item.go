@@ -225,12 +225,18 @@ func (o owner) Fetched(c *localcopy.Copy) {
 	})
 }
 
-func (o owner) Corrupted(c *localcopy.Copy, served []filetree.ID) {
+func (o owner) ReadPack(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entry, p []byte, offset int64) bool {
+	return o.Start.ReadQuietly(c, lay, e, p, offset)
+}
+
+func (o owner) Corrupted(c *localcopy.Copy, served ...filetree.ID) {
 	o.env.Log.Warn("the archive is corrupt, and the files that it affects give EIO", "id", o.Spec().ID, "url", o.Spec().URL, "error", c.Corruption())
+	if len(served) == 0 {
+		return
+	}
+	// Not in Work, which Close waits for: this waits for reads, and a closed cache answers none.
+	go o.env.DropPages(o.Spec().ID, served)
 	o.env.Work.Go(func() {
-		if len(served) > 0 {
-			o.env.DropPages(o.Spec().ID, served)
-		}
 		_ = o.mend(func() error { // it fails only if the item has been evicted
 			o.recordFaults(c)
 			return nil

@@ -217,8 +217,11 @@ func (b *builder) write() error {
 		return err
 	}
 	if b.old != nil {
-		b.inheritServed(lay, b.old.Copy)
+		if err := b.inheritServed(lay, b.old.Copy); err != nil {
+			return err
+		}
 	}
+	b.splits.recalled.Store(true)
 	if unpack || lay.Size() == 0 {
 		return b.Seal(lay)
 	}

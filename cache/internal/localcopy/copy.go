@@ -1,11 +1,12 @@
 // Package localcopy is one copy of an item on one disk. A copy fetches its chunks, serves reads, becomes
 // the final tree, and checks and repairs its files. It knows nothing of leases, nor of other copies.
 //
-// The methods that change the files beside a copy (Build, CheckWhole, Seal, MarkDurable, Distrust, Repair and
+// The methods that write what vouches for a copy (Build, CheckWhole, Seal, MarkDurable, Distrust, Repair and
 // WriteManifest) must run one at a time for each item, since a new copy may take an old one's path.
 package localcopy
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -43,8 +44,10 @@ type Owner interface {
 	Changed()
 	// Fetched says that a copy has every chunk, and can be sealed.
 	Fetched(*Copy)
-	// Corrupted says that a copy's Corruption has changed. Bad bytes of these files may have been served.
-	Corrupted(c *Copy, served []filetree.ID)
+	// Corrupted says that a copy's Corruption has changed. Parts of these files may have been served.
+	Corrupted(c *Copy, served ...filetree.ID)
+	// ReadPack fills p from the start pack, and reports whether that had all of it.
+	ReadPack(c *Copy, lay *Layout, e filetree.Entry, p []byte, offset int64) bool
 	// Retire says that no further job may be given the item.
 	Retire()
 }
@@ -101,9 +104,9 @@ type Copy struct {
 	ahead   backlog
 	created createdFiles
 
-	corruption atomic.Pointer[error]
-	splits     sync.Map // a split member's id to the result of its check
-	damaged    sync.Map // has the ids of record.Faults.Damaged
+	corruptChunk atomic.Pointer[error] // the last failure of a chunk's checksum, which a retry may cure
+	splits       splitMembers
+	damaged      sync.Map // has the ids of record.Faults.Damaged
 
 	windowBytes atomic.Int64                // the size of disk.Windows
 	published   atomic.Pointer[remote.Info] // the index at the source, as last seen
@@ -116,7 +119,7 @@ func (p *Parent) newCopy(space *volume.Reservation) *Copy {
 // State takes no lock.
 func (c *Copy) State() State { return State(c.state.Load()) }
 
-// become changes the state, unless the copy is Discarded. Unsynced can only become that. It returns the state before.
+// become changes the state, and returns the one before. Discarded is final, and Unsynced can only become Discarded.
 func (c *Copy) become(next State) State {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -180,24 +183,18 @@ func (c *Copy) MarkDamaged(file filetree.ID) { c.damaged.Store(file, true) }
 
 // Corruption says which bytes of the source have failed their checksum, or is nil.
 func (c *Copy) Corruption() error {
-	if err := c.corruption.Load(); err != nil && !c.State().IsSealed() {
+	if err := cmp.Or(c.splits.failure.Load(), c.corruptChunk.Load()); err != nil && !c.State().IsSealed() {
 		return *err
 	}
 	return nil
-}
-
-func (c *Copy) noteCorruption(err error, served ...filetree.ID) {
-	if c.corruption.Swap(&err) == nil || len(served) > 0 {
-		c.parent.Owner.Corrupted(c, served)
-	}
 }
 
 // WindowBytes returns the size of the whole index that lies beside the copy, if one does.
 func (c *Copy) WindowBytes() int64 { return c.windowBytes.Load() }
 
 func (c *Copy) faults() (f record.Faults) {
-	if err := c.Corruption(); err != nil {
-		f.Corruption = err.Error()
+	if err := c.splits.failure.Load(); err != nil {
+		f.BadSplit = (*err).Error()
 	}
 	for file := range c.damaged.Range {
 		f.Damaged = append(f.Damaged, file.(filetree.ID))

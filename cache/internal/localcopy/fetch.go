@@ -85,8 +85,8 @@ func (c *Copy) fetchBatch(ctx context.Context, lay *Layout, batch *chunks.Batch)
 		batch.Finish(context.Cause(c.parent.Life))
 		err = context.Cause(ctx)
 	}
-	if errors.Is(err, archive.ErrCorrupt) {
-		c.noteCorruption(err)
+	if errors.Is(err, archive.ErrCorrupt) && c.corruptChunk.Swap(new(err)) == nil {
+		c.parent.Owner.Corrupted(c)
 	}
 	batch.Finish(err)
 	c.mu.Lock()

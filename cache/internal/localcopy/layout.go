@@ -62,13 +62,15 @@ func (c *Copy) Layout() (*Layout, error) {
 		return lay, nil
 	}
 	lay, err := c.readLayout()
+	if err == nil {
+		err = c.recallServed(lay)
+	}
 	if err != nil {
 		return nil, disk.Fault(fmt.Errorf("read the index of %s: %w", c.Folder.Path(), err))
 	}
 	if !c.Chunks.Fits(lay.Index) || lay.Len() != c.Totals.Entries || c.State() == Discarded {
 		return nil, disk.Fault(fmt.Errorf("the index of %s does not fit its record", c.Folder.Path()))
 	}
-	c.recallServed(lay)
 	c.layouts.current.Store(lay)
 	return lay, nil
 }

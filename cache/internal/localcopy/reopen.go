@@ -57,8 +57,8 @@ func (p *Parent) Reopen(stored *record.Item, sameBoot bool, places []volume.Plac
 }
 
 func (c *Copy) restoreFaults(f record.Faults) {
-	if f.Corruption != "" {
-		c.corruption.Store(new(errors.New(f.Corruption)))
+	if f.BadSplit != "" {
+		c.splits.failure.Store(new(errors.New(f.BadSplit)))
 	}
 	for _, file := range f.Damaged {
 		c.MarkDamaged(file)

@@ -19,7 +19,7 @@ func (c *Copy) Measure(lay *Layout, top filetree.ID) (size, resident int64) {
 		}
 	}
 	for n := range lay.Chunks() {
-		present := int64(c.Chunks.Count(lay.Index, chunks.Run{First: n, End: n + 1}).Present)
+		present := int64(c.Chunks.Count(lay.Index, chunks.Run{First: n, End: n + 1}).Present) // 0 or 1
 		for p := range lay.Pieces(n) {
 			if files[p.File] {
 				size, resident = size+p.Length, resident+present*p.Length

@@ -74,25 +74,23 @@ func create(c *localcopy.Copy, lay *localcopy.Layout, f *packFile) (*local, erro
 		return nil, err
 	}
 	l := &local{copy: c, size: f.fileSize()}
-	l.attach(lay, f, handle)
+	served := l.attach(lay, f, handle)
 	_, err = handle.Write(f.Encoded())
-	if err := errors.Join(err, handle.Truncate(l.size)); err != nil {
+	if err := errors.Join(err, handle.Truncate(l.size), c.StoreServed(served)); err != nil {
 		l.close(true)
 		return nil, err
 	}
 	return l, nil
 }
 
-// attach also tells the copy which of its chunks a job can now read without it. See Copy.CheckSplit.
-func (l *local) attach(lay *localcopy.Layout, f *packFile, handle *os.File) {
+// attach tells the copy which chunks of split members a job can now read without it, and returns those.
+func (l *local) attach(lay *localcopy.Layout, f *packFile, handle *os.File) (served []int) {
 	f.handle = handle
-	l.copy.MarkServed(lay, func(chunk int) (inPack bool) {
-		for p := range lay.Pieces(chunk) { // a chunk of a split member has one
-			inPack = f.places.Find(startpack.Range{File: uint32(p.File), Offset: p.Offset, Length: p.Length}) != nil
-		}
-		return inPack
+	defer l.file.Store(f)
+	return l.copy.MarkServed(lay, func(chunk int) bool {
+		p := lay.SplitPiece(chunk)
+		return f.places.Find(startpack.Range{File: uint32(p.File), Offset: p.Offset, Length: p.Length}) != nil
 	})
-	l.file.Store(f)
 }
 
 // open reads the header back, unless the file is open.

@@ -102,7 +102,7 @@ func (s *Start) make(ctx context.Context, c *localcopy.Copy, h *startpack.Header
 			clear(p) // a hole
 			return nil
 		}
-		if s.read(c, lay, e, p, offset) {
+		if s.ReadQuietly(c, lay, e, p, offset) {
 			return context.Cause(ctx)
 		}
 		taken = append(taken, run)

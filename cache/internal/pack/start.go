@@ -95,7 +95,7 @@ func (s *Start) ReadAt(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entr
 	if rec := s.recording.Load(); rec != nil {
 		rec.note(e, offset, len(p))
 	}
-	if !s.read(c, lay, e, p, offset) {
+	if !s.ReadQuietly(c, lay, e, p, offset) {
 		return false
 	}
 	s.readBytes.Add(int64(len(p)))
@@ -104,7 +104,8 @@ func (s *Start) ReadAt(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entr
 	return true
 }
 
-func (s *Start) read(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entry, p []byte, offset int64) bool {
+// ReadQuietly is ReadAt for bytes that no job has asked for.
+func (s *Start) ReadQuietly(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entry, p []byte, offset int64) bool {
 	l := s.local.Load()
 	if l == nil || l.copy != c {
 		return false

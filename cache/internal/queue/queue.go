@@ -5,7 +5,7 @@
 //   - A user's fetches from one host may hold only as many buffers as are left free. So a lone user
 //     gets about half, and several get equal shares.
 //   - No host gets the last eighth. However many users wait for one that is stalled, the others are read.
-//   - One item holds at most PerItem, which bounds what a stalled one keeps from the others.
+//   - An item that holds PerItem gets no more, which bounds what a stalled one keeps from the others.
 //   - Passes last minutes, so they have shares of their own, and leave reads a quarter of a host's buffers.
 package queue
 
@@ -23,7 +23,7 @@ const (
 	bufferBytes = 2 << 20
 	// PassBuffers is what a pass over an archive needs. Other fetches need one for each goroutine.
 	PassBuffers = 4
-	// PerItem is the most buffers that one item can hold.
+	// PerItem is the number of buffers at which an item's further fetches wait.
 	PerItem = 8
 )
 

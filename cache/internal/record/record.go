@@ -77,8 +77,8 @@ type Indexed struct {
 // Faults is what is known to be wrong with a copy. It lies in the manifest as well as in the store, so
 // that it outlasts the loss of the store.
 type Faults struct {
-	// Corruption says which bytes of the source have failed their checksum.
-	Corruption string `json:"broken,omitempty"`
+	// BadSplit says which split member has failed its CRC.
+	BadSplit string `json:"broken,omitempty"`
 	// Damaged lists the files of a sealed copy that must be repaired before they are read.
 	Damaged []filetree.ID `json:"damaged,omitempty"`
 }

@@ -23,7 +23,8 @@ type Options struct {
 	// LastID is the highest item id so far. It is recorded on a disk before a copy is put there.
 	LastID *atomic.Uint64
 	// Evict discards idle copies on a volume to free bytes. Without partly, it frees all of them or none.
-	Evict func(v *Volume, bytes int64, partly bool)
+	// It reports whether it has discarded any.
+	Evict func(v *Volume, bytes int64, partly bool) bool
 	// Back is told of a disk that works again.
 	Back func(*disk.Disk)
 }

@@ -1,7 +1,7 @@
 // Package volume has the local dirs: whether each works, how much of its space has been promised, and
 // the deletion of what is discarded there.
 //
-// No lock that all volumes share is held across I/O, so a disk that hangs holds up only its own work.
+// No lock that all volumes share is held across I/O, so a long eviction on one disk delays no lease on another.
 package volume
 
 import (
@@ -177,8 +177,8 @@ func (v *Volume) free(ctx context.Context, partly bool, shortfall func() (int64,
 	defer v.freeing.Release(1)
 	v.emptyTrash(ctx)
 	short, err := shortfall()
-	if err == nil && short > 0 && v.set.DeleteDelay == 0 { // under a delay, evicting would free nothing
-		v.set.Evict(v, short, partly)
+	// Others may reserve what is being freed, hence the loop. Under a delay, evicting would free nothing.
+	for err == nil && short > 0 && v.set.DeleteDelay == 0 && v.set.Evict(v, short, partly) {
 		v.emptyTrash(ctx)
 		short, err = shortfall()
 	}

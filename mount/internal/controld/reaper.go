@@ -73,7 +73,7 @@ func (s *Server) reapOnce() {
 	}
 	time.Sleep(recheckDelay)
 	for _, l := range withoutProcesses(orphans) {
-		if now, ok := s.Cache.FindLease(l.ID); ok && now.PID == l.PID { // or another process has taken it over
+		if now, ok := s.Cache.FindLease(l.ID); ok && now.PID == l.PID && !now.Busy { // or another process is taking it over
 			s.removeWorkDir(l) // first, since a private mount ends with its last lease
 			s.release(context.Background(), l.ID)
 			s.audit("reap", caller{peer: peer{uid: l.Caller, pid: l.PID}}, "lease", l.ID)

@@ -1,0 +1,156 @@
+package localcopy
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/yarnfs/yarnfs/cache/internal/chunks"
+	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/filetree"
+)
+
+// A split member is a large stored zip member. It is served by range, though its one CRC covers all of its
+// chunks. That CRC is checked as soon as a job may have been given every chunk. So the read that would
+// complete a bad member fails, as does each read of it from then on.
+//
+// A job may have been given chunks that this copy lacks: by the start pack, by an earlier copy, or by an
+// earlier server that died before it stored its progress. The kernel keeps those pages, so the chunks count
+// as served. On disk that is any entry of disk.Sums but 0, since a chunk's sum is written before it is served.
+
+// servedMark stands in disk.Sums for a chunk that was served from elsewhere, until the chunk is fetched.
+const servedMark = 0xffffffff
+
+// splitMembers is what a copy knows of them.
+type splitMembers struct {
+	results  sync.Map              // a member's id to the result of its check
+	failure  atomic.Pointer[error] // of any one
+	recalled atomic.Bool           // the chunk table knows all that has been served
+}
+
+// CheckSplit must pass before any read of a file of a partial copy is answered.
+func (c *Copy) CheckSplit(ctx context.Context, lay *Layout, file filetree.ID) error {
+	if !lay.IsSplit(file) {
+		return nil
+	}
+	if result, checked := c.splits.results.Load(file); checked {
+		err, _ := result.(error)
+		return err
+	}
+	run := lay.FileRun(file)
+	if !c.Chunks.AllServed(lay.Index, run) {
+		return nil
+	}
+	mismatch, err := c.sumSplit(lay, file)
+	if mismatch != nil { // which may only mean that chunks are missing
+		if err := c.Ensure(ctx, lay, run); err != nil {
+			return err
+		}
+		mismatch, err = c.sumSplit(lay, file)
+	}
+	if mismatch != nil {
+		err = c.confirmSums(ctx, lay, run)
+	}
+	if err != nil {
+		return err
+	}
+	if _, raced := c.splits.results.LoadOrStore(file, mismatch); !raced && mismatch != nil {
+		c.splits.failure.Store(&mismatch)
+		c.parent.Owner.Corrupted(c, file)
+	}
+	return mismatch
+}
+
+// sumSplit takes the chunks that are missing from the start pack, so that they need not be fetched.
+func (c *Copy) sumSplit(lay *Layout, file filetree.ID) (mismatch, err error) {
+	stored, err := c.sums(lay, lay.FileRun(file))
+	if err != nil {
+		return nil, err
+	}
+	var content []byte
+	return lay.CheckSplit(file, func(n int) uint32 {
+		if c.Chunks.Present(lay.Index, n) {
+			return stored(n)
+		}
+		piece := lay.SplitPiece(n)
+		content = slices.Grow(content[:0], int(piece.Length))[:piece.Length]
+		if !c.parent.Owner.ReadPack(c, lay, lay.Entry(file), content, piece.Offset) {
+			return 0
+		}
+		return crc32.ChecksumIEEE(content)
+	}), nil
+}
+
+// confirmSums makes sure that our own record of the checksums is right, before the archive is blamed.
+func (c *Copy) confirmSums(ctx context.Context, lay *Layout, run chunks.Run) error {
+	found, err := c.FindDamage(ctx, lay, run)
+	if err == nil && (len(found.Files) > 0 || c.Chunks.Count(lay.Index, run).Missing > 0) {
+		return disk.Fault(errors.New("the copy, or the record of its checksums, is damaged"))
+	}
+	return err
+}
+
+// SplitPiece returns the one piece of a chunk of a split member.
+func (lay *Layout) SplitPiece(chunk int) archive.Piece { return slices.Collect(lay.Pieces(chunk))[0] }
+
+// MarkServed notes the chunks of split members that a job may have read from elsewhere, and returns them.
+func (c *Copy) MarkServed(lay *Layout, served func(chunk int) bool) (marked []int) {
+	for file := range lay.SplitMembers() {
+		run := lay.FileRun(file)
+		for n := run.First; n < run.End; n++ {
+			if served(n) {
+				c.Chunks.MarkServed(lay.Index, n)
+				marked = append(marked, n)
+			}
+		}
+	}
+	return marked
+}
+
+// StoreServed makes marks outlast this server. It is only for a new copy, which has fetched nothing.
+func (c *Copy) StoreServed(marked []int) error {
+	if len(marked) == 0 {
+		return nil
+	}
+	sums := make([]byte, (slices.Max(marked)+1)*sumBytes)
+	for _, n := range marked {
+		binary.LittleEndian.PutUint32(sums[n*sumBytes:], servedMark)
+	}
+	return c.Folder.WriteMeta(disk.Sums, func(w io.Writer) error {
+		_, err := w.Write(sums)
+		return err
+	})
+}
+
+// recallServed reads the marks back, once.
+func (c *Copy) recallServed(lay *Layout) error {
+	if c.State().IsSealed() || c.splits.recalled.Load() {
+		return nil
+	}
+	sum, err := c.sums(lay, lay.All())
+	if err == nil {
+		c.MarkServed(lay, func(n int) bool { return sum(n) != 0 })
+		c.splits.recalled.Store(true)
+	}
+	return err
+}
+
+// inheritServed takes over what a job may have read from the copy that this one replaces, unless that has
+// passed its check. Where nothing is known of the old copy, the job may have read anything.
+func (c *Copy) inheritServed(lay *Layout, old *Copy) error {
+	return c.StoreServed(c.MarkServed(lay, func(n int) bool {
+		if old == nil {
+			return true
+		}
+		if result, checked := old.splits.results.Load(lay.SplitPiece(n).File); old.Folder.Linked() || checked && result == nil {
+			return false
+		}
+		return !old.splits.recalled.Load() || old.Chunks.AllServed(lay.Index, chunks.Run{First: n, End: n + 1})
+	}))
+}
