@@ -97,7 +97,7 @@ func (f *fixture) wantEvicted(want string) {
 	check.Equal(f.t, "evicted", fmt.Sprint(f.evicted), want)
 }
 
-func (f *fixture) stored(id string) *record.Lease { return f.TakeChanges(true).Leases[id] }
+func (f *fixture) storedJob() *record.Lease { return f.TakeChanges(true).Leases["job"] }
 
 var fullTerms = cacheapi.Request{
 	ID: "job", App: "one", Who: remote.Identity{User: "alice", Tokens: []byte("first")},
@@ -107,9 +107,9 @@ var fullTerms = cacheapi.Request{
 func TestBareRequestChangesNoTerm(t *testing.T) {
 	f := newFixture(t)
 	f.lease(fullTerms, "x")
-	before := f.stored("job")
+	before := f.storedJob()
 	f.lease(cacheapi.Request{ID: "job", App: "one", Who: remote.Identity{User: "alice"}})
-	if after := f.stored("job"); !reflect.DeepEqual(before, after) {
+	if after := f.storedJob(); !reflect.DeepEqual(before, after) {
 		t.Errorf("%+v became %+v", before, after)
 	}
 }
@@ -117,7 +117,7 @@ func TestBareRequestChangesNoTerm(t *testing.T) {
 func TestTermsChangeOnlyAtCommit(t *testing.T) {
 	f := newFixture(t)
 	kept := f.lease(cacheapi.Request{ID: "job", App: "one", Who: remote.Identity{User: "alice"}}, "x")[0]
-	before := f.stored("job")
+	before := f.storedJob()
 	check.Equal(t, "the default fill", before.Fill, resource.FillBackground)
 
 	change := f.begin(fullTerms)
@@ -125,15 +125,15 @@ func TestTermsChangeOnlyAtCommit(t *testing.T) {
 	check.Equal(t, "demand for what is not yet granted", f.Demand(added), Demand{Held: true})
 	who, _ := f.FindLessee(kept, func(remote.Identity) bool { return true })
 	check.Equal(t, "tokens during the request", string(who.Tokens), "first")
-	during := f.stored("job")
+	during := f.storedJob()
 	change.Abort()
-	if after := f.stored("job"); !reflect.DeepEqual(before, during) || !reflect.DeepEqual(before, after) {
+	if after := f.storedJob(); !reflect.DeepEqual(before, during) || !reflect.DeepEqual(before, after) {
 		t.Errorf("%+v became %+v, and then %+v", before, during, after)
 	}
 	check.Equal(t, "demand after the refusal", [2]Demand{f.Demand(kept), f.Demand(added)}, [2]Demand{{Held: true, Fill: true}, {}})
 
 	f.lease(fullTerms)
-	got := f.stored("job")
+	got := f.storedJob()
 	check.Equal(t, "terms", fmt.Sprint(got.EndsApp, got.Fill, got.Binding, got.LogDirs, string(got.Who.Tokens)),
 		fmt.Sprint(true, resource.FillNone, fullTerms.Binding, fullTerms.LogDirs, "first"))
 }
@@ -200,7 +200,7 @@ func TestRequestsTakeTurnsAndOutliveARefusedFirst(t *testing.T) {
 		check.Equal(t, "items while the first is at work", len(f.Entries()), 0)
 		first.Abort()
 		<-done
-		check.Equal(t, "the fill, which is not the refused one's", f.stored("job").Fill, resource.FillBackground)
+		check.Equal(t, "the fill, which is not the refused one's", f.storedJob().Fill, resource.FillBackground)
 
 		other := fullTerms
 		other.Who.User = "bob"

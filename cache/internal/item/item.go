@@ -80,7 +80,7 @@ type Item struct {
 
 // New returns an item that is Preparing. It starts nothing, and takes no lock.
 func (env *Env) New(spec *record.Spec) *Item {
-	it := &Item{env: env, Origin: env.Env.Env.New(spec), mending: semaphore.NewWeighted(1)}
+	it := &Item{env: env, Origin: env.NewOrigin(spec), mending: semaphore.NewWeighted(1)}
 	it.Listing = cacheapi.Listing{
 		ID: spec.ID, Scope: spec.Scope(), Name: spec.Name, Private: spec.Visibility != resource.Public, Reader: spec.Reader, ModTime: spec.Source.ModTime,
 	}

@@ -63,8 +63,8 @@ type Origin struct {
 	lent       sync.Map // has a key of type *remote.Identity for each call of Lend
 }
 
-// New returns the origin of a valid item.
-func (env *Env) New(spec *record.Spec) *Origin {
+// NewOrigin returns the origin of a valid item.
+func (env *Env) NewOrigin(spec *record.Spec) *Origin {
 	u, _ := url.Parse(spec.URL)
 	return &Origin{env: env, spec: spec, url: u}
 }

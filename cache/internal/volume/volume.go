@@ -168,11 +168,11 @@ func (v *Volume) emptyTrash(ctx context.Context) int {
 	return left
 }
 
-// free deletes trash, and then evicts, until shortfall gives 0 or less. It reports whether it does.
+// free deletes trash, and then evicts, until shortfall gives 0 or less.
 // Without partly it evicts nothing unless that would be enough.
-func (v *Volume) free(ctx context.Context, partly bool, shortfall func() (int64, error)) bool {
+func (v *Volume) free(ctx context.Context, partly bool, shortfall func() (int64, error)) {
 	if v.freeing.Acquire(ctx, 1) != nil {
-		return false
+		return
 	}
 	defer v.freeing.Release(1)
 	v.emptyTrash(ctx)
@@ -182,7 +182,6 @@ func (v *Volume) free(ctx context.Context, partly bool, shortfall func() (int64,
 		v.emptyTrash(ctx)
 		short, err = shortfall()
 	}
-	return err == nil && short <= 0
 }
 
 // MakeRoom tries to have bytes free, whatever is promised, and returns how many are. It is for a write
