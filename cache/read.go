@@ -77,7 +77,8 @@ func (c *Cache) noteFailure(it *item.Item, file string, err error) {
 	for _, lease := range told {
 		c.opts.ReadFailed(lease)
 	}
-	if news := it.NoteError(subject + cause); news || len(told) > 0 {
+	changed := it.NoteError(subject + cause)
+	if changed || len(told) > 0 {
 		c.opts.Log.Error("read failed", "id", spec.ID, "url", spec.URL, "file", file, "leases", holders, "error", err)
 	}
 }

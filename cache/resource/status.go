@@ -29,7 +29,7 @@ const (
 	Preparing State = "preparing"
 	Partial   State = "partial"
 	Complete  State = "complete"
-	// Failed means that the archive proved damaged after it was leased.
+	// Failed means that a part of the archive proved corrupt after it was leased. Its other files are served.
 	Failed State = "failed"
 )
 

@@ -175,7 +175,7 @@ func (it *Item) Status() resource.Status {
 	return s
 }
 
-// NoteError sets what the status shows as the last error, and reports whether that is news.
+// NoteError sets what the status shows as the last error, and reports whether it has changed.
 func (it *Item) NoteError(message string) bool {
 	before := it.lastError.Swap(&message)
 	return before == nil || *before != message

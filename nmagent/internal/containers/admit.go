@@ -68,10 +68,10 @@ func (t *Table) verify(id api.ContainerID, token string) (g nodeapi.Grant, err e
 		return g, used()
 	case t.stopping:
 		return g, api.Errorf(api.Unavailable, "the node %s is stopping", node)
-	case t.terms == nil || t.registering:
+	case t.registered == nil || t.registering:
 		return g, api.Errorf(api.Unavailable, "the node %s is registering with the resource manager", node)
 	}
-	switch g, err = nodeapi.Verify(token, t.terms.Keys); {
+	switch g, err = nodeapi.Verify(token, t.registered.Keys); {
 	case err != nil:
 		return g, err
 	case g.Container != id:
@@ -80,8 +80,8 @@ func (t *Table) verify(id api.ContainerID, token string) (g nodeapi.Grant, err e
 		return g, refusedToken("it is for the node %s, and this is %s", g.Node, node)
 	case known != nil:
 		return g, used()
-	case g.Epoch != t.terms.Epoch:
-		return g, refusedToken("it is of the resource manager's epoch %d, which has since restarted as %d", g.Epoch, t.terms.Epoch)
+	case g.Epoch != t.registered.Epoch:
+		return g, refusedToken("it is of the resource manager's epoch %d, which has since restarted as %d", g.Epoch, t.registered.Epoch)
 	}
 	return g, httpd.CheckUser(g.User)
 }

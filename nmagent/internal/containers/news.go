@@ -34,7 +34,7 @@ func (t *Table) Register(req nodeapi.Registration, send func(nodeapi.Registratio
 	}
 	t.mu.Unlock()
 
-	terms, err := send(req)
+	registered, err := send(req)
 	if err == nil {
 		t.Delivered(req.Containers)
 	}
@@ -43,25 +43,25 @@ func (t *Table) Register(req nodeapi.Registration, send func(nodeapi.Registratio
 	defer t.mu.Unlock()
 	t.registering = false
 	if err == nil {
-		t.terms = &terms
+		t.registered = &registered
 	}
 	return err
 }
 
-// Terms are those of the last registration, or nil before the first.
-func (t *Table) Terms() *nodeapi.Registered {
+// Registered is the answer to the last registration, or nil before the first.
+func (t *Table) Registered() *nodeapi.Registered {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.terms
+	return t.registered
 }
 
 // SetKeys replaces the keys of container tokens, after a registration.
 func (t *Table) SetKeys(keys []nodeapi.Key) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	terms := *t.terms
-	terms.Keys = keys
-	t.terms = &terms
+	registered := *t.registered
+	registered.Keys = keys
+	t.registered = &registered
 }
 
 // announce queues the container's status for the resource manager. It needs Table.mu.

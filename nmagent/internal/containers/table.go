@@ -90,8 +90,8 @@ type Table struct {
 	containers map[api.ContainerID]*Container
 	// news has the containers whose present state the resource manager may not know.
 	news map[api.ContainerID]*Container
-	// terms is nil until the first registration. It is replaced, never changed.
-	terms                 *nodeapi.Registered
+	// registered is nil until the first registration. It is replaced, never changed.
+	registered            *nodeapi.Registered
 	registering, stopping bool
 }
 

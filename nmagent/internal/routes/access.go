@@ -33,17 +33,17 @@ type viewer struct {
 func (v viewer) mayRead(owner string) bool { return v.admin || v.user == owner }
 
 func (s *Server) identify(r *http.Request) (viewer, error) {
-	terms := s.Containers.Terms()
-	if terms == nil {
+	registered := s.Containers.Registered()
+	if registered == nil {
 		return viewer{}, api.Errorf(api.Unavailable, "the node %s has not yet registered, so it cannot tell who calls", s.Node.ID)
 	}
-	caller, err := httpd.Identify(r, terms.UserKey)
+	caller, err := httpd.Identify(r, registered.UserKey)
 	if err != nil {
 		return viewer{}, err
 	} else if caller.Node {
 		return viewer{}, api.Errorf(api.Forbidden, "a node's token is for speaking to the resource manager")
 	}
-	return viewer{caller.Name, hadoopconf.Admits(terms.Admins, caller.Name, account.GroupNames)}, nil
+	return viewer{caller.Name, hadoopconf.Admits(registered.Admins, caller.Name, account.GroupNames)}, nil
 }
 
 // authorize admits an application's own containers, its user, and administrators.

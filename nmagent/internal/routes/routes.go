@@ -197,7 +197,7 @@ func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
 	switch problem, _ := s.Health.Report(); {
 	case problem != "":
 		http.Error(w, "unhealthy; see /ws/v1/node/info", http.StatusServiceUnavailable)
-	case s.Containers.Terms() == nil:
+	case s.Containers.Registered() == nil:
 		http.Error(w, "not yet registered with the resource manager", http.StatusServiceUnavailable)
 	default:
 		_, _ = fmt.Fprintln(w, "ok")

@@ -118,12 +118,12 @@ func (l *Link) call(ctx context.Context, path string, request, reply any) error 
 func (l *Link) register(ctx context.Context) error {
 	req := l.Node
 	req.Health.Problem, _ = l.Health.Report()
-	return l.Containers.Register(req, func(req nodeapi.Registration) (terms nodeapi.Registered, err error) {
-		err = l.call(ctx, nodeapi.RegisterPath, req, &terms)
-		if err == nil && terms.UserKey == nil && l.NeedsAuthentication {
+	return l.Containers.Register(req, func(req nodeapi.Registration) (registered nodeapi.Registered, err error) {
+		err = l.call(ctx, nodeapi.RegisterPath, req, &registered)
+		if err == nil && registered.UserKey == nil && l.NeedsAuthentication {
 			err = errNoAuthentication
 		}
-		return terms, err
+		return registered, err
 	})
 }
 
@@ -167,7 +167,7 @@ func (l *Link) sendNews(ctx context.Context) error {
 
 // beat sends one heartbeat of the present session, with the node's health.
 func (l *Link) beat(ctx context.Context, h nodeapi.Heartbeat) (orders nodeapi.Orders, err error) {
-	h.Node, h.Session = l.Node.ID, l.Containers.Terms().Session
+	h.Node, h.Session = l.Node.ID, l.Containers.Registered().Session
 	h.Health.Problem, _ = l.Health.Report()
 	err = l.call(ctx, nodeapi.HeartbeatPath, h, &orders)
 	if err == nil && len(h.Containers) > 0 {
@@ -193,7 +193,7 @@ func (l *Link) beatPatiently(ctx context.Context, h nodeapi.Heartbeat) (nodeapi.
 
 // Leave reports the last ends, and that the node is stopping. It comes after Run.
 func (l *Link) Leave() {
-	if l.Containers.Terms() == nil {
+	if l.Containers.Registered() == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
