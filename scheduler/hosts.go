@@ -45,7 +45,7 @@ func readHostFile(conf *hadoopconf.Config, key string) (map[string]time.Duration
 		add(text, 0)
 		return hosts, nil
 	}
-	file, err := hadoopconf.ReadTree(conf.Get(key), "hosts", new(hadoopconf.Sources))
+	file, err := hadoopconf.ReadTree(conf.Get(key), "hosts", new(hadoopconf.FileSet))
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,7 @@ func (s *server) serveMetrics(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (m *metrics) countRefusal(err error) {
-	if refusal := (*api.Error)(nil); errors.As(err, &refusal) {
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
 		m.refusals.WithLabelValues(string(refusal.Exception)).Inc()
 	}
 }

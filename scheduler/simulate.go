@@ -15,14 +15,12 @@ type Simulation = simulate.Result
 
 // Simulate runs the workload in a file, or on standard input for "-", as a resource manager with this
 // configuration would.
-func Simulate(conf *hadoopconf.Config, path string, warn func(string)) (result Simulation, err error) {
+func Simulate(conf *hadoopconf.Config, path string, warn func(...string)) (result Simulation, err error) {
 	config, err := core.Configure(conf)
 	if err != nil {
 		return result, err
 	}
-	for _, warning := range config.Queues.Warnings {
-		warn(warning)
-	}
+	warn(config.Queues.Warnings...)
 	file := os.Stdin
 	if path != "-" {
 		if file, err = os.Open(path); err != nil {

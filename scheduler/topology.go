@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 )
 
@@ -24,11 +26,11 @@ const (
 type topology struct {
 	table   map[string]string
 	script  string
-	running chan struct{}
+	running *semaphore.Weighted
 }
 
 func readTopology(conf *hadoopconf.Config) (*topology, error) {
-	t := &topology{table: map[string]string{}, script: conf.Get(scriptKey), running: make(chan struct{}, scriptsAtOnce)}
+	t := &topology{table: map[string]string{}, script: conf.Get(scriptKey), running: semaphore.NewWeighted(scriptsAtOnce)}
 	if t.script != "" {
 		if _, err := exec.LookPath(t.script); err != nil {
 			return nil, fmt.Errorf("%w: %w", conf.Invalid(scriptKey, "a program"), err)
@@ -49,12 +51,10 @@ func (t *topology) resolve(ctx context.Context, host string) (string, error) {
 	if rack := t.table[strings.ToLower(host)]; rack != "" || len(t.table) == 0 && t.script == "" {
 		return rack, nil
 	}
-	select {
-	case t.running <- struct{}{}:
-		defer func() { <-t.running }()
-	case <-ctx.Done():
-		return "", context.Cause(ctx)
+	if err := t.running.Acquire(ctx, 1); err != nil {
+		return "", err
 	}
+	defer t.running.Release(1)
 	ctx, cancel := context.WithTimeout(ctx, scriptTimeout)
 	defer cancel()
 	// Hadoop looks up the address where a name has one, so that is what tables and scripts expect.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
@@ -32,7 +33,7 @@ func (c *cacheCommands) warm() *cobra.Command {
 			return usagef("name resources with --files, --archives or --libjars")
 		case req.EndsApp:
 			return usagef("--visibility application needs --app")
-		case req.Fill == resource.FillBackground: // a fill ends with its lease, and no job holds this one
+		case req.Fill == resource.FillBackground: // a background fill stops when the lease ends, and this lease ends at once
 			req.Fill = resource.FillEager
 		}
 		finish := showWarming(ctx, call.Session)
@@ -41,9 +42,7 @@ func (c *cacheCommands) warm() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		for _, w := range held.Warnings {
-			notify("warning: " + w)
-		}
+		warn(held.Warnings...)
 		all, err := call.Resources(ctx)
 		if _, releaseErr := held.Release(); err != nil || releaseErr != nil {
 			return errors.Join(err, releaseErr)
@@ -52,7 +51,7 @@ func (c *cacheCommands) warm() *cobra.Command {
 			return !slices.ContainsFunc(held.Resources, func(r resource.Localized) bool { return r.ID == s.ID })
 		})
 		for i := range all {
-			all[i].Leases-- // ours
+			all[i].Leases-- // the list was made while this command's own lease was held
 		}
 		return call.print(all, func(row func(...any)) { printResources(all, row) })
 	})
@@ -68,22 +67,11 @@ func showWarming(ctx context.Context, s *job.Session) (finish func(success bool)
 			bar.SetCurrent(done)
 		}
 	}
-	finished, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for ticker := time.NewTicker(200 * time.Millisecond); ; {
-			select {
-			case <-finished:
-				update()
-				return
-			case <-ticker.C:
-				update()
-			}
-		}
-	}()
+	updating := background.NewGroup()
+	updating.Every(200*time.Millisecond, update)
 	return func(success bool) {
-		close(finished)
-		<-stopped
+		updating.Stop(nil)
+		update()
 		bars.finish(success)
 	}
 }
@@ -127,8 +115,8 @@ func (c *cacheCommands) verify() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		// Only a repair needs tokens, so the lack of a login matters only once one has failed. Other
-		// users choose the cached URLs, and must not choose where this user logs in.
+		// Only a repair needs tokens, so a failed login is reported only if a repair fails. The tokens are
+		// for fs.defaultFS alone: other users chose the cached URLs, and we must not log in at their servers.
 		var home []resource.Resource
 		if defaultFS := call.conf.Get(defaultFSKey); strings.HasPrefix(defaultFS, "hdfs://") {
 			home = []resource.Resource{{URL: defaultFS + "/any"}}

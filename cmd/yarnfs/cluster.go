@@ -20,7 +20,7 @@ import (
 
 const (
 	rmAddressKey = "yarn.resourcemanager.webapp.address"
-	// clientPatience is short, since a wrong --rm should not look like a hang.
+	// clientPatience is how long a call is retried. It is short, since a wrong --rm should not look like a hang.
 	clientPatience = time.Second
 )
 

@@ -74,7 +74,7 @@ func (f *resourceFlags) request(conf *hadoopconf.Config) (control.LeaseRequest, 
 	}
 	archive := resource.Resource{Type: resource.Archive}
 	if f.pattern != "" {
-		archive = (resource.Resource{Type: resource.Pattern, Pattern: f.pattern})
+		archive = resource.Resource{Type: resource.Pattern, Pattern: f.pattern}
 		if len(f.archives) == 0 {
 			return req, usagef("--pattern needs --archives")
 		}
@@ -102,7 +102,8 @@ func (f *resourceFlags) request(conf *hadoopconf.Config) (control.LeaseRequest, 
 	return req, nil
 }
 
-// parseResource says where fs.defaultFS was set, if that is what a URL lacks.
+// parseResource is resource.Parse. If the URL names no NameNode, and fs.defaultFS has none either, the
+// error also says where that key was set.
 func parseResource(text string, kind resource.Type, conf *hadoopconf.Config) (resource.Resource, error) {
 	r, err := resource.Parse(text, kind, conf.Get(defaultFSKey))
 	if errors.Is(err, resource.ErrNoNameNode) && conf.Get(defaultFSKey) != "" {
@@ -123,9 +124,9 @@ func (f *targetFlags) add(cmd *cobra.Command, localDirsHelp string) {
 	flags.StringSliceVar(&f.localDirs, "local-dirs", nil, localDirsHelp)
 }
 
-// target returns the mount that the flags or the environment name, or else the one in otherwise.
+// target returns the mount that the flags or the environment name, or else the one that otherwise returns.
 func (f *targetFlags) target(g *globals, conf *hadoopconf.Config, otherwise func() (job.Target, error)) (t job.Target, err error) {
-	t = (job.Target{Socket: f.socket, LocalDirs: f.localDirs})
+	t = job.Target{Socket: f.socket, LocalDirs: f.localDirs}
 	switch {
 	case t.Socket != "" && len(t.LocalDirs) > 0:
 		return t, usagef("give --socket or --local-dirs, not both")

@@ -101,7 +101,7 @@ func recordPack(g *globals, conf *hadoopconf.Config, archive resource.Resource, 
 	case status != 0:
 		return &exitError{status, fmt.Errorf("%s exited with %d, so no start pack is published", command[0], status)}
 	case done.Pack.LeftOutBytes > 0:
-		notify(fmt.Sprintf("warning: the last %s that were read are past yarnfs.pack.max-bytes, and are left out", size(done.Pack.LeftOutBytes)))
+		warn(fmt.Sprintf("the last %s that were read are past yarnfs.pack.max-bytes, and are left out", size(done.Pack.LeftOutBytes)))
 	}
 	return nil
 }
@@ -163,9 +163,7 @@ func preparing(g *globals, cmd *cobra.Command, work prepareFunc, finish finishFu
 		if err != nil {
 			return err
 		}
-		for _, w := range done.Warnings {
-			notify("warning: " + w)
-		}
+		warn(done.Warnings...)
 		if finish != nil {
 			if err := finish(conf, named[0], done, out); err != nil {
 				return err

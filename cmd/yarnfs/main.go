@@ -37,15 +37,13 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 func main() {
 	cmd, err := newRoot().ExecuteC()
-	var exit *exitError
-	switch {
-	case err == nil:
-	case errors.As(err, &exit):
+	if exit, ok := errors.AsType[*exitError](err); ok {
 		if exit.err != nil {
 			notify(exit.err.Error())
 		}
 		os.Exit(exit.status)
-	default:
+	}
+	if err != nil {
 		notify(fmt.Sprintf("%v\nSee '%s --help'.", err, cmd.CommandPath()))
 		os.Exit(exitUsage)
 	}
@@ -99,9 +97,7 @@ func (g *globals) config() (*hadoopconf.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, w := range conf.Warnings() {
-		notify("warning: " + w)
-	}
+	warn(conf.Warnings()...)
 	return conf, nil
 }
 

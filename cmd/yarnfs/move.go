@@ -39,7 +39,7 @@ func newPriority(g *globals) *cobra.Command {
 			return err
 		}
 		if app.Priority < priority {
-			notify("warning: the priority is cut to yarn.cluster.max-application-priority")
+			warn("the priority is cut to yarn.cluster.max-application-priority")
 		}
 		_, err = fmt.Printf("%s has priority %d\n", id, app.Priority)
 		return err

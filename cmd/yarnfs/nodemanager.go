@@ -46,7 +46,8 @@ user, and needs a node's token; otherwise it runs them as itself.
 			if err := completeNode(&opts, g); err != nil {
 				return err
 			}
-			// The log's reader may go away. Containers would inherit a signal that is ignored.
+			// A closed pipe or terminal must not end the agent. These signals are caught and not ignored,
+			// because containers would inherit ignoring them.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
 			return nmagent.Run(ctx, opts)
 		}),

@@ -17,7 +17,8 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 )
 
-// printable keeps names from archives and from other users from acting on the terminal.
+// printable escapes control characters. Names come from archives and from other users, and could
+// otherwise send commands to the terminal.
 func printable(text string) string {
 	var out strings.Builder
 	for _, r := range text {
@@ -37,6 +38,13 @@ func notify(message string) {
 		lines[i] = printable(strings.ReplaceAll(line, "\t", "  "))
 	}
 	fmt.Fprintln(os.Stderr, "yarnfs: "+strings.Join(lines, "\n  "))
+}
+
+// warn writes each warning to standard error.
+func warn(warnings ...string) {
+	for _, w := range warnings {
+		notify("warning: " + w)
+	}
 }
 
 // output is the choice between a table and JSON.
@@ -101,7 +109,7 @@ func (p *progress) bar(name string, total int64) *mpb.Bar {
 // stage implements remote.Progress.
 func (p *progress) stage(name string, total int64) func(int) { return p.bar(name, total).IncrBy }
 
-// finish leaves the bars as they stand, or full after a success: a tar is indexed without reading it all.
+// finish ends the bars. After a success it fills them first, since indexing a tar skips most of its bytes.
 func (p *progress) finish(success bool) {
 	for bar, total := range p.totals {
 		if success {

@@ -31,7 +31,7 @@ past 100% it borrows. ACTIVE and WAITING count applications with and without a m
 			return err
 		}
 		if about.ReloadError != "" {
-			notify("warning: " + about.ReloadError)
+			warn(about.ReloadError)
 		}
 		root, err := c.Queues(ctx)
 		if err != nil {
@@ -53,9 +53,7 @@ func reloadQueues(ctx context.Context, c cluster) error {
 	if err != nil {
 		return err
 	}
-	for _, warning := range reloaded.Warnings {
-		notify("warning: " + warning)
-	}
+	warn(reloaded.Warnings...)
 	notify("reloaded " + cmp.Or(reloaded.File, "the scheduler's settings"))
 	return nil
 }

@@ -14,8 +14,7 @@ import (
 func newRun(g *globals) *cobra.Command {
 	var resources resourceFlags
 	var mount targetFlags
-	var cmd *cobra.Command
-	cmd = &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "run [flags] -- CMD [ARGS...]",
 		Short: "Run a command with its files and archives fetched lazily",
 		Long: `Runs CMD, as you, in a fresh working directory under $TMPDIR that holds a link to each resource.
@@ -29,10 +28,8 @@ Without --socket it starts a mount of its own, which runs at the same time share
 		Example: `  yarnfs run --archives hdfs://namenode:8020/apps/env.tar.gz#env -- env/bin/python -c 'import numpy'
   yarnfs run --libjars 'hdfs:///apps/lib/*' --files job.conf -- java com.example.Main`,
 		DisableFlagsInUseLine: true,
+		Args:                  checkCommand,
 		RunE: failing(job.ExitFailed, func(args []string) error {
-			if err := checkCommand(cmd, args); err != nil {
-				return err
-			}
 			conf, err := g.config()
 			if err != nil {
 				return err

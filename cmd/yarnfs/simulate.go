@@ -32,7 +32,7 @@ func newSimulate(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			result, err := scheduler.Simulate(conf, workload, func(warning string) { notify("warning: " + warning) })
+			result, err := scheduler.Simulate(conf, workload, warn)
 			if err != nil {
 				return err
 			}
@@ -45,23 +45,23 @@ func newSimulate(g *globals) *cobra.Command {
 }
 
 func simulationTable(r scheduler.Simulation) func(row func(...any)) {
-	span := func(seconds float64) time.Duration {
+	duration := func(seconds float64) time.Duration {
 		return time.Duration(seconds * float64(time.Second)).Round(time.Millisecond)
 	}
 	return func(row func(...any)) {
 		row("APPLICATION", "QUEUE", "STATE", "RUNNING", "PENDING", "FINISHED", "PREEMPTED", "REASON")
 		for _, a := range r.Apps {
-			row(a.Name, cmp.Or(a.Queue, "-"), a.State, a.Running, a.Pending, a.Finished, a.Preempted, a.Reason)
+			row(a.Name, dash(a.Queue), a.State, a.Running, a.Pending, a.Finished, a.Preempted, a.Reason)
 		}
 		row()
 		row("QUEUE", "GRANTED", "RUNNING", "PENDING", "WAIT MEAN", "P95", "MAX", "MEMORY", "VCORES", "NODE/RACK/OFF", "PREEMPTED", "FETCHED")
 		for _, q := range append(r.Queues, r.Total) {
-			row(cmp.Or(q.Name, "all"), q.Allocations, q.Running, q.Pending, span(q.MeanWait), span(q.P95Wait), span(q.MaxWait),
+			row(cmp.Or(q.Name, "all"), q.Allocations, q.Running, q.Pending, duration(q.MeanWait), duration(q.P95Wait), duration(q.MaxWait),
 				fmt.Sprintf("%.1f%%", 100*q.Utilization), fmt.Sprintf("%.1f%%", 100*q.VCoreUtilization),
 				fmt.Sprintf("%d/%d/%d", q.NodeLocal, q.RackLocal, q.OffSwitch), q.Preemptions, size(q.BytesFetched))
 		}
 		row()
 		row(fmt.Sprintf("%s: %s in %s of virtual time (%s), simulated in %s",
-			r.Scheduler, count(r.Allocations, "allocation"), span(r.VirtualSeconds), r.Stop, span(r.WallSeconds)))
+			r.Scheduler, count(r.Allocations, "allocation"), duration(r.VirtualSeconds), r.Stop, duration(r.WallSeconds)))
 	}
 }

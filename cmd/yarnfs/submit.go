@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"unicode/utf8"
 
@@ -130,12 +131,9 @@ func (f *submitFlags) submit(ctx context.Context, c cluster) error {
 		return err
 	}
 	if len(f.Resources) > 0 {
-		tidied := make(chan struct{})
-		defer func() { <-tidied }()
-		go func() {
-			defer close(tidied)
-			s.Tidy(ctx)
-		}()
+		var cleaning sync.WaitGroup
+		defer cleaning.Wait()
+		cleaning.Go(func() { s.CleanStaging(ctx) })
 	}
 	if f.detach {
 		_, err := fmt.Println(id)

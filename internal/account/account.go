@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/yarnfs/yarnfs/internal/recent"
 )
 
 const (
@@ -37,35 +39,27 @@ type question struct {
 	withGroups bool // which a directory service is slow to list
 }
 
-type answer struct {
-	get func() (Account, error)
-	at  time.Time
-}
-
-var answers = struct {
-	sync.Mutex
-	byName map[question]*answer
-}{byName: map[question]*answer{}}
+var (
+	// answers holds functions, so that those who ask the same question at once share one lookup.
+	answers = recent.New[question, func() (Account, error)](maxRemembered, remembered)
+	// adding is held from a miss in answers until the Put that follows it.
+	adding sync.Mutex
+)
 
 // Lookup finds a user by name or decimal uid, and remembers the answer for a minute.
 func Lookup(user string) (Account, error) { return lookup(question{user, true}) }
 
 func lookup(q question) (Account, error) {
-	answers.Lock()
-	a := answers.byName[q]
-	if a == nil || time.Since(a.at) > remembered {
-		if len(answers.byName) >= maxRemembered {
-			clear(answers.byName)
-		}
-		a = &answer{sync.OnceValues(func() (Account, error) { return ask(q.user, q.withGroups) }), time.Now()}
-		answers.byName[q] = a
+	adding.Lock()
+	answer, ok := answers.Get(q)
+	if !ok {
+		answer = sync.OnceValues(func() (Account, error) { return ask(q.user, q.withGroups) })
+		answers.Put(q, answer)
 	}
-	answers.Unlock()
-	found, err := a.get()
+	adding.Unlock()
+	found, err := answer()
 	if err != nil && !errors.Is(err, ErrUnknown) {
-		answers.Lock()
-		delete(answers.byName, q)
-		answers.Unlock()
+		answers.Remove(q)
 	}
 	return found, err
 }
@@ -126,7 +120,7 @@ func getent(database, key string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
 	defer cancel()
 	out, err := exec.CommandContext(ctx, "/usr/bin/getent", database, "--", key).Output()
-	if exit := (*exec.ExitError)(nil); errors.As(err, &exit) && exit.ExitCode() == notFound {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == notFound {
 		return "", fmt.Errorf("%w: %q", ErrUnknown, key)
 	} else if err != nil {
 		return "", fmt.Errorf("look up the user %q: getent: %w", key, err)

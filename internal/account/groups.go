@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// GroupNames lists a user's groups. It leaves out what cannot be looked up, so an access list refuses.
+// GroupNames lists a user's groups. A group that cannot be looked up is left out, so a failure grants no access.
 func GroupNames(user string) (names []string) {
 	a, err := Lookup(user)
 	if err != nil || a.Name != user { // a name of digits must not pass for a uid

@@ -23,8 +23,8 @@ func (a Account) Do(work func() error) error {
 func (a Account) onThread(work func() error) error {
 	runtime.LockOSThread()
 	if unix.Gettid() == os.Getpid() {
-		// The main thread speaks for the process in /proc, and changing its ids clears the
-		// parent-death signal. While this goroutine holds it, the next one runs elsewhere.
+		// Never change the main thread's ids: /proc shows them as the process's, and a change clears the
+		// parent-death signal. Keep it locked meanwhile, so that Do's new goroutine gets another thread.
 		defer runtime.UnlockOSThread()
 		return a.Do(work)
 	}

@@ -36,7 +36,7 @@ type checkpointer struct {
 
 	nextAt  int64
 	pending []checkpoint
-	// windows are those not yet passed on. The inflater fills each in as it goes on from there.
+	// windows are those not yet passed on. The inflater copies into each the bytes that later data refers to.
 	windows []tracedWindow
 
 	// trailingGarbage may be read once the stream has ended.
@@ -100,9 +100,9 @@ func (c *checkpointer) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// fill makes the next block of the stream.
-func (c *checkpointer) fill(buffer []byte) block {
-	b := fillFrom(c, buffer)
+// nextSegment makes the next segment of the stream.
+func (c *checkpointer) nextSegment(buffer []byte) segment {
+	b := readSegment(c, buffer)
 	b.checkpoints, c.pending = c.pending, nil
 	for len(c.windows) > 0 && (c.windows[0].readyAt <= c.produced || b.err != nil) {
 		b.windows, c.windows = append(b.windows, c.windows[0].history), c.windows[1:]

@@ -26,7 +26,7 @@ func (ix *Index) SplitMembers() iter.Seq[filetree.ID] {
 	}
 }
 
-// findSplit relies on validate, which holds the members to the order of their extents.
+// findSplit searches by the file's first extent. validate has checked that the members are in that order.
 func (ix *Index) findSplit(file filetree.ID) (int, bool) {
 	i, found := slices.BinarySearchFunc(ix.splits, ix.records[file].first, func(m splitMember, extent uint32) int {
 		return cmp.Compare(ix.records[m.file].first, extent)

@@ -112,9 +112,9 @@ func (c *cursor) inflate(window []byte, bit uint8) io.Reader {
 	return c.inflater
 }
 
-// blame turns an error from parsing at the cursor into the failure of the
+// classify turns an error from parsing at the cursor into the failure of the
 // source, if there was one, and otherwise into ErrCorrupt.
-func (c *cursor) blame(err error) error {
+func (c *cursor) classify(err error) error {
 	if c.source.failure != nil {
 		return c.source.failure
 	}

@@ -22,7 +22,7 @@ func Decode(r io.ReaderAt, fileSize int64, version string, sourceSize int64, lim
 		return nil, fmt.Errorf("index: %w", err)
 	}
 	table := encoded[:len(encoded)-footerSize]
-	// A Reader, which zstd streams, where it would decompress a Buffer at once.
+	// Pass a bytes.Reader, which zstd streams. It would decompress a bytes.Buffer whole, in unbounded memory.
 	decoder, err := zstd.NewReader(bytes.NewReader(table), zstd.WithDecoderConcurrency(1),
 		zstd.WithDecoderMaxWindow(tableLookback))
 	if err != nil {
@@ -95,7 +95,8 @@ type tableReader struct {
 	ix         *Index
 }
 
-// count reads the length of a list, and how much to allocate for it on trust.
+// count reads the length of a list. The capacity to allocate is bounded by the table's compressed size, since
+// the length may be false.
 func (t *tableReader) count(most int, refusal error) (length, capacity int) {
 	n := t.number(maxOffset)
 	if n > int64(most) {

@@ -71,7 +71,7 @@ func (ix *Index) encode(version string) (*encodedTable, error) {
 	}
 	level := zstd.SpeedDefault
 	if !ix.format.NeedsPass() {
-		level = zstd.SpeedFastest // a lease waits for it, and it stays on the node
+		level = zstd.SpeedFastest // a lease waits for this index, and it is never published
 	}
 	var table bytes.Buffer
 	encoder, err := zstd.NewWriter(&table, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(tableLookback),

@@ -11,8 +11,8 @@ import (
 
 const (
 	// A zip member cannot be split among cores, but one this large is written while it is inflated.
-	minPipelined    = 2 << 20
-	pipelinedBlocks = 4
+	minPipelined      = 2 << 20
+	pipelinedSegments = 4
 )
 
 // Sink receives what Extract produces, in order.
@@ -125,11 +125,11 @@ func (x *extraction) copyPiece(ctx context.Context, n int, piece extent) (uint32
 	c := &x.ix.chunks[n]
 	content, err := x.seek(c, piece.start)
 	if err != nil {
-		return 0, x.cursor.blame(err)
+		return 0, x.cursor.classify(err)
 	}
 	crc, readErr, err := x.copyContent(ctx, n, piece, content)
 	if readErr != nil {
-		return 0, x.cursor.blame(readErr)
+		return 0, x.cursor.classify(readErr)
 	}
 	if err != nil {
 		return 0, err
@@ -137,13 +137,14 @@ func (x *extraction) copyPiece(ctx context.Context, n int, piece extent) (uint32
 	x.position = piece.start + piece.length
 	if c.framing == framedZipStored || c.framing == framedZipDeflated {
 		if err := x.cursor.endZipMember(c.framing, c.sourceEnd()); err != nil {
-			return 0, x.cursor.blame(err)
+			return 0, x.cursor.classify(err)
 		}
 	}
 	return crc, nil
 }
 
-// copyContent tells an error of content from any other. Nothing reads content once it has returned.
+// copyContent returns a failure to read content as readErr, and any other as err. No goroutine reads content
+// after it has returned.
 func (x *extraction) copyContent(ctx context.Context, n int, piece extent, content io.Reader) (crc uint32, readErr, err error) {
 	next := func(limit int64) ([]byte, error) {
 		p := x.cursor.scratch[:min(limit, copySize)]
@@ -151,7 +152,7 @@ func (x *extraction) copyContent(ctx context.Context, n int, piece extent, conte
 		return p, err
 	}
 	if x.ix.chunks[n].framing == framedZipDeflated && piece.length >= minPipelined {
-		ahead, stop := readAhead(ctx, io.LimitReader(content, piece.length), pipelinedBlocks)
+		ahead, stop := readAhead(ctx, io.LimitReader(content, piece.length), pipelinedSegments)
 		defer stop()
 		next = ahead.next
 	}

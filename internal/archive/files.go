@@ -26,7 +26,7 @@ func FromFiles(files []File, limits Limits) (*Index, error) {
 	b := newBuilder(Plain, 0, limits, files[0].ModTime)
 	if top := files[0]; !top.Dir {
 		b.inodes[0].kind, b.inodes[0].size = filetree.Regular, top.Size
-		if err := b.admit(b.inodes[0]); err != nil {
+		if err := b.countMember(b.inodes[0]); err != nil {
 			return nil, err
 		}
 	}

@@ -29,7 +29,8 @@ type Index struct {
 	splits      []splitMember
 
 	warnings []string
-	// decodedFrom spares the first EncodeTable its work: a node keeps a copy of the table it loads.
+	// decodedFrom is the table that Decode read. A node stores the table right after loading it, so the first
+	// EncodeTable writes these bytes, and need not encode again.
 	decodedFrom atomic.Pointer[encodedTable]
 }
 

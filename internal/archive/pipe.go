@@ -6,59 +6,59 @@ import (
 	"sync"
 )
 
-const blockSize = 256 << 10
+const segmentSize = 256 << 10
 
-// block is a stretch of a stream on its way between two goroutines.
-type block struct {
+// segment is a stretch of a stream on its way between two goroutines.
+type segment struct {
 	data []byte
 	// checkpoints were passed while data was made. They may lie beyond its end.
 	checkpoints []checkpoint
-	// windows belong to the checkpoints in turn, and may come in a later block than those.
+	// windows belong to the checkpoints in turn, and may come in a later segment than those.
 	windows [][]byte
 	// err follows data, and is io.EOF at the end of the stream.
 	err error
 }
 
-// pipe lets a producer run a fixed number of blocks ahead of a consumer, which io.Pipe does not.
+// pipe lets a producer run a fixed number of segments ahead of a consumer, which io.Pipe does not.
 type pipe struct {
 	ctx  context.Context
-	full chan block
+	full chan segment
 	free chan []byte
 
 	// These belong to the consumer.
-	current block
+	current segment
 	unread  []byte
 }
 
-func newPipe(ctx context.Context, blocks int) *pipe {
-	p := &pipe{ctx: ctx, full: make(chan block, blocks), free: make(chan []byte, blocks)}
-	for range blocks {
+func newPipe(ctx context.Context, segments int) *pipe {
+	p := &pipe{ctx: ctx, full: make(chan segment, segments), free: make(chan []byte, segments)}
+	for range segments {
 		p.free <- nil // allocated when first needed, as most archives are small
 	}
 	return p
 }
 
 // readAhead reads r on another goroutine, which stop ends and waits for.
-func readAhead(ctx context.Context, r io.Reader, blocks int) (p *pipe, stop func()) {
+func readAhead(ctx context.Context, r io.Reader, segments int) (p *pipe, stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	p = newPipe(ctx, blocks)
+	p = newPipe(ctx, segments)
 	var producer sync.WaitGroup
-	producer.Go(func() { p.produce(func(buffer []byte) block { return fillFrom(r, buffer) }) })
+	producer.Go(func() { p.produce(func(buffer []byte) segment { return readSegment(r, buffer) }) })
 	return p, func() {
 		cancel()
 		producer.Wait()
 	}
 }
 
-// produce sends blocks until one has an error or the context ends.
-func (p *pipe) produce(fill func(buffer []byte) block) {
+// produce sends segments until one has an error or the context ends.
+func (p *pipe) produce(next func(buffer []byte) segment) {
 	for {
 		select {
 		case buffer := <-p.free:
 			if buffer == nil {
-				buffer = make([]byte, blockSize)
+				buffer = make([]byte, segmentSize)
 			}
-			b := fill(buffer[:blockSize])
+			b := next(buffer[:segmentSize])
 			p.full <- b // there is room for every buffer
 			if b.err != nil {
 				return
@@ -69,8 +69,8 @@ func (p *pipe) produce(fill func(buffer []byte) block) {
 	}
 }
 
-// fillFrom reads a whole buffer. Unlike io.ReadFull it leaves the reader's error as it is.
-func fillFrom(r io.Reader, buffer []byte) block {
+// readSegment reads a whole buffer. Unlike io.ReadFull it leaves the reader's error as it is.
+func readSegment(r io.Reader, buffer []byte) segment {
 	var n int
 	var err error
 	for n < len(buffer) && err == nil {
@@ -78,7 +78,7 @@ func fillFrom(r io.Reader, buffer []byte) block {
 		more, err = r.Read(buffer[n:])
 		n += more
 	}
-	return block{data: buffer[:n], err: err}
+	return segment{data: buffer[:n], err: err}
 }
 
 // next returns up to limit bytes, which are valid until the next call.
@@ -93,7 +93,7 @@ func (p *pipe) next(limit int64) ([]byte, error) {
 		select {
 		case p.current = <-p.full:
 		case <-p.ctx.Done():
-			p.current = block{err: p.ctx.Err()}
+			p.current = segment{err: p.ctx.Err()}
 		}
 		p.unread = p.current.data
 	}

@@ -3,6 +3,7 @@ package archive
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -186,13 +187,8 @@ func (w *tarWalk) addFile(h *tar.Header) error {
 	if err != nil {
 		return err
 	}
-	err = w.copyRegions(file, regions, out)
-	if closeErr := out.Close(); err == nil {
-		err = closeErr
-	}
-	return err
+	return cmp.Or(w.copyRegions(file, regions, out), out.Close())
 }
-
 func (w *tarWalk) copyRegions(file inodeID, regions []region, out io.WriterAt) error {
 	for _, r := range regions {
 		w.b.addExtent(file, w.stream.position(), r.offset, r.length)

@@ -229,7 +229,7 @@ func (fullDisk) Create(string, int64) (FileWriter, error) { return failingWriter
 
 func TestScanStopsItsPipeline(t *testing.T) {
 	t.Parallel()
-	data := gzipOf(t, tarOf(t, file("zeros", string(make([]byte, 2*inflateAhead*blockSize)))))
+	data := gzipOf(t, tarOf(t, file("zeros", string(make([]byte, 2*inflateAhead*segmentSize)))))
 	in, size := inputOf(data), int64(len(data))
 
 	_, err := build(TarGzip, in, Options{}, fullDisk{})

@@ -37,9 +37,9 @@ func scanTarGzip(ctx context.Context, in Input, size int64, opt Options) (*build
 	inflater := newCheckpointer(fetched)
 	stages.Go(func() {
 		defer source.close()
-		fetched.produce(func(buffer []byte) block { return fillFrom(source, buffer) })
+		fetched.produce(func(buffer []byte) segment { return readSegment(source, buffer) })
 	})
-	stages.Go(func() { inflated.produce(inflater.fill) })
+	stages.Go(func() { inflated.produce(inflater.nextSegment) })
 
 	b := newBuilder(TarGzip, size, opt.Limits, opt.ModTime)
 	stream := &spanStream{ix: b.ix, inflated: inflated, windows: windows}
@@ -154,7 +154,7 @@ func (s *spanStream) sum(file inodeID, data []byte, first int) {
 // drain reads on past the end of the tar, to reach the gzip CRC.
 func (s *spanStream) drain(limits Limits, allowance int64) error {
 	for end := s.offset + allowance; s.offset <= end; {
-		_, err := s.next(blockSize)
+		_, err := s.next(segmentSize)
 		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure of the source
 			return nil
 		}

@@ -110,7 +110,7 @@ func (t *tree) path(id nodeID) string {
 
 // add puts a member in the tree, in place of any earlier one of that path.
 func (t *tree) add(path string, member inode) (nodeID, error) {
-	if err := t.admit(member); err != nil {
+	if err := t.countMember(member); err != nil {
 		return 0, err
 	}
 	key, err := t.locate(path, true)
@@ -130,7 +130,7 @@ func (t *tree) add(path string, member inode) (nodeID, error) {
 // link adds a hard link. It returns the node linked to and the new one, which
 // are the same if the path already was such a link.
 func (t *tree) link(path, target string) (from, to nodeID, err error) {
-	if err := t.admit(inode{}); err != nil {
+	if err := t.countMember(inode{}); err != nil {
 		return 0, 0, err
 	}
 	key, err := t.locate(target, false)
@@ -151,9 +151,9 @@ func (t *tree) link(path, target string) (from, to nodeID, err error) {
 	return from, to, err
 }
 
-// admit counts a member against the limits. One that is later replaced still
+// countMember counts a member against the limits. One that is later replaced still
 // counts, since it costs as much to unpack.
-func (t *tree) admit(member inode) error {
+func (t *tree) countMember(member inode) error {
 	t.members++
 	if t.members > t.limits.Entries+1 { // one may be the top
 		return t.limits.tooManyEntries()

@@ -139,7 +139,7 @@ func (ix *Index) validateChunks() error {
 				break
 			}
 		}
-		if !ix.isSound(n, pieces) {
+		if !ix.isValidChunk(n, pieces) {
 			return corruptf("chunk %d does not fit the archive", n)
 		}
 	}
@@ -154,8 +154,8 @@ func (ix *Index) validateChunks() error {
 	return nil
 }
 
-// isSound reports whether Extract can rely on chunk n.
-func (ix *Index) isSound(n, pieces int) bool {
+// isValidChunk reports whether Extract can rely on chunk n.
+func (ix *Index) isValidChunk(n, pieces int) bool {
 	c := &ix.chunks[n]
 	length := ix.chunkEnd(n) - c.start
 	if length <= 0 || c.sourceOffset < 0 || c.sourceLength <= 0 || c.bit > 7 {

@@ -26,7 +26,7 @@ func (v *values) fail(err error) {
 func (v *values) peek(length int) []byte {
 	if len(v.buffer)-v.next < length && v.ended == nil && v.err == nil {
 		kept := copy(v.buffer, v.buffer[v.next:])
-		more := fillFrom(v.r, v.buffer[kept:cap(v.buffer)])
+		more := readSegment(v.r, v.buffer[kept:cap(v.buffer)])
 		v.buffer, v.next, v.ended = v.buffer[:kept+len(more.data)], 0, more.err
 	}
 	return v.buffer[v.next:]

@@ -18,7 +18,7 @@ const (
 	// maxWholeStored is the largest stored member that is fetched in one chunk.
 	maxWholeStored = 2 << 20
 	zipProbes      = 8 // ranges read at once
-	// probeGap is less than maxGap, because probes wait for their ranges side by side.
+	// probeGap is less than maxGap. Probes run in parallel, so another range costs them less time.
 	probeGap = 64 << 10
 )
 
@@ -68,7 +68,7 @@ func readZip(ctx context.Context, in Input, size int64, opt Options) (*builder, 
 }
 
 func readZipMembers(ctx context.Context, in Input, dir zipDirectory, opt Options) ([]zipMember, error) {
-	budget := newTree(opt.Limits, opt.ModTime) // refuses before the members fill memory
+	budget := newTree(opt.Limits, opt.ModTime) // only counts, so that the limits apply before the members use up memory
 	most := budget.limits.Entries + 1
 	if dir.count > uint64(most) {
 		return nil, budget.limits.tooManyEntries()
@@ -86,7 +86,7 @@ func readZipMembers(ctx context.Context, in Input, dir zipDirectory, opt Options
 		}
 		m, err := c.readCentralHeader()
 		if err != nil {
-			return nil, fmt.Errorf("record %d of the central directory: %w", len(members)+1, c.blame(err))
+			return nil, fmt.Errorf("record %d of the central directory: %w", len(members)+1, c.classify(err))
 		}
 		m.offset += dir.prefix
 		m.wanted = opt.Pattern == nil || opt.Pattern.MatchString(m.name)
@@ -125,7 +125,7 @@ func (m *zipMember) check(budget *tree) error {
 }
 
 // orderZipMembers returns the wanted members in source order, each with its end.
-// Members that share bytes are how a small zip unpacks to petabytes.
+// It refuses members that overlap, with which a small zip could unpack to petabytes.
 func orderZipMembers(members []zipMember, end int64) ([]*zipMember, error) {
 	inOrder := make([]*zipMember, len(members))
 	for i := range members {
@@ -190,7 +190,7 @@ func probeRun(ctx context.Context, in Input, run []*zipMember) error {
 			probe = m.readTarget
 		}
 		if err := probe(c); err != nil {
-			return inMember(m.name, c.blame(err))
+			return inMember(m.name, c.classify(err))
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 )
@@ -64,9 +65,7 @@ func (t zipTail) findDirectory() (zipDirectory, error) {
 		}
 		dir, err := t.parseEnd(at)
 		if err != nil {
-			if refusal == nil {
-				refusal = err
-			}
+			refusal = cmp.Or(refusal, err)
 			continue
 		}
 		// With other bytes on both sides, this is a zip stored within a truncated one.

@@ -167,7 +167,7 @@ func (c *cursor) readLocalHeader(offset int64) (int64, error) {
 }
 
 // openZipMember returns a reader that starts with the content of the member at offset.
-func (c *cursor) openZipMember(p framing, offset int64) (io.Reader, error) {
+func (c *cursor) openZipMember(kind framing, offset int64) (io.Reader, error) {
 	data, err := c.readLocalHeader(offset)
 	if err != nil {
 		return nil, err
@@ -175,15 +175,15 @@ func (c *cursor) openZipMember(p framing, offset int64) (io.Reader, error) {
 	if err := c.skipTo(data); err != nil {
 		return nil, err
 	}
-	if p == framedZipDeflated {
+	if kind == framedZipDeflated {
 		return c.inflate(nil, 0), nil
 	}
 	return c, nil
 }
 
 // endZipMember checks that a member is over once its stated size has been read.
-func (c *cursor) endZipMember(p framing, end int64) error {
-	if p == framedZipDeflated {
+func (c *cursor) endZipMember(kind framing, end int64) error {
+	if kind == framedZipDeflated {
 		n, err := c.inflater.Read(c.scratch[:1])
 		if n > 0 {
 			return corruptf("it inflates past its stated size")

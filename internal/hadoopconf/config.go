@@ -18,13 +18,14 @@ type Config struct {
 
 	dir       string
 	overrides []string
-	sources   Sources
+	files     FileSet
 }
 
 type setting struct {
 	Value  string `json:"value"`
 	Origin string `json:"origin"` // "file:line" or "-D", for messages
-	// Spaced means that Value began with a space that was no mere indentation.
+	// Spaced means that Value began with a space before it was trimmed, and not as the indentation of a line.
+	// That matters in an access list.
 	Spaced bool `json:"spaced,omitempty"`
 }
 
@@ -96,8 +97,8 @@ func (c *Config) Keys(prefix string) []string {
 // Dir is the directory that was read, if any.
 func (c *Config) Dir() string { return c.dir }
 
-// Sources are the files that were read or looked for.
-func (c *Config) Sources() Sources { return slices.Clone(c.sources) }
+// Files are those that were read or looked for.
+func (c *Config) Files() FileSet { return slices.Clone(c.files) }
 
 // Invalid returns the error for a key whose value is not what is wanted. It names where that was set.
 func (c *Config) Invalid(key, want string) error {

@@ -70,7 +70,8 @@ var ownKeys = []string{
 // OwnKeys lists the keys that yarnfs adds to Hadoop's, in order.
 func OwnKeys() []string { return slices.Clone(ownKeys) }
 
-// warnOfUnknownKeys must come before expand, since a key that others refer to is the user's own variable.
+// warnOfUnknownKeys skips keys that other values refer to, since those are the user's own variables. So it must
+// run before expand removes the references.
 func (c *Config) warnOfUnknownKeys() {
 	unknown := map[string]bool{}
 	for key := range c.settings {
@@ -107,7 +108,7 @@ func suggestion(key string) string {
 	return fmt.Sprintf("; did you mean %s?", nearest)
 }
 
-// letters leaves out what people most often get wrong: case and punctuation.
+// letters gives a key's letters in lower case, so that a comparison ignores case and punctuation.
 func letters(key string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsLetter(r) {

@@ -76,14 +76,14 @@ func (l *loader) readDir(dir string, names []string) error {
 	}
 	for _, name := range names {
 		path := filepath.Join(dir, name)
-		if l.config.sources.Missing(path) {
+		if !l.config.files.Add(path) {
 			continue
 		}
 		if err := l.readFile(path, document.element); err != nil {
 			return err
 		}
 	}
-	// The resource manager reads a scheduler's file for itself, and needs no other.
+	// A directory with only a scheduler's file is fine: the resource manager reads that file separately.
 	if schedulers, _ := fs.Glob(os.DirFS(dir), "*-scheduler.xml"); l.filesRead+len(schedulers) == 0 {
 		l.config.warnf("configuration directory %s holds none of %s", dir, strings.Join(siteFiles, ", "))
 	}

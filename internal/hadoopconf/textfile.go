@@ -12,7 +12,7 @@ import (
 // maxSettingsMiB is far more than any list of hosts or rules takes.
 const maxSettingsMiB = 16
 
-// ReadText reads a file that a person has written, as editors save it. It gives UTF-8 without a byte order mark, also for UTF-16 that has one.
+// ReadText reads a text that an editor has saved. It drops a byte order mark, and turns UTF-16 that has one into UTF-8.
 func ReadText(r io.Reader, limitMiB int) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), int64(limitMiB)<<20+1))
 	if len(text) > limitMiB<<20 {

@@ -21,14 +21,14 @@ func (e *Element) Attr(name string) string {
 }
 
 // ReadTree reads a file whose top element is root, with the encodings, includes and limits of the
-// site files. It adds the included files to sources.
-func ReadTree(path, root string, sources *Sources) (*Element, error) {
+// site files. The files that it includes are added to the given set.
+func ReadTree(path, root string, files *FileSet) (*Element, error) {
 	l := newLoader()
 	l.rootName = root
 	var file Element
 	builder := treeBuilder{open: []*Element{&file}}
 	err := l.readFile(path, builder.element)
-	*sources = append(*sources, l.config.sources...)
+	*files = append(*files, l.config.files...)
 	switch {
 	case err != nil:
 		return nil, err

@@ -189,7 +189,7 @@ func (d document) include(start xml.StartElement, depth int) error {
 	if err != nil {
 		return err
 	}
-	if !d.loader.config.sources.Missing(path) {
+	if d.loader.config.files.Add(path) {
 		if err := d.loader.readFile(path, d.visit); err != nil {
 			return fmt.Errorf("include: %w", err)
 		}

@@ -24,7 +24,7 @@ func OpError(op, url string, err error) error {
 	return fmt.Errorf("%s %s: %w", op, url, err)
 }
 
-// GoneIfMissing makes the error of a missing file match ErrChanged too: its version is no more.
+// GoneIfMissing makes the error of a missing file match ErrChanged too, since the version that was asked for is gone.
 func GoneIfMissing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w: it was deleted or replaced (%w)", ErrChanged, fs.ErrNotExist)
@@ -32,7 +32,7 @@ func GoneIfMissing(err error) error {
 	return err
 }
 
-// SameContent compares all of a version but the change time.
+// SameContent gives ErrChanged if the file's id, size or modification time differs. It ignores the change time.
 func SameContent(was, now Info) error {
 	switch {
 	case now.FileID != was.FileID:

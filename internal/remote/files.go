@@ -68,8 +68,8 @@ func (f Files) List(ctx context.Context, dir string) (map[string]File, error) {
 	})
 }
 
-// Open streams exactly length bytes of this version of a file, or fails.
-func (f Files) Open(ctx context.Context, file File, offset, length int64) (body io.ReadCloser, err error) {
+// ReadRange streams exactly length bytes of this version of a file, or fails.
+func (f Files) ReadRange(ctx context.Context, file File, offset, length int64) (body io.ReadCloser, err error) {
 	err = f.at(file.URL, func(on FS, _ string) error {
 		body, err = on.ReadRange(ctx, file.Info, offset, length)
 		return err
@@ -92,14 +92,14 @@ func (f Files) Copy(ctx context.Context, w io.Writer, file File) error {
 	})
 }
 
-// Create is FS.Write.
-func (f Files) Create(ctx context.Context, location string, perm fs.FileMode, content func(io.Writer) error) error {
+// Write is FS.Write.
+func (f Files) Write(ctx context.Context, location string, perm fs.FileMode, content func(io.Writer) error) error {
 	return f.at(location, func(on FS, path string) error { return on.Write(ctx, path, perm, content) })
 }
 
 // Touch makes an empty file. It gives fs.ErrExist if the name is taken.
 func (f Files) Touch(ctx context.Context, location string, perm fs.FileMode) error {
-	return f.Create(ctx, location, perm, func(io.Writer) error { return nil })
+	return f.Write(ctx, location, perm, func(io.Writer) error { return nil })
 }
 
 // Rename replaces a file or an empty directory at to, which must be on the same file system.
@@ -109,11 +109,6 @@ func (f Files) Rename(ctx context.Context, from, to string) error {
 		return err
 	}
 	return f.at(from, func(on FS, path string) error { return on.Rename(ctx, path, target.Path) })
-}
-
-// Remove deletes a file or an empty directory.
-func (f Files) Remove(ctx context.Context, location string) error {
-	return f.at(location, func(on FS, path string) error { return on.Remove(ctx, path) })
 }
 
 // RemoveAll deletes a tree, if it is there.
@@ -149,7 +144,7 @@ func (f Files) MakeDir(ctx context.Context, dir string, perm fs.FileMode) (File,
 	if err := f.at(dir, func(on FS, path string) error { return on.MkdirAll(ctx, path, perm) }); err != nil {
 		return info, err
 	}
-	// If another user has made it at the same moment, its permissions are for that one to set.
+	// Another user may have made it at the same moment. Then we may not set its permissions, and that user will.
 	if err := f.SetAccess(ctx, dir, perm, ""); err != nil && !errors.Is(err, fs.ErrPermission) {
 		return info, err
 	}

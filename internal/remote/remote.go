@@ -17,7 +17,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 )
 
-// Lasting errors, beside fs.ErrNotExist and fs.ErrPermission. None of them is retried.
+// Permanent errors, beside fs.ErrNotExist and fs.ErrPermission. None of them is retried.
 var (
 	// ErrChanged means that a file is no longer the version that its Info describes.
 	// For a deleted file the error matches fs.ErrNotExist too.
@@ -55,7 +55,7 @@ func (i Info) Version() string {
 }
 
 // Reader reads one file system with one Identity's rights. It is safe for concurrent use. Every call
-// retries passing faults itself, and ends when its context does. Errors name the URL.
+// retries transient faults itself, and ends when its context does. Errors name the URL.
 type Reader interface {
 	// Stat follows symlinks. It does not prove the right to read.
 	Stat(ctx context.Context, path string) (Info, error)
@@ -80,8 +80,6 @@ type Writer interface {
 	SetAccess(ctx context.Context, path string, perm fs.FileMode, owner, group string) error
 	// Rename replaces a file or an empty directory at newPath.
 	Rename(ctx context.Context, oldPath, newPath string) error
-	// Remove deletes a file or an empty directory.
-	Remove(ctx context.Context, path string) error
 	// RemoveAll deletes a tree, if it is there. It follows no symlink at or below path.
 	RemoveAll(ctx context.Context, path string) error
 	MkdirAll(ctx context.Context, path string, perm fs.FileMode) error

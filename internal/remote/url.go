@@ -49,8 +49,8 @@ func ConfiguredDir(conf *hadoopconf.Config, key, fallback string) (string, error
 	return Join(dir.URL), nil
 }
 
-// Top is the root of the file system that a URL lies on.
-func Top(location string) string {
+// RootOf is the root of the file system that a URL lies on.
+func RootOf(location string) string {
 	u, err := url.Parse(location)
 	if err != nil {
 		return location // its first use reports it

@@ -28,7 +28,7 @@ type Part struct {
 // Parts is what a resource is made of. The first is its top, and only a directory has more.
 type Parts []Part
 
-// List returns top, and all below it if it is a directory.
+// List returns top, and all below it if it is a directory. With an error it returns what it has found so far.
 func List(ctx context.Context, src remote.FS, top remote.Info, maxEntries int) (Parts, error) {
 	var parts Parts
 	var bytes int

@@ -13,7 +13,7 @@ import (
 )
 
 // Pack compresses the content of h's ranges into frames, and completes h. The pack is then h.Encoded
-// followed by those frames. A person's pack is made once and waited for, so it gets more effort.
+// followed by those frames. A pack that a person records is made only once, so it is compressed harder.
 func (h *Header) Pack(frames io.Writer, read func(file uint32, p []byte, offset int64) error) error {
 	level := zstd.SpeedBestCompression
 	if h.Automatic {

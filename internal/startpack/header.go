@@ -37,7 +37,7 @@ var (
 	ErrNewer   = errors.New("the start pack is of a newer format")
 )
 
-// File is a regular file of the archive. A pack names it by path, so it holds under any index.
+// File is a regular file of the archive. A pack names it by path, so it stays valid when the archive is indexed again.
 type File struct {
 	Path string
 	Size int64
@@ -51,8 +51,8 @@ type Range struct {
 
 // Header says what a pack holds.
 type Header struct {
-	// Source is the version of the archive.
-	Source string
+	// Version is the archive's, as remote.Info.Version gives it.
+	Version string
 	// Automatic is false for a pack that a person recorded.
 	Automatic bool
 	// Ranges are in the order of the content, and name their files by their place in Files.
@@ -95,7 +95,7 @@ func (h *Header) table() []byte {
 	var b []byte
 	number := func(n int64) { b = binary.AppendUvarint(b, uint64(n)) }
 	text := func(s string) { number(int64(len(s))); b = append(b, s...) }
-	text(h.Source)
+	text(h.Version)
 	if h.Automatic {
 		number(1)
 	} else {
@@ -131,7 +131,7 @@ var tableDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 })
 
 // ReadHeader reads up to the first frame of a pack for this version of an archive.
-func ReadHeader(r io.Reader, source string) (*Header, error) {
+func ReadHeader(r io.Reader, version string) (*Header, error) {
 	encoded := make([]byte, prefixSize)
 	if err := readFull(r, encoded); err != nil {
 		return nil, err
@@ -164,7 +164,7 @@ func ReadHeader(r io.Reader, source string) (*Header, error) {
 	switch {
 	case !ok:
 		return nil, fmt.Errorf("%w: its table is malformed", ErrCorrupt)
-	case h.Source != source:
+	case h.Version != version:
 		return nil, ErrStale
 	}
 	h.encoded = encoded
@@ -181,7 +181,7 @@ func readFull(r io.Reader, p []byte) error {
 
 func parseTable(table []byte) (*Header, bool) {
 	c := &cursor{rest: table}
-	h := &Header{Source: c.text(), Automatic: c.number(0, 1) == 1}
+	h := &Header{Version: c.text(), Automatic: c.number(0, 1) == 1}
 	h.Files = make([]File, c.number(1, maxRanges))
 	for i := range h.Files {
 		h.Files[i] = File{c.text(), c.number(1, math.MaxInt64)}

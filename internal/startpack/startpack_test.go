@@ -30,7 +30,7 @@ func contentOf(ranges ...Range) (p []byte) {
 }
 
 func sample() *Header {
-	return &Header{Source: version, Automatic: true,
+	return &Header{Version: version, Automatic: true,
 		Files:  []File{{"bin/python", 3 * FrameSize}, {"lib/\xff.py", 10}},
 		Ranges: []Range{{0, 8192, FrameSize - 5}, {1, 0, 10}, {0, 0, 4096}}}
 }

@@ -6,7 +6,7 @@ import (
 	"sort"
 )
 
-// pageSize is the grain of a trace. The kernel reads whole pages.
+// pageSize is the unit that a trace records. The kernel reads whole pages.
 const pageSize = 4096
 
 // Trace collects ranges in the order of their first use, each byte once, up to a limit.
@@ -50,15 +50,15 @@ func (t *Trace) Add(r Range, size int64) {
 	}
 }
 
-// Span is a run of a pack's content.
-type Span struct{ At, Length int64 }
+// Section is a run of a pack's content.
+type Section struct{ At, Length int64 }
 
 // Map finds the bytes of files in a pack's content.
 type Map map[uint32][]placed
 
 type placed struct {
 	offset int64
-	Span
+	Section
 }
 
 // NewMap takes ranges in the order of the content.
@@ -66,7 +66,7 @@ func NewMap(ranges []Range) Map {
 	m := Map{}
 	var at int64
 	for _, r := range ranges {
-		m[r.File] = append(m[r.File], placed{r.Offset, Span{at, r.Length}})
+		m[r.File] = append(m[r.File], placed{r.Offset, Section{at, r.Length}})
 		at += r.Length
 	}
 	for _, all := range m {
@@ -75,8 +75,8 @@ func NewMap(ranges []Range) Map {
 	return m
 }
 
-// Find returns the spans that make up r, or nil unless the pack has all of it.
-func (m Map) Find(r Range) (spans []Span) {
+// Find returns the sections that make up r, or nil unless the pack has all of it.
+func (m Map) Find(r Range) (sections []Section) {
 	all := m[r.File]
 	i := sort.Search(len(all), func(i int) bool { return all[i].offset > r.Offset }) - 1
 	for ; r.Length > 0; i++ {
@@ -85,7 +85,7 @@ func (m Map) Find(r Range) (spans []Span) {
 		}
 		skip := r.Offset - all[i].offset
 		n := min(r.Length, all[i].Length-skip)
-		spans, r.Offset, r.Length = append(spans, Span{all[i].At + skip, n}), r.Offset+n, r.Length-n
+		sections, r.Offset, r.Length = append(sections, Section{all[i].At + skip, n}), r.Offset+n, r.Length-n
 	}
-	return spans
+	return sections
 }

@@ -28,7 +28,7 @@ func withAddress[T any](path string, use func(address string) (T, error)) (resul
 		path = fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path))
 	}
 	result, err = use(path)
-	if op := (*net.OpError)(nil); errors.As(err, &op) {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
 		err = op.Err // callers name the real path
 	}
 	return result, err

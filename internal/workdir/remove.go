@@ -9,7 +9,8 @@ import (
 	"syscall"
 )
 
-// Enter opens a folder below root. The final dot keeps a FIFO of that name from being opened.
+// Enter opens a folder below root. The final "/." makes it fail if the job has put a FIFO there, whose
+// opening would block.
 func Enter(root *os.Root, name string) (*os.Root, error) { return root.OpenRoot(name + "/.") }
 
 // Remove deletes a working directory, also where the job has left read-only directories in it.
@@ -30,17 +31,17 @@ func Prune(parent, name string, keep []string) error {
 		return err
 	}
 	defer root.Close()
-	kept := tree{}
+	kept := keptPaths{}
 	for _, k := range keep {
 		kept.add(path.Join(name, k))
 	}
 	return kept.prune(root, name)
 }
 
-// tree has true for each kept path, and false for the folders above them.
-type tree map[string]bool
+// keptPaths has true for each kept path, and false for the folders above them.
+type keptPaths map[string]bool
 
-func (t tree) add(name string) {
+func (t keptPaths) add(name string) {
 	t[name] = true
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
 		if _, known := t[dir]; known {
@@ -50,7 +51,7 @@ func (t tree) add(name string) {
 	}
 }
 
-func (t tree) prune(root *os.Root, name string) error {
+func (t keptPaths) prune(root *os.Root, name string) error {
 	whole, above := t[name]
 	if whole {
 		return nil
@@ -83,12 +84,12 @@ func removeAll(root *os.Root, name string) error {
 	if err := root.RemoveAll(name); !errors.Is(err, fs.ErrPermission) || os.Geteuid() == 0 {
 		return err
 	}
-	unlock(root, name)
+	makeWritable(root, name)
 	return root.RemoveAll(name)
 }
 
-// unlock makes a tree's folders writable. The removal that follows reports what it could not.
-func unlock(root *os.Root, name string) {
+// makeWritable makes a tree's folders writable. The removal that follows reports what it could not.
+func makeWritable(root *os.Root, name string) {
 	if info, err := root.Lstat(name); err != nil || !info.IsDir() || root.Chmod(name, 0o700) != nil {
 		return
 	}
@@ -100,7 +101,7 @@ func unlock(root *os.Root, name string) {
 	children, _ := list(dir, ".")
 	for _, child := range children {
 		if child.IsDir() {
-			unlock(dir, child.Name())
+			makeWritable(dir, child.Name())
 		}
 	}
 }

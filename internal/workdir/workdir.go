@@ -18,18 +18,18 @@ import (
 // RunPrefix starts the name of each working directory that `yarnfs run` makes.
 const RunPrefix = "yarnfs-run-"
 
-// names is the link names taken so far, each with its resource, and the directories that hold them.
-type names struct {
+// linkNames is the link names taken so far, each with its resource, and the directories that hold them.
+type linkNames struct {
 	links map[string]resource.Resource
 	dirs  map[string]string // to a link below
 }
 
-func newNames() *names {
-	return &names{links: map[string]resource.Resource{}, dirs: map[string]string{}}
+func newLinkNames() *linkNames {
+	return &linkNames{links: map[string]resource.Resource{}, dirs: map[string]string{}}
 }
 
-// add reports false for the same resource under the same name again.
-func (n *names) add(name string, r resource.Resource) (fresh bool, err error) {
+// add takes a name for r. It reports false if r has that name already, and fails if the name clashes with another's.
+func (n *linkNames) add(name string, r resource.Resource) (fresh bool, err error) {
 	if first, taken := n.links[name]; taken {
 		if sameResource(first, r) {
 			return false, nil
@@ -62,7 +62,7 @@ func isWildcard(name string) bool { return path.Base(name) == "*" }
 
 // Check finds the clashes of link names that show before anything is fetched.
 func Check(resources []resource.Resource) error {
-	taken := newNames()
+	taken := newLinkNames()
 	for _, r := range resources {
 		if name := r.LinkName(); !isWildcard(name) {
 			if _, err := taken.add(name, r); err != nil {
@@ -90,7 +90,7 @@ func Add(root *os.Root, resources []resource.Localized) error {
 }
 
 func link(root *os.Root, dir string, resources []resource.Localized, keepExisting bool) (classPath []string, err error) {
-	taken := newNames()
+	taken := newLinkNames()
 	for _, r := range resources {
 		links, err := linksOf(r)
 		if err != nil {

@@ -120,7 +120,7 @@ func (s *site) want(as remote.Files, url, want string) {
 }
 
 func (s *site) put(as remote.Files, url, text string) error {
-	return as.Create(s.Context(), url, 0o644, func(w io.Writer) error {
+	return as.Write(s.Context(), url, 0o644, func(w io.Writer) error {
 		_, err := io.WriteString(w, text)
 		return err
 	})

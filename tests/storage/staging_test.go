@@ -216,7 +216,7 @@ func testSharedCache(s *site) {
 	// A file under a false checksum is shared under its true one.
 	honest := s.file("tool", "good", resource.File, resource.Public)
 	planted := s.stage(alice, 4, honest)
-	s.must(s.alice.Remove(s.Context(), planted.URL))
+	s.must(s.alice.RemoveAll(s.Context(), planted.URL))
 	s.must(s.put(s.alice, planted.URL, "evil"))
 	planted.Timestamp = 0
 	service.Share(s.Context(), app(4), s.aliceID, []api.LocalResource{planted})
@@ -263,7 +263,7 @@ func testCleaning(s *site) {
 	rig.Eventually(s, "the claim", func() bool { return s.exists(s.alice, area+"/.claims/"+sum("used")+"."+string(app(4))) })
 	time.Sleep(100 * time.Millisecond)
 	s.must(s.alice.RemoveAll(s.Context(), area+"/"+sum("used")))
-	s.must(s.alice.Remove(s.Context(), area+"/.cleaning"))
+	s.must(s.alice.RemoveAll(s.Context(), area+"/.cleaning"))
 	s.must(<-done)
 	s.want(s.alice, aged.URL, "used")
 }

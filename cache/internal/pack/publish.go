@@ -57,7 +57,7 @@ func (s *Start) publish(ctx context.Context, src remote.FS, who remote.Identity,
 		return none, err
 	}
 	defer frames.Close()
-	h := &startpack.Header{Source: spec.Version, Automatic: automatic}
+	h := &startpack.Header{Version: spec.Version, Automatic: automatic}
 	if err := s.make(ctx, c, h, ranges, frames); err != nil {
 		return none, err
 	}

@@ -57,7 +57,7 @@ func (c Config) Write(ctx context.Context, as remote.Files, user string, app api
 	if err := as.RemoveAll(ctx, temp); err != nil {
 		return err
 	}
-	if err := as.Create(ctx, temp, 0o600, func(w io.Writer) error { return encode(w, logs) }); err != nil {
+	if err := as.Write(ctx, temp, 0o600, func(w io.Writer) error { return encode(w, logs) }); err != nil {
 		return err
 	}
 	return as.Rename(ctx, temp, target)
@@ -87,7 +87,7 @@ func readNode(ctx context.Context, as remote.Files, location string, tableLimit 
 	if err != nil {
 		return nil, err
 	}
-	logs, err := decode(func(offset, length int64) (io.ReadCloser, error) { return as.Open(ctx, file, offset, length) }, file.Size, tableLimit)
+	logs, err := decode(func(offset, length int64) (io.ReadCloser, error) { return as.ReadRange(ctx, file, offset, length) }, file.Size, tableLimit)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", location, err)
 	}

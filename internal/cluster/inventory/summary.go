@@ -122,11 +122,8 @@ func Summarize(list []resource.Status) Summary {
 
 // MarshalText gives the wire form.
 func (s Summary) MarshalText() ([]byte, error) {
-	raw := make([]byte, 0, 8*len(s))
-	for _, item := range s {
-		raw = binary.BigEndian.AppendUint64(raw, uint64(item))
-	}
-	return base64.StdEncoding.AppendEncode(nil, raw), nil
+	raw, err := binary.Append(nil, binary.BigEndian, []Item(s))
+	return base64.StdEncoding.AppendEncode(nil, raw), err
 }
 
 // UnmarshalText refuses a summary of more than Max items.
@@ -141,9 +138,7 @@ func (s *Summary) UnmarshalText(text []byte) error {
 		return fmt.Errorf("the summary of a node's cache has %d bytes, and must have 8 for each resource", len(raw))
 	}
 	items := make([]Item, len(raw)/8)
-	for i := range items {
-		items[i] = Item(binary.BigEndian.Uint64(raw[8*i:]))
-	}
+	_, err = binary.Decode(raw, binary.BigEndian, items)
 	*s = distinct(items)
-	return nil
+	return err
 }

@@ -6,13 +6,13 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
-	"maps"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/resolve"
 )
 
 const (
@@ -38,36 +38,24 @@ func (c *content) isDir() bool { return c.parts[0].Mode.IsDir() }
 
 // survey follows symlinks, as Hadoop's upload does.
 func survey(ctx context.Context, as remote.Files, location, name string) (*content, error) {
-	top, err := as.Stat(ctx, location)
+	src, topPath, err := as.At(location)
 	if err != nil {
 		return nil, err
 	}
-	c := &content{name: name}
-	var walk func(p *part, above []string) error
-	walk = func(p *part, above []string) error {
-		c.parts, c.size = append(c.parts, p), c.size+p.Size
-		if len(c.parts) > maxParts {
-			return fmt.Errorf("%s has more than %d files; pack it into an archive", location, maxParts)
-		}
-		if !p.Mode.IsDir() {
-			return nil
-		}
-		if slices.Contains(above, p.Path) {
-			return fmt.Errorf("%s: the symlink %q leads back to a directory that holds it", location, p.name)
-		}
-		children, err := as.List(ctx, p.URL)
-		if err != nil {
-			return err
-		}
-		for _, child := range slices.Sorted(maps.Keys(children)) {
-			if err := walk(&part{File: children[child], name: path.Join(p.name, child)}, append(above, p.Path)); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	if err := walk(&part{File: top}, nil); err != nil {
+	top, err := src.Stat(ctx, topPath)
+	if err != nil {
 		return nil, err
+	}
+	parts, err := resolve.List(ctx, src, top, maxParts)
+	if len(parts) > maxParts {
+		return nil, fmt.Errorf("%s has more than %d files; pack it into an archive", location, maxParts)
+	} else if err != nil {
+		return nil, err
+	}
+	c := &content{name: name}
+	for _, p := range parts {
+		c.parts = append(c.parts, &part{File: remote.File{Info: p.Info, URL: remote.Join(location, p.Name)}, name: p.Name})
+		c.size += p.Info.Size
 	}
 	err = c.eachFile(ctx, func(ctx context.Context, p *part) (err error) {
 		p.sum, err = copyAndSum(ctx, as, io.Discard, p.File)
@@ -115,7 +103,7 @@ func (c *content) upload(ctx context.Context, to area, target string, sent meter
 		}
 	}
 	return c.eachFile(ctx, func(ctx context.Context, p *part) error {
-		return to.fs.Create(ctx, remote.Join(target, p.name), to.fileMode, func(w io.Writer) error {
+		return to.fs.Write(ctx, remote.Join(target, p.name), to.fileMode, func(w io.Writer) error {
 			sum, err := copyAndSum(ctx, to.fs, io.MultiWriter(w, sent), p.File)
 			if err == nil && sum != p.sum {
 				err = fmt.Errorf("%s changed while it was being uploaded", p.URL)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
@@ -38,7 +39,7 @@ type Service struct {
 	when         schedule
 	root, shared string // shared is empty where it is off
 	prepared     chan struct{}
-	uploading    chan struct{}
+	uploading    *semaphore.Weighted
 	// seen has the resources that Share has dealt with. Forgetting one only costs a repeated check.
 	seen *lru.Cache[string, struct{}]
 
@@ -48,7 +49,7 @@ type Service struct {
 
 // NewService checks the keys. own has the daemon's own rights.
 func NewService(conf *hadoopconf.Config, own remote.Files, log *slog.Logger) (*Service, error) {
-	s := &Service{own: own, log: log, prepared: make(chan struct{}), uploading: make(chan struct{}, 1)}
+	s := &Service{own: own, log: log, prepared: make(chan struct{}), uploading: semaphore.NewWeighted(1)}
 	s.seen, _ = lru.New[string, struct{}](maxSeen) // fails only for a size below 1
 	fallback := "/tmp/yarnfs-staging"
 	if home := conf.Get("fs.defaultFS"); home == "" || remote.IsLocal(home) {
@@ -116,7 +117,7 @@ func (s *Service) prepareRoot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	top, err := s.own.Stat(ctx, remote.Top(s.root))
+	top, err := s.own.Stat(ctx, remote.RootOf(s.root))
 	if err != nil || root.Owner == top.Owner {
 		return err
 	}

@@ -47,12 +47,10 @@ func (s *Service) firstTime(app api.AppID, res api.LocalResource) bool {
 
 // upload names the entry by the bytes that it has copied itself, and makes its own index of them.
 func (s *Service) upload(ctx context.Context, shared area, user remote.Files, res resource.Resource) (err error) {
-	select {
-	case s.uploading <- struct{}{}:
-		defer func() { <-s.uploading }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	if err := s.uploading.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer s.uploading.Release(1)
 	u, err := res.Location()
 	if err != nil {
 		return err
@@ -81,7 +79,7 @@ func (s *Service) upload(ctx context.Context, shared area, user remote.Files, re
 	}()
 	return shared.add(ctx, func(dir string) (sum string, err error) {
 		target := remote.Join(dir, path.Base(u.Path))
-		err = s.own.Create(ctx, target, shared.fileMode, func(w io.Writer) error {
+		err = s.own.Write(ctx, target, shared.fileMode, func(w io.Writer) error {
 			sum, err = copyAndSum(ctx, user, w, file)
 			return err
 		})
@@ -110,7 +108,7 @@ func publicFile(ctx context.Context, user remote.Files, location string, timesta
 		return file, errors.New("not everyone may read it")
 	}
 	for dir := path.Dir(file.Path); dir != "/"; dir = path.Dir(dir) {
-		above, err := user.Stat(ctx, remote.Join(remote.Top(location), dir))
+		above, err := user.Stat(ctx, remote.Join(remote.RootOf(location), dir))
 		if err != nil {
 			return file, err
 		}

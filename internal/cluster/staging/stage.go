@@ -1,6 +1,7 @@
 package staging
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -129,9 +130,7 @@ func (s Stager) stage(ctx context.Context, app api.AppID, res resource.Resource,
 			vacant = ""
 		}
 	}
-	if out.Visibility == "" {
-		out.Visibility = resource.Private
-	}
+	out.Visibility = cmp.Or(out.Visibility, resource.Private)
 	out.URL, out.Timestamp, out.Link = file.URL, file.ModTime.UnixMilli(), res.LinkName()
 	return out, nil
 }

@@ -8,7 +8,7 @@ import (
 // callsPerAccount bounds the connections that one account has open to a NameNode.
 const callsPerAccount = 8
 
-// callLimit is a semaphore for each account in use, so that none can wait behind another.
+// callLimit is a semaphore for each account in use, so that one account's stalled calls do not hold up another's.
 type callLimit struct {
 	mu        sync.Mutex
 	byAccount map[account]*accountCalls

@@ -13,11 +13,11 @@ import (
 	"github.com/yarnfs/yarnfs/internal/remote/tokenfile"
 )
 
-// account tells apart those who must not share a connection or an open file.
+// account is one identity on one cluster. Connections and open files are shared only within an account.
 type account struct {
 	authority string
 	user      string
-	tokens    [sha256.Size]byte // covers the passwords, since an identifier is no secret
+	tokens    [sha256.Size]byte // a hash that includes the passwords, since anyone may know a token's identifier
 	ownLogin  bool
 }
 
@@ -47,17 +47,17 @@ func (h *hdfsFS) token(address string, peer net.Addr) (tokenfile.Token, bool) {
 	return tokenfile.Token{}, false
 }
 
-// logIn makes a NameNode connection of a socket. Errors that last match ErrCredentials.
+// logIn makes a NameNode connection of a socket. Permanent errors match ErrCredentials.
 func (h *hdfsFS) logIn(ctx context.Context, socket net.Conn, address string) (*ipc.Conn, error) {
-	p := h.backend
+	backend := h.backend
 	if token, ok := h.token(address, socket.RemoteAddr()); ok {
-		conn, err := ipc.Login(socket, ipc.Token(token.Identifier, token.Password), p.rpcProtection)
+		conn, err := ipc.Login(socket, ipc.Token(token.Identifier, token.Password), backend.rpcProtection)
 		return conn, loginError(err, "the delegation token has expired, was cancelled or is not this cluster's; get a new one")
 	}
 	switch {
-	case !p.kerberos && h.account.user == "":
+	case !backend.kerberos && h.account.user == "":
 		return nil, fmt.Errorf("%w: no Hadoop user is named", remote.ErrCredentials)
-	case !p.kerberos:
+	case !backend.kerberos:
 		return ipc.Simple(socket, h.account.user)
 	case h.damage != nil:
 		return nil, fmt.Errorf("%w: %w; check HADOOP_TOKEN_FILE_LOCATION", remote.ErrCredentials, h.damage)
@@ -69,16 +69,16 @@ func (h *hdfsFS) logIn(ctx context.Context, socket net.Conn, address string) (*i
 	if err != nil {
 		return nil, err
 	}
-	mechanism, err := p.login.mechanism(ctx, service)
+	mechanism, err := backend.login.mechanism(ctx, service)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := ipc.Login(socket, mechanism, p.rpcProtection)
+	conn, err := ipc.Login(socket, mechanism, backend.rpcProtection)
 	return conn, loginError(err, "check the Kerberos ticket, the clock and dfs.namenode.kerberos.principal")
 }
 
 func loginError(err error, remedy string) error {
-	if refusal, ok := errors.AsType[*ipc.RemoteError](err); ok && !passing(refusal) {
+	if refusal, ok := errors.AsType[*ipc.RemoteError](err); ok && !isTransient(refusal) {
 		return fmt.Errorf("%w: %s (%s)", remote.ErrCredentials, remedy, refusal.Error())
 	}
 	if errors.Is(err, ipc.ErrLogin) {

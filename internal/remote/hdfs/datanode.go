@@ -22,15 +22,15 @@ const readBlockOp = "\x00\x1c\x51"
 // transfer is what a reading session and its DataNode connections tell each other.
 // Only the goroutine that reads touches it.
 type transfer struct {
-	wanted     int64 // the bytes that the range still lacks
-	sequential bool  // the range follows the last one, so another may follow it
-	dials      int
-	dialled    string   // the newest connection's DataNode
-	cut        error    // why the newest connection broke
-	anyCut     bool     // some replica was out of reach during this read
-	bounded    bool     // the newest connection ends with the range
-	avoid      string   // the DataNode that a hedge is racing
-	passedOver []string // the slow DataNodes that were not dialled during this read
+	wanted         int64 // the bytes that the range still lacks
+	sequential     bool  // the range follows the last one, so another may follow it
+	dials          int
+	dialled        string   // the newest connection's DataNode
+	cut            error    // why the newest connection broke
+	anyUnreachable bool     // some replica was out of reach during this read
+	bounded        bool     // the newest connection ends with the range
+	avoid          string   // the DataNode that a hedge is racing
+	passedOver     []string // the slow DataNodes that were not dialled during this read
 }
 
 // dataConn is a DataNode connection as the library sees it.
@@ -44,33 +44,33 @@ type dataConn struct {
 
 func (s *session) dialDataNode(address string) (net.Conn, error) {
 	ctx, retries := s.current()
-	p := s.fs.backend
+	backend := s.fs.backend
 	var socket *dataSocket
 	if !s.writing {
 		// A reader needs one connection, and the library does not close those that it gives up on.
 		s.closeConns()
 		s.dials++
 		if s.dials > dialBudget || s.dials > 1 && retries.left() < 0 {
-			s.anyCut = true
+			s.anyUnreachable = true
 			return nil, errors.Join(errors.New("gave up on the DataNodes"), s.cut)
 		}
-		if address == s.avoid || s.avoid == "" && p.isSlow(address) {
-			s.passedOver, s.anyCut = append(s.passedOver, address), true
+		if address == s.avoid || s.avoid == "" && backend.isSlow(address) {
+			s.passedOver, s.anyUnreachable = append(s.passedOver, address), true
 			return nil, fmt.Errorf("DataNode %s was slow", address)
 		}
 		s.moveTo(address)
 		s.dialled, s.cut, s.bounded = address, nil, false
-		socket = p.reuseDataSocket(ctx, address)
+		socket = backend.reuseDataSocket(ctx, address)
 	}
 	if socket == nil {
-		conn, err := (&net.Dialer{Timeout: p.stallTimeout}).DialContext(ctx, "tcp", address)
+		conn, err := (&net.Dialer{Timeout: backend.stallTimeout}).DialContext(ctx, "tcp", address)
 		if err != nil {
 			if !s.writing {
-				s.anyCut = true
+				s.anyUnreachable = true
 			}
 			return nil, fmt.Errorf("DataNode %s: %w", address, err)
 		}
-		socket = newDataSocket(conn, address, p.stallTimeout)
+		socket = newDataSocket(conn, address, backend.stallTimeout)
 	}
 	conn := &dataConn{dataSocket: socket, session: s}
 	s.mu.Lock()
@@ -94,7 +94,7 @@ func (s *session) closeConns() {
 
 func (c *dataConn) Read(b []byte) (int, error) {
 	if c.session.writing {
-		// Acknowledgements pause whenever the writer does, so the writer keeps the time itself.
+		// No deadline here, since acknowledgements pause whenever the writer does. hdfsWriter.step has the timeout.
 		return c.Conn.Read(b)
 	}
 	n, err := c.dataSocket.Read(b)
@@ -125,7 +125,7 @@ func (c *dataConn) broke(err error) error {
 		err = stallError(c.stallTimeout)
 	}
 	s := c.session
-	s.cut, s.anyCut = fmt.Errorf("DataNode %s: %w", c.address, err), true
+	s.cut, s.anyUnreachable = fmt.Errorf("DataNode %s: %w", c.address, err), true
 	s.fs.backend.dataSockets.drop(func(idle *dataSocket) bool { return idle.address == c.address })
 	return s.cut
 }
@@ -134,7 +134,8 @@ func (c *dataConn) broke(err error) error {
 // which wastes megabytes in flight and costs the connection. Signed or sealed requests pass as they are.
 func (c *dataConn) withTrueLength(b []byte) []byte {
 	s := c.session
-	// After a SASL handshake the connection cannot be used again, so a stream is worth keeping.
+	// After a SASL handshake the connection cannot take a second request. So sequential reads keep the long
+	// request, and go on in its stream.
 	afterSASL := c.written
 	if len(b) < len(readBlockOp) || string(b[:len(readBlockOp)]) != readBlockOp || afterSASL && s.sequential {
 		return b
@@ -152,7 +153,7 @@ func (c *dataConn) withTrueLength(b []byte) []byte {
 	return wire.Join([]byte(readBlockOp), slices.Clone(ops[0]).WithUint(lengthField, length))
 }
 
-// Close shelves a connection whose request is used up, and closes any other.
+// Close keeps a connection for reuse if its reply has been read whole, and closes any other.
 func (c *dataConn) Close() error {
 	s := c.session
 	s.mu.Lock()

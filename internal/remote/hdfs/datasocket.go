@@ -35,7 +35,7 @@ var errBadFrame = errors.New("malformed block transfer")
 func newDataSocket(conn net.Conn, address string, stallTimeout time.Duration) *dataSocket {
 	return &dataSocket{
 		Conn: conn, address: address, stallTimeout: stallTimeout,
-		in: bufio.NewReaderSize(impatientReader{conn, stallTimeout}, dataBufferSize),
+		in: bufio.NewReaderSize(deadlineReader{conn, stallTimeout}, dataBufferSize),
 	}
 }
 
@@ -95,13 +95,13 @@ func (d *dataSocket) finishBlock() bool {
 	return d.last && d.left == 0 && d.in.Buffered() == 0
 }
 
-// impatientReader fails when the peer is silent for too long.
-type impatientReader struct {
+// deadlineReader fails when the peer is silent for too long.
+type deadlineReader struct {
 	conn  net.Conn
 	limit time.Duration
 }
 
-func (r impatientReader) Read(b []byte) (int, error) {
+func (r deadlineReader) Read(b []byte) (int, error) {
 	_ = r.conn.SetReadDeadline(time.Now().Add(r.limit))
 	return r.conn.Read(b)
 }

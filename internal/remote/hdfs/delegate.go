@@ -10,6 +10,7 @@ import (
 
 	"github.com/colinmarc/hdfs/v2"
 
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/scheme"
 	"github.com/yarnfs/yarnfs/internal/remote/tokenfile"
@@ -72,15 +73,15 @@ func (b *Backend) issuer(c cluster) *hdfsFS {
 	return &hdfsFS{backend: b, cluster: c, credentials: newCredentials(c, remote.Identity{OwnLogin: true})}
 }
 
-func (d *Delegation) add(ctx context.Context, p *Backend, u *url.URL, renewer string) error {
-	c, err := resolveCluster(p.conf, u)
+func (d *Delegation) add(ctx context.Context, b *Backend, u *url.URL, renewer string) error {
+	c, err := resolveCluster(b.conf, u)
 	if err != nil || slices.ContainsFunc(d.issued, func(t issuedToken) bool { return t.issuer.authority == c.authority }) {
 		return err
 	}
-	issuer := p.issuer(c)
+	issuer := b.issuer(c)
 	return issuer.ask(ctx, "get a delegation token for", "/", func(client *hdfs.Client, _ string) error {
 		if renewer == "" {
-			if renewer, err = p.Renewer(ctx); err != nil {
+			if renewer, err = b.Renewer(ctx); err != nil {
 				return err
 			}
 		}
@@ -105,7 +106,7 @@ func (t issuedToken) cancel(ctx context.Context) error {
 		return client.CancelDelegationToken(t.token)
 	})
 	if errors.Is(err, errInvalidToken) {
-		return nil // it has expired, which is as good
+		return nil // it has expired or is cancelled already
 	}
 	return err
 }
@@ -116,13 +117,11 @@ func (t issuedToken) keepAlive(ctx context.Context) {
 		expiry, err := t.renew(ctx)
 		pause := max(time.Until(expiry)/2, time.Second)
 		if err != nil && ctx.Err() == nil {
-			// A kinit, or the NameNode's return, may yet come in time.
+			// Try again: the user may run kinit, or the NameNode may come back, before the token expires.
 			pause = time.Minute
 			t.issuer.backend.log.Warn("cannot renew a delegation token", "cause", err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if background.Sleep(ctx, pause) != nil {
 			return
 		}
 	}

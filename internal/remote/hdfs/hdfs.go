@@ -45,12 +45,12 @@ func (h *hdfsFS) UserName() string {
 
 func (h *hdfsFS) url(name string) string { return "hdfs://" + h.authority + name }
 
-// fullRetrier is for a running job, which would rather wait than fail.
+// fullRetrier retries for the whole timeout. It is for the reads of a running job, which would fail otherwise.
 func (h *hdfsFS) fullRetrier(name string) *retrier {
 	return newRetrier(h.backend.log, h.url(name), h.backend.timeout)
 }
 
-// firstRetrier is short for a lone NameNode that has never answered, as the address may be a slip.
+// firstRetrier gives up sooner on a single NameNode that has never answered, since its address may be mistyped.
 func (h *hdfsFS) firstRetrier(name string) *retrier {
 	retries := h.fullRetrier(name)
 	if _, known := h.lastAnswering(); !known && len(h.nameNodes) == 1 {

@@ -127,7 +127,7 @@ func TestSnapshotOutlivesItsFile(t *testing.T) {
 		_, err := client.CreateSnapshot(s.Dir, "one")
 		return errors.Join(allowErr, err)
 	}))
-	check.OK(t, s.Remove(t.Context(), live.Path))
+	check.OK(t, s.RemoveAll(t.Context(), live.Path))
 	file := remotetest.Stat(t, s, s.Dir+"/.snapshot/one/file")
 	remotetest.WantContent(t, s, file, []byte("kept"))
 	check.OK(t, s.Verify(t.Context(), file))

@@ -3,6 +3,8 @@ package hdfs
 import (
 	"context"
 	"time"
+
+	"github.com/yarnfs/yarnfs/internal/background"
 )
 
 const (
@@ -11,8 +13,8 @@ const (
 	hedgeStretch = 1 << 20
 	// hedgeBytes is all that a hedge asks for. The range moves to its replica only if it wins.
 	hedgeBytes = 32 << 10
-	// A hedge that loses keeps its place for this many thresholds: all replicas may be slow, and more
-	// requests would make them slower.
+	// After a hedge has lost, its slot in Backend.hedges stays taken for this many thresholds. All replicas
+	// may be slow, and more requests would make them slower.
 	lostHedgeRest  = 10
 	slowNodeMemory = 30 * time.Second
 )
@@ -40,14 +42,14 @@ func (b *Backend) isSlow(address string) bool {
 // readHedged reads from the range's reader and, if that is slow, from another replica too. It leaves
 // the range without a reader if the other was first.
 func (r *hdfsRange) readHedged(b []byte) (int, error) {
-	p, first, stopFirst, began := r.fs.backend, r.reader, r.stopReader, time.Now()
-	if p.maxHedges == 0 || p.hedgeAfter <= 0 {
+	backend, first, stopFirst, began := r.fs.backend, r.reader, r.stopReader, time.Now()
+	if backend.maxHedges == 0 || backend.hedgeAfter <= 0 {
 		return first.read(b, r.offset, r.left)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	result := make(chan []byte, 1)
-	timer := time.AfterFunc(p.hedgeAfter-r.waited, func() {
+	timer := time.AfterFunc(backend.hedgeAfter-r.waited, func() {
 		got := r.hedge(ctx, first, min(len(b), hedgeBytes))
 		if got != nil {
 			stopFirst()
@@ -79,12 +81,8 @@ func (r *hdfsRange) hedge(ctx context.Context, first *blockReader, size int) (go
 		at := first.dataNode.Load()
 		during, end := context.WithCancel(ctx)
 		unwatch := context.AfterFunc(at.ctx, end)
-		select {
-		case <-time.After(grace):
-			if at.address != "" {
-				got = r.race(during, first.location, at.address, size)
-			}
-		case <-during.Done():
+		if background.Sleep(during, grace) == nil && at.address != "" {
+			got = r.race(during, first.location, at.address, size)
 		}
 		if got == nil {
 			<-during.Done()
@@ -97,13 +95,13 @@ func (r *hdfsRange) hedge(ctx context.Context, first *blockReader, size int) (go
 
 // race reads from another replica than slow.
 func (r *hdfsRange) race(ctx context.Context, known *location, slow string, size int) []byte {
-	p := r.fs.backend
-	if p.hedges.Acquire(ctx, 1) != nil {
+	backend := r.fs.backend
+	if backend.hedges.Acquire(ctx, 1) != nil {
 		return nil
 	}
 	var rest time.Duration
-	defer func() { time.AfterFunc(rest, func() { p.hedges.Release(1) }) }()
-	second, err := r.fs.open(ctx, newRetrier(p.log, r.fs.url(r.file.Path), p.stallTimeout), r.file, known)
+	defer func() { time.AfterFunc(rest, func() { backend.hedges.Release(1) }) }()
+	second, err := r.fs.open(ctx, newRetrier(backend.log, r.fs.url(r.file.Path), backend.stallTimeout), r.file, known)
 	if err != nil {
 		return nil
 	}
@@ -113,17 +111,17 @@ func (r *hdfsRange) race(ctx context.Context, known *location, slow string, size
 	n, err := second.read(got, r.offset, int64(size))
 	if err != nil || n == 0 {
 		if second.dialled != "" { // otherwise there was no other replica to ask
-			rest = lostHedgeRest * p.hedgeAfter
+			rest = lostHedgeRest * backend.hedgeAfter
 		}
 		return nil
 	}
-	if winner := second.dialled; p.isSlow(winner) { // the two take turns, so neither is fast
-		p.slowNodes.Remove(winner)
-		rest = lostHedgeRest * p.hedgeAfter
+	if winner := second.dialled; backend.isSlow(winner) { // an earlier hedge outran this winner, so both replicas are slow
+		backend.slowNodes.Remove(winner)
+		rest = lostHedgeRest * backend.hedgeAfter
 	}
-	if !p.isSlow(slow) {
-		p.slowNodes.Put(slow, struct{}{})
-		p.log.Info("a slow DataNode is passed over", "datanode", slow, "for", slowNodeMemory)
+	if !backend.isSlow(slow) {
+		backend.slowNodes.Put(slow, struct{}{})
+		backend.log.Info("a slow DataNode is passed over", "datanode", slow, "for", slowNodeMemory)
 	}
 	return got[:n]
 }

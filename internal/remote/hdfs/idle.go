@@ -14,44 +14,44 @@ type idlePool[T any] struct {
 	discard func(T) // called without the lock
 
 	mu      sync.Mutex
-	entries []*idleItem[T] // oldest first
+	entries []*idleEntry[T] // oldest first
 	closed  bool
 }
 
-type idleItem[T any] struct {
+type idleEntry[T any] struct {
 	value  T
 	expiry *time.Timer
 }
 
-func (s *idlePool[T]) init(limit int, keep time.Duration, discard func(T)) {
-	s.limit, s.keep, s.discard = limit, keep, discard
+func (p *idlePool[T]) init(limit int, keep time.Duration, discard func(T)) {
+	p.limit, p.keep, p.discard = limit, keep, discard
 }
 
-func (s *idlePool[T]) put(value T) {
-	entry := &idleItem[T]{value: value}
-	s.mu.Lock()
-	entry.expiry = time.AfterFunc(s.keep, func() { s.remove(func(other *idleItem[T]) bool { return other == entry }) })
-	s.entries = append(s.entries, entry)
-	var surplus *idleItem[T]
-	if s.closed || s.keep <= 0 {
+func (p *idlePool[T]) put(value T) {
+	entry := &idleEntry[T]{value: value}
+	p.mu.Lock()
+	entry.expiry = time.AfterFunc(p.keep, func() { p.remove(func(other *idleEntry[T]) bool { return other == entry }) })
+	p.entries = append(p.entries, entry)
+	var surplus *idleEntry[T]
+	if p.closed || p.keep <= 0 {
 		surplus = entry
-	} else if len(s.entries) > s.limit {
-		surplus = s.entries[len(s.entries)-s.limit-1]
+	} else if len(p.entries) > p.limit {
+		surplus = p.entries[len(p.entries)-p.limit-1]
 	}
-	s.mu.Unlock()
+	p.mu.Unlock()
 	if surplus != nil {
-		s.remove(func(other *idleItem[T]) bool { return other == surplus })
+		p.remove(func(other *idleEntry[T]) bool { return other == surplus })
 	}
 }
 
 // take removes and returns the newest match.
-func (s *idlePool[T]) take(match func(T) bool) (value T, ok bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for i, entry := range slices.Backward(s.entries) {
+func (p *idlePool[T]) take(match func(T) bool) (value T, ok bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, entry := range slices.Backward(p.entries) {
 		if match(entry.value) {
 			entry.expiry.Stop()
-			s.entries = slices.Delete(s.entries, i, i+1)
+			p.entries = slices.Delete(p.entries, i, i+1)
 			return entry.value, true
 		}
 	}
@@ -59,14 +59,14 @@ func (s *idlePool[T]) take(match func(T) bool) (value T, ok bool) {
 }
 
 // drop discards every match.
-func (s *idlePool[T]) drop(match func(T) bool) {
-	s.remove(func(entry *idleItem[T]) bool { return match(entry.value) })
+func (p *idlePool[T]) drop(match func(T) bool) {
+	p.remove(func(entry *idleEntry[T]) bool { return match(entry.value) })
 }
 
-func (s *idlePool[T]) remove(match func(*idleItem[T]) bool) {
+func (p *idlePool[T]) remove(match func(*idleEntry[T]) bool) {
 	var removed []T
-	s.mu.Lock()
-	s.entries = slices.DeleteFunc(s.entries, func(entry *idleItem[T]) bool {
+	p.mu.Lock()
+	p.entries = slices.DeleteFunc(p.entries, func(entry *idleEntry[T]) bool {
 		if !match(entry) {
 			return false
 		}
@@ -74,16 +74,16 @@ func (s *idlePool[T]) remove(match func(*idleItem[T]) bool) {
 		removed = append(removed, entry.value)
 		return true
 	})
-	s.mu.Unlock()
+	p.mu.Unlock()
 	for _, value := range removed {
-		s.discard(value)
+		p.discard(value)
 	}
 }
 
 // close discards everything, and whatever is put later.
-func (s *idlePool[T]) close() {
-	s.mu.Lock()
-	s.closed = true
-	s.mu.Unlock()
-	s.drop(func(T) bool { return true })
+func (p *idlePool[T]) close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.drop(func(T) bool { return true })
 }

@@ -45,8 +45,8 @@ func (h *hdfsFS) callNameNode(ctx context.Context, retries *retrier, request ipc
 				return reply, nil
 			case ctx.Err() != nil:
 				return nil, context.Cause(ctx)
-			case answered && !passing(refusal):
-				return nil, lastingError(refusal)
+			case answered && !isTransient(refusal):
+				return nil, permanentError(refusal)
 			case errors.Is(err, remote.ErrCredentials):
 				return nil, err
 			}
@@ -65,7 +65,7 @@ func (h *hdfsFS) callNameNode(ctx context.Context, retries *retrier, request ipc
 	}
 }
 
-// lastAnswering gives the NameNode to try first, and whether any has ever answered this pool.
+// lastAnswering gives the NameNode to try first, and whether any has ever answered this Backend.
 func (h *hdfsFS) lastAnswering() (index int, known bool) {
 	value, known := h.backend.answering.Load(h.authority)
 	index, _ = value.(int)
@@ -76,7 +76,7 @@ func (h *hdfsFS) noteAnswer(index int, retries *retrier) {
 	if last, known := h.lastAnswering(); !known || last != index {
 		h.backend.answering.Store(h.authority, index)
 	}
-	// The address is right, so a fault from here on deserves the full wait.
+	// The NameNode has answered, so its address is right. Lift the short limit that firstRetrier may have set.
 	if retries.limit > 0 {
 		retries.limit = h.backend.timeout
 	}
@@ -92,18 +92,18 @@ func (h *hdfsFS) unknownHostError(fault error) error {
 
 // callOnce makes one attempt, which takes at most limit.
 func (h *hdfsFS) callOnce(ctx context.Context, limit time.Duration, address string, request ipc.Request) (reply wire.Message, err error) {
-	p := h.backend
+	backend := h.backend
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, stallError(limit))
 	defer cancel()
-	release, err := p.calls.acquire(ctx, h.account)
+	release, err := backend.calls.acquire(ctx, h.account)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
 
 	sameServer := func(c *nameNodeConn) bool { return c.account == h.account && c.address == address }
-	p.nameNodeConns.drop(func(c *nameNodeConn) bool { return time.Since(c.opened) > p.connLifetime })
-	conn, ok := p.nameNodeConns.take(sameServer)
+	backend.nameNodeConns.drop(func(c *nameNodeConn) bool { return time.Since(c.opened) > backend.connLifetime })
+	conn, ok := backend.nameNodeConns.take(sameServer)
 	if !ok {
 		socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 		if err != nil {
@@ -117,18 +117,18 @@ func (h *hdfsFS) callOnce(ctx context.Context, limit time.Duration, address stri
 	}
 	loggedIn := err == nil
 	if loggedIn {
-		p.nameNodeCalls.Add(1)
+		backend.nameNodeCalls.Add(1)
 		reply, err = conn.Call(request)
 	}
 	refusal, answered := errors.AsType[*ipc.RemoteError](err)
 	if stop() && loggedIn && (err == nil || answered && !refusal.Fatal) {
-		p.nameNodeConns.put(conn)
+		backend.nameNodeConns.put(conn)
 		return reply, err
 	}
 	_ = conn.socket.Close()
 	if err != nil && !answered {
 		// What broke this connection has most likely broken the idle ones.
-		p.nameNodeConns.drop(sameServer)
+		backend.nameNodeConns.drop(sameServer)
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
@@ -142,8 +142,8 @@ func (e stallError) Error() string {
 	return fmt.Sprintf("no answer for %v", time.Duration(e).Round(time.Millisecond))
 }
 
-// passing tells the exceptions that go away by waiting, or by asking another NameNode.
-func passing(e *ipc.RemoteError) bool {
+// isTransient reports whether an exception may go away by waiting, or by asking another NameNode.
+func isTransient(e *ipc.RemoteError) bool {
 	switch e.Class {
 	case "StandbyException", "RetriableException", "SafeModeException", "ObserverRetryOnActiveException",
 		"NotReplicatedYetException", "NoNamenodesAvailableException":
@@ -153,7 +153,7 @@ func passing(e *ipc.RemoteError) bool {
 	return e.Class == "IOException" && strings.Contains(e.Message, "There are 0 datanode(s) running")
 }
 
-func lastingError(e *ipc.RemoteError) error {
+func permanentError(e *ipc.RemoteError) error {
 	var kind error
 	switch e.Class {
 	case "FileNotFoundException", "ParentNotDirectoryException":

@@ -44,23 +44,23 @@ type blockReader struct {
 	flowing  bool  // the library stands at next, on a stream that goes on
 }
 
-// reader returns a reader of the file, made from what is known where that is allowed.
+// reader returns a reader of the file. With useKnown it reuses an idle reader or a remembered location.
 // An error that is worth another try is a dataNodeFault.
 func (h *hdfsFS) reader(ctx context.Context, retries *retrier, file remote.Info, offset int64, useKnown bool) (*blockReader, error) {
-	p, key := h.backend, h.fileKey(file)
-	known, ok := p.locations.Get(key)
+	backend, key := h.backend, h.fileKey(file)
+	known, ok := backend.locations.Get(key)
 	if !ok || !useKnown {
 		r, err := h.open(ctx, retries, file, nil)
 		// A failure shows that the known location is outdated. But if the NameNode was only out of
 		// reach, other readers can still use it.
 		if err != nil && ctx.Err() == nil && !errors.Is(err, remote.ErrUnavailable) {
-			p.locations.Remove(key)
+			backend.locations.Remove(key)
 		}
 		return r, err
 	}
-	r, ok := p.readers.take(func(r *blockReader) bool { return r.location == known && r.next == offset })
+	r, ok := backend.readers.take(func(r *blockReader) bool { return r.location == known && r.next == offset })
 	if !ok {
-		r, ok = p.readers.take(func(r *blockReader) bool { return r.location == known })
+		r, ok = backend.readers.take(func(r *blockReader) bool { return r.location == known })
 	}
 	if !ok {
 		return h.open(ctx, retries, file, known)
@@ -135,10 +135,10 @@ type dataNodeFault struct {
 }
 
 func (r *blockReader) fault(err error) error {
-	if verdict := r.verdict(); verdict != nil {
-		return verdict
+	if final := r.finalError(); final != nil {
+		return final
 	}
-	return dataNodeFault{error: err, corrupt: !r.anyCut && err.Error() == "invalid checksum"}
+	return dataNodeFault{error: err, corrupt: !r.anyUnreachable && err.Error() == "invalid checksum"}
 }
 
 // read fills some of b from offset, on behalf of a range that lacks wanted bytes.
@@ -150,7 +150,7 @@ func (r *blockReader) read(b []byte, offset, wanted int64) (int, error) {
 			return 0, fmt.Errorf("%w: %w", fs.ErrInvalid, err)
 		}
 	}
-	r.wanted, r.dials, r.anyCut, r.passedOver = wanted, 0, false, nil
+	r.wanted, r.dials, r.anyUnreachable, r.passedOver = wanted, 0, false, nil
 	n, err := r.file.Read(b)
 	switch {
 	case r.cut != nil:
@@ -166,7 +166,8 @@ func (r *blockReader) read(b []byte, offset, wanted int64) (int, error) {
 	return n, nil
 }
 
-// dropStream goes by way of offset 0. Any other seek may carry on in the wrong block.
+// dropStream makes the library close its stream, by a seek to offset 0. After a seek to any other offset it
+// may read on in the wrong block.
 func (r *blockReader) dropStream() {
 	_, _ = r.file.Seek(0, io.SeekStart)
 	r.flowing = false

@@ -12,7 +12,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/remote"
 )
 
-// corruptTries is how often every replica must fail its checksum before that counts as lasting.
+// corruptTries is how often every replica must fail its checksum before that counts as permanent.
 const corruptTries = 3
 
 func (h *hdfsFS) CheckRead(ctx context.Context, file remote.Info) error {
@@ -23,6 +23,7 @@ func (h *hdfsFS) CheckRead(ctx context.Context, file remote.Info) error {
 }
 
 func (h *hdfsFS) ReadRange(ctx context.Context, file remote.Info, offset, length int64) (io.ReadCloser, error) {
+	// This also keeps reads of a file that is still growing within the version's size.
 	if err := remote.CheckRange(file, offset, length); err != nil {
 		return nil, remote.OpError("read", h.url(file.Path), err)
 	}
@@ -34,9 +35,7 @@ func (h *hdfsFS) ReadRange(ctx context.Context, file remote.Info, offset, length
 	return r, nil
 }
 
-// CheckRange also keeps reads of a file that is still growing within the version's size.
-
-// hdfsRange streams one range, through as many readers as its faults take.
+// hdfsRange streams one range. After a fault it goes on with a new reader.
 type hdfsRange struct {
 	fs     *hdfsFS
 	file   remote.Info
@@ -69,7 +68,7 @@ func (r *hdfsRange) open(retries *retrier) error {
 			r.releaseIfDone()
 			return nil
 		}
-		if _, passing := errors.AsType[dataNodeFault](err); !passing {
+		if _, transient := errors.AsType[dataNodeFault](err); !transient {
 			return err
 		}
 		r.useKnown = false
@@ -113,8 +112,8 @@ func (r *hdfsRange) read(b []byte) (int, error) {
 		}
 		r.reader.step(retries)
 		n, err := r.readHedged(b)
-		fault, passing := errors.AsType[dataNodeFault](err)
-		if !passing {
+		fault, transient := errors.AsType[dataNodeFault](err)
+		if !transient {
 			return n, err
 		}
 		corrupt++

@@ -50,7 +50,8 @@ func (b *Backend) CancelTokens(ctx context.Context, tokens []byte, inUse [][]byt
 		if slices.ContainsFunc(inUse, func(file []byte) bool { return bytes.Contains(file, t.token.Identifier) }) {
 			return nil
 		}
-		// The NameNode checks the password of a renewal, but would cancel by the identifier, which is no secret.
+		// Renew first, which checks the token's password. Cancelling checks only the identifier, so a user could
+		// otherwise have us cancel someone else's token.
 		if _, err := t.renew(ctx); errors.Is(err, errInvalidToken) {
 			return nil
 		} else if err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/remote"
 )
 
-// retrier paces the retries of one step, and ends them. Progress means starting a new one.
+// retrier paces the retries of one step, and ends them at its limit. Each step that follows progress gets a new one.
 type retrier struct {
 	log     *slog.Logger
 	url     string
@@ -28,13 +28,13 @@ func newRetrier(log *slog.Logger, url string, limit time.Duration) *retrier {
 
 func (r *retrier) left() time.Duration { return r.limit - time.Since(r.started) }
 
-// pause waits before the next try after a passing fault, or says why there will be none.
+// pause waits before the next try after a transient fault, or says why there will be none.
 func (r *retrier) pause(ctx context.Context, fault error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	if r.left() <= 0 {
-		// The fault is only text, so that nobody takes it for a lasting error or for their own deadline.
+		// The fault is not wrapped, so that errors.Is cannot take it for a permanent error or the caller's deadline.
 		return fmt.Errorf("%w: no progress for %v: %s", remote.ErrUnavailable, r.limit, fault.Error())
 	}
 	if !r.logged && time.Since(r.started) > time.Second {

@@ -97,8 +97,8 @@ func (s *session) close() {
 	_ = s.client.Close()
 }
 
-// verdict is the reason why the last step cannot succeed by being tried again, if there is one.
-func (s *session) verdict() error {
+// finalError is the reason why the last step cannot succeed by being tried again, if there is one.
+func (s *session) finalError() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
@@ -112,8 +112,8 @@ func (s *session) trueCause(err error) error {
 	if err == nil {
 		return nil
 	}
-	if verdict := s.verdict(); verdict != nil {
-		return verdict
+	if final := s.finalError(); final != nil {
+		return final
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err
@@ -155,7 +155,7 @@ func (s *session) call(request ipc.Request) (reply wire.Message, err error) {
 const leaseRenewal = 20 * time.Second
 
 // relay stands in for the library's NameNode connection. The library writes one whole packet at a
-// time, under its own lock. The relay never fails, since the library would then shun it for seconds.
+// time, under its own lock. The relay never fails, since the library would then avoid it for seconds.
 type relay struct {
 	net.Conn // nil: with no timeouts set, the library calls only the methods below
 	session  *session

@@ -55,10 +55,6 @@ func (h *hdfsFS) Rename(ctx context.Context, oldPath, newPath string) error {
 	})
 }
 
-func (h *hdfsFS) Remove(ctx context.Context, name string) error {
-	return h.ask(ctx, "remove", name, (*hdfs.Client).Remove)
-}
-
 func (h *hdfsFS) RemoveAll(ctx context.Context, name string) error {
 	return h.ask(ctx, "remove", name, (*hdfs.Client).RemoveAll)
 }
@@ -99,12 +95,12 @@ type hdfsWriter struct {
 }
 
 func (w *hdfsWriter) create(perm fs.FileMode) error {
-	client, p := w.session.client, w.session.fs.backend
+	client, backend := w.session.client, w.session.fs.backend
 	defaults, err := client.ServerDefaults()
 	if err != nil {
 		return err
 	}
-	w.file, err = client.CreateFile(w.name, cmp.Or(p.replication, defaults.Replication), cmp.Or(p.blockSize, defaults.BlockSize), perm)
+	w.file, err = client.CreateFile(w.name, cmp.Or(backend.replication, defaults.Replication), cmp.Or(backend.blockSize, defaults.BlockSize), perm)
 	if err != nil {
 		return err
 	}
@@ -116,7 +112,8 @@ func (w *hdfsWriter) Write(b []byte) (written int, err error) {
 	if w.closed {
 		return 0, fs.ErrClosed
 	}
-	// An empty write yields no piece, which matters: it would start a block that never completes.
+	// An empty write must not reach the library, where it starts a block that never completes.
+	// Chunk yields nothing for it.
 	for piece := range slices.Chunk(b, 1<<20) {
 		w.step(func(*retrier) error {
 			n, err := w.file.Write(piece)

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/remote"
 )
 
@@ -28,7 +29,11 @@ func (b *Backend) Open(u *url.URL, who remote.Identity) (remote.ReadWriter, erro
 	if u.Host != "" && u.Host != "localhost" {
 		return nil, fmt.Errorf("%s: a file URL with a host is %w; write file:///path", u.Redacted(), remote.ErrUnsupported)
 	}
-	return &localFS{&b.mounts, who}, nil
+	return b.as(who), nil
+}
+
+func (b *Backend) as(who remote.Identity) *localFS {
+	return &localFS{&b.mounts, account.Account{UID: who.UID, GID: who.GID, Groups: who.Groups}}
 }
 
 // Close makes later calls fail.
@@ -37,14 +42,14 @@ func (b *Backend) Close() { b.mounts.close() }
 // localFS is this machine's files, as one user sees them.
 type localFS struct {
 	mounts *mountTable
-	who    remote.Identity
+	user   account.Account
 }
 
 // runLocal does work with the user's rights. It stops waiting when ctx ends, since a path may lie
 // on a network file system that hangs.
 func runLocal[T any](ctx context.Context, l *localFS, op, name string, work func() (T, error), discard func(T)) (T, error) {
 	value, err := remote.Detach(ctx, func() (value T, err error) {
-		err = asUser(l.who, func() error {
+		err = l.user.Do(func() error {
 			value, err = work()
 			return err
 		})
@@ -58,7 +63,7 @@ func (l *localFS) Stat(ctx context.Context, name string) (remote.Info, error) {
 	if err != nil {
 		return remote.Info{}, err
 	}
-	return accountNames{}.fill(info), nil
+	return accountNames{}.apply(info), nil
 }
 
 // stat leaves the owner and group as numbers.
@@ -68,11 +73,7 @@ func (l *localFS) stat(name string) (remote.Info, error) {
 		return remote.Info{}, err
 	}
 	defer at.close()
-	var stat unix.Stat_t
-	if err := unix.Fstatat(at.dir, at.name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-		return remote.Info{}, err
-	}
-	info, err := localInfo(at.path, &stat)
+	info, err := at.info()
 	if err != nil {
 		return remote.Info{}, err
 	}
@@ -111,7 +112,7 @@ func (l *localFS) List(ctx context.Context, name string) (map[string]remote.Info
 	}, nil)
 	names := accountNames{}
 	for child, info := range children {
-		children[child] = names.fill(info)
+		children[child] = names.apply(info)
 	}
 	return children, err
 }
@@ -124,11 +125,7 @@ func (l *localFS) open(name string) (*os.File, remote.Info, error) {
 	}
 	defer at.close()
 	// Look first, because merely opening a device can have effects.
-	var stat unix.Stat_t
-	if err := unix.Fstatat(at.dir, at.name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-		return nil, remote.Info{}, err
-	}
-	if _, err := localInfo(at.path, &stat); err != nil {
+	if _, err := at.info(); err != nil {
 		return nil, remote.Info{}, err
 	}
 	file, err := at.open(unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
@@ -153,8 +150,8 @@ func (l *localFS) openVersion(ctx context.Context, file remote.Info) (*os.File, 
 		case err != nil:
 		case now.Mode.IsDir():
 			err = remote.ErrIsDirectory
-		case now.ChangeTime != file.ChangeTime && (accountNames{}).fill(now).Owner != file.Owner:
-			// A deleted file's inode number is soon another's, whose owner can choose all that was compared.
+		case now.ChangeTime != file.ChangeTime && (accountNames{}).apply(now).Owner != file.Owner:
+			// A deleted file's inode number is soon reused. The new file's owner could give it the old size and time.
 			err = fmt.Errorf("%w: it has another owner", remote.ErrChanged)
 		}
 		if err != nil {
@@ -210,7 +207,7 @@ func (r *localRange) Read(b []byte) (int, error) {
 		return 0, io.EOF
 	}
 	b = b[:min(int64(len(b)), r.left)]
-	if err := r.fill(b); err != nil {
+	if err := r.readFull(b); err != nil {
 		return 0, remote.OpError("read", "file://"+r.version.Path, err)
 	}
 	r.offset += int64(len(b))
@@ -218,7 +215,7 @@ func (r *localRange) Read(b []byte) (int, error) {
 	return len(b), nil
 }
 
-func (r *localRange) fill(b []byte) error {
+func (r *localRange) readFull(b []byte) error {
 	if r.ctx.Err() != nil {
 		return context.Cause(r.ctx)
 	}
@@ -229,7 +226,7 @@ func (r *localRange) fill(b []byte) error {
 	if err != nil || int64(len(b)) < r.left {
 		return err
 	}
-	// Holding back the last bytes keeps a range that was rewritten meanwhile from ever completing.
+	// Check the file again before giving out the last bytes, so that a range that was rewritten meanwhile fails.
 	now, err := fileInfo(r.file)
 	if err != nil {
 		return err

@@ -52,7 +52,7 @@ func TestLocalSymlinks(t *testing.T) {
 	}
 	_, err = s.Create(t.Context(), s.Dir+"/dangling", 0o644)
 	remotetest.WantError(t, err, fs.ErrExist)
-	check.OK(t, s.Remove(t.Context(), s.Dir+"/absolute"))
+	check.OK(t, s.RemoveAll(t.Context(), s.Dir+"/absolute"))
 	remotetest.Stat(t, s, file.Path)
 }
 

@@ -26,6 +26,15 @@ type place struct {
 
 func (p place) close() { _ = unix.Close(p.dir) }
 
+// info describes the name itself, and does not follow a symlink.
+func (p place) info() (remote.Info, error) {
+	var stat unix.Stat_t
+	if err := unix.Fstatat(p.dir, p.name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		return remote.Info{}, err
+	}
+	return localInfo(p.path, &stat)
+}
+
 func (p place) open(flags int, perm fs.FileMode) (*os.File, error) {
 	fd, err := unix.Openat(p.dir, p.name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, uint32(perm.Perm()))
 	if err != nil {
@@ -141,7 +150,8 @@ func (w *walk) leave() {
 	}
 }
 
-// refuseKernelFiles backs up the check by path, which a directory that is renamed meanwhile escapes.
+// refuseKernelFiles checks the opened file too. The check by path misses a mount below a directory that is
+// renamed during the walk.
 func refuseKernelFiles(fd int) error {
 	var stat unix.Statfs_t
 	if err := unix.Fstatfs(fd, &stat); err != nil {

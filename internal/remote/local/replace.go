@@ -14,7 +14,7 @@ import (
 // ReplaceFile writes the file name in the folder dir, with who's rights. The folder may be a job's,
 // which can have planted anything there. So it must be no symlink, and nothing that is in it is opened.
 func (b *Backend) ReplaceFile(ctx context.Context, who remote.Identity, dir, name string, perm fs.FileMode, text []byte) error {
-	l := &localFS{&b.mounts, who}
+	l := b.as(who)
 	return l.change(ctx, "write", path.Join(dir, name), func() error {
 		above, err := l.resolve(path.Clean(dir), false)
 		if err != nil {

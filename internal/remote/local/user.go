@@ -6,20 +6,14 @@ import (
 	"os/user"
 	"strconv"
 
-	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/remote"
 )
-
-// asUser runs work with a user's rights to files, if this process is root.
-func asUser(who remote.Identity, work func() error) error {
-	return account.Account{UID: who.UID, GID: who.GID, Groups: who.Groups}.Do(work)
-}
 
 // accountNames remembers the names of owners and groups, by their numbers.
 type accountNames map[[2]string][2]string
 
-// fill replaces numbers with names, where they have one.
-func (known accountNames) fill(info remote.Info) remote.Info {
+// apply replaces numbers with names, where they have one.
+func (known accountNames) apply(info remote.Info) remote.Info {
 	numbers := [2]string{info.Owner, info.Group}
 	names, ok := known[numbers]
 	if !ok {

@@ -105,20 +105,6 @@ func (l *localFS) Rename(ctx context.Context, oldPath, newPath string) error {
 	})
 }
 
-func (l *localFS) Remove(ctx context.Context, name string) error {
-	return l.change(ctx, "remove", name, func() error {
-		at, err := l.resolve(name, false)
-		if err != nil {
-			return err
-		}
-		defer at.close()
-		if err := unix.Unlinkat(at.dir, at.name, 0); !errors.Is(err, unix.EISDIR) {
-			return err
-		}
-		return unix.Unlinkat(at.dir, at.name, unix.AT_REMOVEDIR)
-	})
-}
-
 func (l *localFS) RemoveAll(ctx context.Context, name string) error {
 	return l.change(ctx, "remove", name, func() error {
 		at, err := l.resolve(name, false)
@@ -158,7 +144,7 @@ func (l *localFS) mkdirAll(name string, perm fs.FileMode) error {
 	defer at.close()
 	err = unix.Mkdirat(at.dir, at.name, uint32(perm.Perm()))
 	if info, _ := l.stat(name); info.Mode.IsDir() {
-		return nil // perhaps by another's hand
+		return nil // someone else may have made it meanwhile
 	}
 	return err
 }

@@ -4,6 +4,7 @@ package tokenfile
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -52,15 +53,15 @@ func Parse(data []byte) ([]Token, error) {
 
 // Marshal writes a credentials file in the Writable format, which every Hadoop version reads.
 func Marshal(tokens []Token) []byte {
-	data := appendLength(append([]byte(magic), formatWritable), len(tokens))
+	data := AppendLength(append([]byte(magic), formatWritable), len(tokens))
 	for _, t := range tokens {
 		alias := []byte(t.Service)
 		for _, field := range [][]byte{alias, t.Identifier, t.Password, []byte(t.Kind), []byte(t.Service)} {
-			data = append(appendLength(data, len(field)), field...)
+			data = append(AppendLength(data, len(field)), field...)
 		}
 	}
 	const secretKeys = 0
-	return appendLength(data, secretKeys)
+	return AppendLength(data, secretKeys)
 }
 
 func parseProtobuf(body []byte) ([]Token, error) {
@@ -128,14 +129,12 @@ func cutLength(b []byte) (length int, rest []byte, ok bool) {
 	return length, rest, length <= len(rest)
 }
 
-func appendLength(b []byte, length int) []byte {
+// AppendLength appends a length as Hadoop's WritableUtils.writeVInt does.
+func AppendLength(b []byte, length int) []byte {
 	if length <= 127 {
 		return append(b, byte(length))
 	}
-	var digits []byte
-	for ; length > 0; length >>= 8 {
-		digits = append([]byte{byte(length)}, digits...)
-	}
+	digits := bytes.TrimLeft(binary.BigEndian.AppendUint32(nil, uint32(length)), "\x00")
 	return append(append(b, byte(vintBase-len(digits))), digits...)
 }
 

@@ -123,7 +123,7 @@ var contract = map[string]func(*testing.T, Subject){
 	},
 	"deletion is a change": func(t *testing.T, s Subject) {
 		file := Write(t, s, s.Dir+"/file", []byte("old"))
-		check.OK(t, s.Remove(t.Context(), file.Path))
+		check.OK(t, s.RemoveAll(t.Context(), file.Path))
 		wantChanged(t, s, file)
 		WantError(t, s.CheckRead(t.Context(), file), fs.ErrNotExist)
 	},
@@ -139,7 +139,7 @@ var contract = map[string]func(*testing.T, Subject){
 		WantError(t, err, fs.ErrPermission)
 		_, err = stranger.Create(t.Context(), s.Dir+"/new", 0o644)
 		WantError(t, err, fs.ErrPermission)
-		WantError(t, stranger.Remove(t.Context(), file.Path), fs.ErrPermission)
+		WantError(t, stranger.RemoveAll(t.Context(), file.Path), fs.ErrPermission)
 		WantError(t, stranger.Rename(t.Context(), file.Path, s.Dir+"/new"), fs.ErrPermission)
 		WantError(t, stranger.MkdirAll(t.Context(), s.Dir+"/a/b", 0o755), fs.ErrPermission)
 		WantError(t, stranger.SetAccess(t.Context(), file.Path, 0o644, "", ""), fs.ErrPermission)
@@ -174,11 +174,10 @@ var contract = map[string]func(*testing.T, Subject){
 		_, err = s.Create(ctx, name, 0o666)
 		WantError(t, err, fs.ErrExist, name)
 		WantError(t, s.MkdirAll(ctx, name, 0o755), fs.ErrExist)
-		WantError(t, s.Remove(ctx, s.Dir+"/a/b"), nil, "not empty")
-		check.OK(t, s.Remove(ctx, name))
-		WantError(t, s.Remove(ctx, name), fs.ErrNotExist)
+		check.OK(t, s.RemoveAll(ctx, name))
+		check.OK(t, s.RemoveAll(ctx, name)) // a missing file is no error
 		WantError(t, s.Rename(ctx, name, name+"2"), fs.ErrNotExist)
-		check.OK(t, s.Remove(ctx, s.Dir+"/a/b"))
+		check.OK(t, s.RemoveAll(ctx, s.Dir+"/a/b"))
 	},
 	"calls end with their context": func(t *testing.T, s Subject) {
 		file := Write(t, s, s.Dir+"/file", RandomBytes(5, mib))

@@ -77,12 +77,10 @@ func (s *Store) Finish(ctx context.Context, id api.AppID, who remote.Identity) e
 }
 
 func (s *Store) aggregate(ctx context.Context, app *application, containers []*container, who remote.Identity) error {
-	select {
-	case s.uploads <- struct{}{}:
-		defer func() { <-s.uploads }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	if err := s.uploads.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer s.uploads.Release(1)
 	var logs []applog.Log
 	for _, c := range containers {
 		found, err := c.list()

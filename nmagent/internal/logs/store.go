@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/internal/cluster/applog"
@@ -63,7 +64,7 @@ type Store struct {
 	opt         Options
 	aggregation applog.Config
 	retain      time.Duration
-	uploads     chan struct{}
+	uploads     *semaphore.Weighted
 	events      *os.File // inotify
 	eventsFD    int
 	watching    sync.WaitGroup
@@ -103,7 +104,7 @@ func Open(opt Options) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{
-		opt: opt, aggregation: aggregation, retain: retain, uploads: make(chan struct{}, parallelUploads),
+		opt: opt, aggregation: aggregation, retain: retain, uploads: semaphore.NewWeighted(parallelUploads),
 		apps: map[api.AppID]*application{}, containers: map[api.ContainerID]*container{}, watches: map[int]*container{},
 	}
 	if s.eventsFD, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {

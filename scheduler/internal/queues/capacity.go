@@ -1,6 +1,7 @@
 package queues
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,7 +37,7 @@ func (c *Config) loadCapacity(conf *hadoopconf.Config) error {
 		l.readMappings()
 	}
 	c.warnOfUnread(l.capacityKeys)
-	return l.err()
+	return errors.Join(l.errs...)
 }
 
 func (l *capacityLoader) own(path string) properties { return l.under(path, capacityPrefix+path+".") }
@@ -199,7 +200,7 @@ func (l *capacityLoader) readQueue(q *Queue, p properties, guarantee Portion, de
 func readQueueACL(q *Queue, p properties, name string) ACL {
 	key, set := p.key(name)
 	if !set && q.Parent == nil {
-		return ParseACL("*")
+		return everyone
 	}
 	return ParseACL(p.conf.ACL(key))
 }

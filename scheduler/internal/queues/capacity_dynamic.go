@@ -60,7 +60,7 @@ func (l *capacityLoader) template(parent *Queue, kind string) properties {
 	return l.under(parent.Path, prefixes...)
 }
 
-func (*Config) dynamicCapacity(parent *Queue, name string, leaf bool) (*Queue, error) {
+func dynamicCapacity(parent *Queue, name string, leaf bool) (*Queue, error) {
 	model := parent.Capacity.newParent
 	if leaf {
 		model = parent.Capacity.newLeaf

@@ -1,7 +1,6 @@
 package queues
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -33,8 +32,6 @@ type properties struct {
 func (k *capacityKeys) under(path string, prefixes ...string) properties {
 	return properties{k, path, prefixes}
 }
-
-func (k *capacityKeys) err() error { return errors.Join(k.errs...) }
 
 func (p properties) key(name string) (key string, set bool) {
 	key = p.prefixes[0] + name

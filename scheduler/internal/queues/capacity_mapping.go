@@ -247,10 +247,10 @@ func (c *Config) expandTarget(target string, u User, requested, defaultQueue str
 func (c *Config) findCapacity(name string) (string, error) {
 	q, err := c.walkCapacity(strings.SplitN(name, ".", maxDepth+2), true, true)
 	if err != nil {
-		return "", api.Errorf(api.BadRequest, "%v", err)
+		return "", err
 	}
 	if q.IsParent {
-		return "", api.Errorf(api.BadRequest, "%s is a parent queue; applications run in leaves", q.Path)
+		return "", fmt.Errorf("%s is a parent queue; applications run in leaves", q.Path)
 	}
 	return q.Path, nil
 }
@@ -275,7 +275,7 @@ func (c *Config) walkCapacity(names []string, leaf, create bool) (*Queue, error)
 			return nil, fmt.Errorf("there is no queue %s.%s", q.Path, name)
 		}
 		var err error
-		if q, err = c.dynamicCapacity(q, name, leaf && i == len(names)-2); err != nil {
+		if q, err = dynamicCapacity(q, name, leaf && i == len(names)-2); err != nil {
 			return nil, err
 		}
 	}

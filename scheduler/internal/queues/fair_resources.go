@@ -102,12 +102,6 @@ func parseMemory(text string) (mb int64, ok bool) {
 		return 0, false
 	}
 	n, _ := strconv.ParseFloat(match[1], 64)
-	if unit := strings.ToUpper(match[2]); unit != "" {
-		base := 1000.0
-		if len(unit) == 2 {
-			base = 1024
-		}
-		n *= math.Pow(base, float64(1+strings.IndexByte("KMGT", unit[0]))) / (1 << 20)
-	}
+	n *= megabytesIn[strings.ToLower(match[2])]
 	return int64(n), 1 <= n && n <= math.MaxInt32
 }

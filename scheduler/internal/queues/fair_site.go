@@ -35,7 +35,7 @@ func (c *Config) loadFair(conf *hadoopconf.Config) error {
 		return err
 	}
 	if c.File != "" {
-		if allocations, err = hadoopconf.ReadTree(c.File, "allocations", &c.sources); err != nil {
+		if allocations, err = hadoopconf.ReadTree(c.File, "allocations", &c.files); err != nil {
 			return err
 		}
 	}
@@ -97,7 +97,7 @@ func (c *Config) findAllocations(conf *hadoopconf.Config) (string, error) {
 		name = cmp.Or(u.Path, u.Opaque)
 	}
 	if filepath.IsAbs(name) {
-		if c.sources.Missing(name) {
+		if !c.files.Add(name) {
 			return "", fmt.Errorf("%s: %s names %s, which does not exist", conf.Origin(key), key, name)
 		}
 		return name, nil

@@ -29,7 +29,7 @@ func Default() *Config {
 // Load reads the file of the scheduler that conf chooses, as it is now.
 func Load(conf *hadoopconf.Config) (*Config, error) {
 	c := Default()
-	c.sources = conf.Sources()
+	c.files = conf.Files()
 	var err error
 	if c.access, err = readAccess(conf); err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func (c *Config) choose(conf *hadoopconf.Config) (Kind, error) {
 
 // find gives the path of a file of the configuration directory, or "" if there is no such file.
 func (c *Config) find(conf *hadoopconf.Config, name string) string {
-	if conf.Dir() == "" || c.sources.Missing(filepath.Join(conf.Dir(), name)) {
+	if conf.Dir() == "" || !c.files.Add(filepath.Join(conf.Dir(), name)) {
 		return ""
 	}
 	return filepath.Join(conf.Dir(), name)
@@ -87,7 +87,7 @@ func (c *Config) loadCapacityFile(site *hadoopconf.Config) error {
 	if err != nil {
 		return err
 	}
-	c.sources = append(c.sources, conf.Sources()...)
+	c.files = append(c.files, conf.Files()...)
 	known := site.Warnings()
 	for _, warning := range conf.Warnings() {
 		if len(c.Warnings) <= maxWarnings && !slices.Contains(known, warning) && !strings.HasPrefix(warning, "configuration directory") {
@@ -111,7 +111,7 @@ func (c *Config) index() {
 }
 
 // Changed tells whether a file that was read or looked for, an included one too, is different now.
-func (c *Config) Changed() bool { return c.sources.Changed() }
+func (c *Config) Changed() bool { return c.files.Changed() }
 
 // CanReplace refuses a reload that would change the scheduler, or that finds its file gone.
 func (c *Config) CanReplace(old *Config) error {

@@ -61,9 +61,9 @@ type Config struct {
 	// Warnings name the settings that have no effect.
 	Warnings []string
 
-	byPath  map[string]*Queue
-	access  access
-	sources hadoopconf.Sources
+	byPath map[string]*Queue
+	access access
+	files  hadoopconf.FileSet
 }
 
 // Queue is one queue, with all defaults and inherited values filled in.

@@ -39,7 +39,7 @@ func (c *Config) Resolve(path string) (*Queue, error) {
 		if c.Kind == Fair {
 			q, err = c.dynamicFair(q, name, leaf)
 		} else {
-			q, err = c.dynamicCapacity(q, name, leaf)
+			q, err = dynamicCapacity(q, name, leaf)
 		}
 		if err != nil {
 			return nil, err

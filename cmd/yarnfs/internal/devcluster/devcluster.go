@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/httpd"
@@ -63,7 +64,7 @@ func Defaults(dir string, node api.Size) map[string]string {
 
 // Run serves until ctx ends or a daemon fails. It then ends the containers and the mounts.
 func Run(ctx context.Context, o Options) error {
-	lock, err := claim(o.Dir)
+	lock, err := lockDir(o.Dir)
 	if err != nil {
 		return err
 	}
@@ -74,7 +75,7 @@ func Run(ctx context.Context, o Options) error {
 
 	ctx, stopNodes := context.WithCancel(ctx)
 	defer stopNodes()
-	// The resource manager stays to hear that the nodes leave.
+	// The resource manager stops after the nodes, so that they can report their shutdown to it.
 	rmCtx, stopRM := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopRM()
 	rmReady, rmEnded := make(chan string, 1), make(chan error, 1)
@@ -94,7 +95,7 @@ func Run(ctx context.Context, o Options) error {
 	return errors.Join(<-rmEnded, err)
 }
 
-func claim(dir string) (*os.File, error) {
+func lockDir(dir string) (*os.File, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, err
 	}
@@ -122,9 +123,7 @@ func runNodes(ctx context.Context, o Options, rm string) error {
 		})
 	}
 	for range o.Nodes {
-		select {
-		case <-ready:
-		case <-ctx.Done():
+		if background.Wait(ctx, ready) != nil {
 			return nodes.Wait()
 		}
 	}
@@ -133,14 +132,14 @@ func runNodes(ctx context.Context, o Options, rm string) error {
 }
 
 // runNode starts the agent again when its node is let back in, since decommissioning ends it.
-func runNode(ctx context.Context, o Options, rm *api.Client, name string, settled func()) error {
+func runNode(ctx context.Context, o Options, rm *api.Client, name string, started func()) error {
 	dir, log, url := filepath.Join(o.Dir, name), o.Log.With("daemon", name), ""
 	for {
 		err := nmagent.Run(ctx, nmagent.Options{
 			Conf: o.Conf, ConfDir: o.ConfDir, Overrides: o.Overrides, Listen: "127.0.0.1:0", RM: rm.URL, Size: o.NodeSize,
 			LocalDirs: []string{filepath.Join(dir, "local")}, LogDirs: []string{filepath.Join(dir, "logs")},
 			StateDir: filepath.Join(dir, "state"), Version: o.Version, Log: log, Dev: true,
-			Ready: func(at string) { url = at; settled() },
+			Ready: func(at string) { url = at; started() },
 		})
 		if err == nil {
 			return nil
@@ -148,12 +147,10 @@ func runNode(ctx context.Context, o Options, rm *api.Client, name string, settle
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		log.Warn("waiting for `yarnfs nodes recommission`", "error", err)
-		settled()
+		started()
 		for out := true; out; {
-			select {
-			case <-ctx.Done():
+			if background.Sleep(ctx, recommissionPoll) != nil {
 				return nil
-			case <-time.After(recommissionPoll):
 			}
 			nodes, err := rm.Nodes(ctx)
 			out = err != nil || slices.ContainsFunc(nodes, func(n api.Node) bool {

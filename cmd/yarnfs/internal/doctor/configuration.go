@@ -16,13 +16,13 @@ import (
 
 const executorKey = "yarn.nodemanager.container-executor.class"
 
-// configuration also sets Node and client.
+// configuration loads and checks the configuration. It also sets e.Node and e.client for the other checks.
 func (e *exam) configuration() (findings []Finding) {
 	var err error
 	if e.Node, err = e.Load(); err != nil {
 		return []Finding{problem(Failed, err, "mend that file, or name another folder with --conf")}
 	}
-	if read := e.Conf.Sources().Found(); len(read) > 0 {
+	if read := e.Conf.Files().Found(); len(read) > 0 {
 		findings = append(findings, okf("read %s", strings.Join(read, ", ")))
 	} else {
 		findings = append(findings, skipped("no site file is read; --conf or $HADOOP_CONF_DIR names their folder"))
@@ -46,7 +46,8 @@ func CheckMountConfig(conf *hadoopconf.Config) error {
 	return errors.Join(cache.CheckConfig(conf), mount.CheckConfig(conf))
 }
 
-// values has each daemon read its keys. Only the mount is sure to run on this node.
+// values has each daemon check its keys. A bad key is a failure for the mount, and only a warning for
+// the other daemons, which may not run on this node.
 func (e *exam) values() (findings []Finding) {
 	seen := map[string]bool{}
 	try := func(read func(*hadoopconf.Config) error, status Status, remedy string) {
@@ -69,5 +70,5 @@ func (e *exam) values() (findings []Finding) {
 	return findings
 }
 
-// hasPlugin tells a node of stock YARN, where yarnfs's own daemons do not run.
+// hasPlugin reports whether this is a node of stock YARN, where yarnfs's own daemons do not run.
 func (e *exam) hasPlugin() bool { return strings.HasPrefix(e.Conf.Get(executorKey), "yarnfs.hadoop.") }

@@ -35,10 +35,10 @@ func (e *exam) disks(ctx context.Context) []Finding {
 	if len(checks) == 0 {
 		return []Finding{skipped("no local dir is named; give --local-dirs")}
 	}
-	return runAll(ctx, e.patience()*3/4, checks...)
+	return runAll(ctx, e.callTimeout()*3/4, checks...)
 }
 
-// diskInUse takes the mount's word for the state, since only its user may write there.
+// diskInUse reports the state that the mount gave, since only the mount's user may write to the disk.
 func (e *exam) diskInUse(d resource.Disk) []Finding {
 	findings := []Finding{diskState(d)}
 	if e.root && findings[0].Status == OK {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/remote/backends"
 	"github.com/yarnfs/yarnfs/mount/control"
@@ -89,9 +90,7 @@ func Run(ctx context.Context, opts Options) []Finding {
 		defer close(loaded)
 		return e.configuration()
 	}, stuckFiles})
-	select {
-	case <-loaded:
-	default:
+	if !background.IsClosed(loaded) {
 		return findings
 	}
 	if e.client != nil {
@@ -110,7 +109,7 @@ func Run(ctx context.Context, opts Options) []Finding {
 	)...)
 }
 
-// runAll keeps the checks' order.
+// runAll runs the checks side by side, and gives their findings in the checks' order.
 func runAll(ctx context.Context, timeout time.Duration, checks ...check) []Finding {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -143,8 +142,9 @@ func (e *exam) configured(run func(context.Context) []Finding) func(context.Cont
 	return run
 }
 
-// patience is for one call within a check, which then has time left to say what the call was waiting for.
-func (e *exam) patience() time.Duration { return e.Timeout / 2 }
+// callTimeout bounds one call within a check. It is shorter than the check's own timeout, so that the
+// check can still report what the call was waiting for.
+func (e *exam) callTimeout() time.Duration { return e.Timeout / 2 }
 
 func okf(format string, args ...any) Finding {
 	return Finding{Status: OK, Detail: fmt.Sprintf(format, args...)}
@@ -152,7 +152,7 @@ func okf(format string, args ...any) Finding {
 
 func skipped(why string) Finding { return Finding{Status: Skipped, Detail: why} }
 
-// problem leaves out the lines that joined errors repeat.
+// problem makes a finding of err, without the lines that joined errors repeat.
 func problem(status Status, err error, remedy string) Finding {
 	return Finding{Status: status, Detail: strings.Join(newLines(err, map[string]bool{}), "\n"), Remedy: remedy}
 }

@@ -15,14 +15,15 @@ import (
 )
 
 func (e *exam) askMount(ctx context.Context) (control.Stats, error) {
-	ctx, cancel := context.WithTimeout(ctx, e.patience())
+	ctx, cancel := context.WithTimeout(ctx, e.callTimeout())
 	defer cancel()
 	client := control.NewClient(e.Socket)
 	defer client.Close()
 	return client.Stats(ctx)
 }
 
-// mount sends nothing through the kernel: a process cannot even exit while a server sits on its request.
+// mount uses only the control socket, and touches no file in the mount. A hung server would leave such a
+// request unanswered, and the doctor could then not even exit.
 func (e *exam) mount(context.Context) []Finding {
 	s, err := e.stats()
 	switch {
@@ -31,7 +32,7 @@ func (e *exam) mount(context.Context) []Finding {
 	case errors.Is(err, fs.ErrPermission):
 		return []Finding{problem(Failed, err, "only a mount that root runs serves other users, and they must be able to enter its socket's folder")}
 	case errors.Is(err, context.DeadlineExceeded):
-		return []Finding{problem(Failed, fmt.Errorf("the mount at %s did not answer within %v", e.Socket, e.patience()),
+		return []Finding{problem(Failed, fmt.Errorf("the mount at %s did not answer within %v", e.Socket, e.callTimeout()),
 			"read the mount's log: it may be starting, or be stuck on a disk. SIGHUP (`systemctl reload yarnfs-mount`) replaces its server")}
 	case err != nil:
 		return []Finding{problem(Failed, err, "start it (`systemctl start yarnfs-mount`, or `yarnfs mount`), or correct --socket, $YARNFS_SOCKET or yarnfs.socket")}

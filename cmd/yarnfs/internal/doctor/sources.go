@@ -17,7 +17,7 @@ import (
 
 const loginRemedy = "run kinit, or set yarnfs.kerberos.keytab and yarnfs.kerberos.principal, or name a token file in $" + remote.TokenFileEnv
 
-// credentials says who this user is. Whether HDFS agrees is for sources to find.
+// credentials reports this user's login or tokens. The check of the sources finds out whether HDFS accepts them.
 func (e *exam) credentials(ctx context.Context) []Finding {
 	who, err := remote.Self()
 	if err != nil {
@@ -36,7 +36,8 @@ func (e *exam) credentials(ctx context.Context) []Finding {
 	return []Finding{okf("the Hadoop user is %s, without Kerberos", who.User)}
 }
 
-// withoutLogin is lenient with root, who checks a node for others, and whose mount uses their tokens.
+// withoutLogin is the status of a missing login. For root it is only a warning: root checks a node for
+// other users, and its mount reads with their tokens.
 func (e *exam) withoutLogin() Status {
 	if e.root && len(e.Resources) == 0 && os.Getenv(remote.TokenFileEnv) == "" {
 		return Warning
@@ -86,9 +87,9 @@ func (e *exam) source(ctx context.Context, home, text string) Finding {
 	}
 }
 
-// read goes the way of a job: the login becomes tokens, and those alone read the first byte.
+// read does what a job does: it gets tokens with the login, and reads the first byte with the tokens alone.
 func (e *exam) read(ctx context.Context, r resource.Resource) (found remote.File, err error) {
-	conf := e.Conf.Set("yarnfs.source.stall-timeout", "").Set("yarnfs.source.timeout", fmt.Sprint(e.patience().Milliseconds(), "ms"))
+	conf := e.Conf.Set("yarnfs.source.stall-timeout", "").Set("yarnfs.source.timeout", fmt.Sprint(e.callTimeout().Milliseconds(), "ms"))
 	who, err := remote.Self()
 	if err != nil {
 		return found, fmt.Errorf("%w: %w", remote.ErrCredentials, err)
@@ -108,7 +109,7 @@ func (e *exam) read(ctx context.Context, r resource.Resource) (found remote.File
 	if found, err = client.As(who).Stat(ctx, remote.Join(location, "/")); err != nil || found.Mode.IsDir() {
 		return found, err
 	}
-	body, err := client.As(who).Open(ctx, found, 0, min(found.Size, 1))
+	body, err := client.As(who).ReadRange(ctx, found, 0, min(found.Size, 1))
 	if err != nil {
 		return found, err
 	}

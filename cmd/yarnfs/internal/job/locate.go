@@ -48,7 +48,7 @@ func (s *Session) Locate(ctx context.Context, path string) (*Location, error) {
 	}
 	loc := &Location{Path: abs}
 	target, linked, missing := follow(abs)
-	if errors.Is(missing, fs.ErrPermission) { // which says nothing of what is there
+	if errors.Is(missing, fs.ErrPermission) { // we cannot tell whether the path dangles
 		return nil, missing
 	}
 	loc.Target, loc.Dangling = target, missing != nil
@@ -109,7 +109,8 @@ func within(r resource.Status, path string) (member, from string) {
 func follow(path string) (target string, linked bool, missing error) {
 	target = "/"
 	rest := strings.Split(path, "/")
-	for links := 0; len(rest) > 0; {
+	links := 0
+	for len(rest) > 0 {
 		next := filepath.Join(target, rest[0])
 		rest = rest[1:]
 		link, err := os.Readlink(next)
@@ -121,7 +122,7 @@ func follow(path string) (target string, linked bool, missing error) {
 			err = syscall.ELOOP
 		}
 		if err != nil {
-			if pathErr := (*fs.PathError)(nil); errors.As(err, &pathErr) {
+			if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 				err = pathErr.Err
 			}
 			return filepath.Join(append([]string{next}, rest...)...), links > 0, fmt.Errorf("%s: %w", next, err)
@@ -130,13 +131,13 @@ func follow(path string) (target string, linked bool, missing error) {
 		if filepath.IsAbs(link) {
 			target = "/"
 		}
-		rest, linked = slices.Concat(strings.Split(link, "/"), rest), true
+		rest = slices.Concat(strings.Split(link, "/"), rest)
 	}
-	return target, linked, nil
+	return target, links > 0, nil
 }
 
 // Select returns the cached resources that the words name, each an id, a source or a path within one.
-// No words name them all.
+// Without words it returns all resources.
 func (s *Session) Select(ctx context.Context, words []string, defaultFS string) ([]resource.Status, error) {
 	all, err := s.Resources(ctx)
 	if err != nil || len(words) == 0 {
@@ -176,6 +177,6 @@ func matcher(word, defaultFS string) func(resource.Status) bool {
 
 // NotEvictable reports whether an eviction failed because the resource is held, another's or gone.
 func NotEvictable(err error) bool {
-	var refusal *control.Error
-	return errors.As(err, &refusal) && slices.Contains([]int{http.StatusConflict, http.StatusForbidden, http.StatusNotFound}, refusal.Status)
+	refusal, ok := errors.AsType[*control.Error](err)
+	return ok && slices.Contains([]int{http.StatusConflict, http.StatusForbidden, http.StatusNotFound}, refusal.Status)
 }

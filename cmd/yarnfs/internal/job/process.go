@@ -45,14 +45,14 @@ func catchSignals() caughtSignals {
 	return caught
 }
 
-// cancelOnEnd gives a context that a signal to end cancels, until settled is first called. That
-// returns the signal, or 0.
-func (caught caughtSignals) cancelOnEnd() (_ context.Context, settled func() syscall.Signal) {
+// cancelOnEnd gives a context that one of endingSignals cancels. stopWatching ends the watch, and returns
+// the signal that came, or 0. It may be called again.
+func (caught caughtSignals) cancelOnEnd() (_ context.Context, stopWatching func() syscall.Signal) {
 	ctx, cancel := context.WithCancel(context.Background())
 	result := make(chan syscall.Signal, 1)
 	go func() {
 		defer close(result)
-		for {
+		for ctx.Err() == nil {
 			select {
 			case sig := <-caught:
 				if slices.Contains(endingSignals, sig) {
@@ -60,9 +60,6 @@ func (caught caughtSignals) cancelOnEnd() (_ context.Context, settled func() sys
 					cancel()
 				}
 			case <-ctx.Done():
-			}
-			if ctx.Err() != nil {
-				return
 			}
 		}
 	}()
@@ -149,8 +146,8 @@ func (p *process) reap() bool {
 	}
 }
 
-// onlyUnrelatedLeft spares most runs a walk over every process of the machine. The kernel's lists can
-// skip a child only when one is reaped meanwhile, and nobody else reaps ours.
+// onlyUnrelatedLeft reads the kernel's lists of our children, which is cheaper than children's walk over
+// every process. Those lists can miss a child only if one is reaped meanwhile, and only this goroutine reaps.
 func (p *process) onlyUnrelatedLeft() bool {
 	lists, _ := filepath.Glob("/proc/self/task/*/children")
 	var pids []string

@@ -40,9 +40,9 @@ func (j *Job) Run() (status int, err error) {
 		return ExitFailed, err
 	}
 	signals := catchSignals()
-	ctx, settled := signals.cancelOnEnd()
+	ctx, stopWatching := signals.cancelOnEnd()
 	defer func() {
-		if sig := settled(); sig != 0 {
+		if sig := stopWatching(); sig != 0 {
 			status, err = exitSignalBase+int(sig), nil
 		}
 	}()
@@ -71,7 +71,7 @@ func (j *Job) Run() (status int, err error) {
 	if err := enter(dir, held); err != nil {
 		return ExitFailed, err
 	}
-	if settled() != 0 {
+	if stopWatching() != 0 {
 		return ExitFailed, context.Canceled
 	}
 	p := &process{signals: signals, notify: j.Notify}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/backends"
@@ -39,16 +40,16 @@ type Session struct {
 }
 
 // Connect reaches the target, starting it if it is private.
-func Connect(ctx context.Context, t Target) (*Session, error) {
-	id := "run-" + strings.ToLower(rand.Text())
-	if t.Socket != "" {
-		return &Session{Client: control.NewClient(t.Socket), leaseID: id}, nil
+func Connect(ctx context.Context, t Target) (_ *Session, err error) {
+	s := &Session{leaseID: "run-" + strings.ToLower(rand.Text())}
+	if t.Socket == "" {
+		if s.private, err = launch.JoinPrivate(ctx, t.LocalDirs, t.MountCommand); err != nil {
+			return nil, err
+		}
+		t.Socket = s.private.Socket()
 	}
-	private, err := launch.JoinPrivate(ctx, t.LocalDirs, t.MountCommand)
-	if err != nil {
-		return nil, err
-	}
-	return &Session{Client: control.NewClient(private.Socket()), private: private, leaseID: id}, nil
+	s.Client = control.NewClient(t.Socket)
+	return s, nil
 }
 
 // Close ends a private mount that nobody else uses.
@@ -91,13 +92,13 @@ func TokensFor(ctx context.Context, conf *hadoopconf.Config, resources []resourc
 type Held struct {
 	control.Lease
 	session   *Session
-	stopRenew func()
+	renewing  *background.Group
 	endTokens func() error
 }
 
 // Hold takes a lease that is bound to this process, with the user's tokens or Kerberos login.
 func (s *Session) Hold(ctx context.Context, conf *hadoopconf.Config, req control.LeaseRequest) (_ *Held, err error) {
-	h := &Held{session: s, stopRenew: func() {}}
+	h := &Held{session: s, renewing: background.NewGroup()}
 	if req.Tokens, h.endTokens, err = TokensFor(ctx, conf, req.Resources); err != nil {
 		return nil, err
 	}
@@ -114,12 +115,14 @@ func (s *Session) Hold(ctx context.Context, conf *hadoopconf.Config, req control
 	for _, r := range h.Resources {
 		req.Renew = append(req.Renew, r.ID)
 	}
-	stop, stopped := make(chan struct{}), make(chan struct{})
-	h.stopRenew = func() { close(stop); <-stopped }
-	go func() {
-		defer close(stopped)
-		h.renew(req, stop)
-	}()
+	h.renewing.Every(renewInterval, func() {
+		if tokens, err := remote.OwnTokens(); err == nil && tokens != nil { // someone may have refreshed the file
+			req.Tokens = tokens
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), renewInterval)
+		defer cancel()
+		_, _ = s.Lease(ctx, h.ID, req) // the next renewal tries again
+	})
 	return h, nil
 }
 
@@ -142,27 +145,9 @@ func (s *Session) Progress(ctx context.Context) (done, total int64, err error) {
 	return done, total, err
 }
 
-func (h *Held) renew(req control.LeaseRequest, stop <-chan struct{}) {
-	ticker := time.NewTicker(renewInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-stop:
-			return
-		case <-ticker.C:
-		}
-		if tokens, err := remote.OwnTokens(); err == nil && tokens != nil { // someone may have refreshed the file
-			req.Tokens = tokens
-		}
-		ctx, cancel := context.WithTimeout(context.Background(), renewInterval)
-		_, _ = h.session.Lease(ctx, h.ID, req) // the next tick tries again
-		cancel()
-	}
-}
-
 // Release ends the lease, and returns the causes of the reads that failed under it.
 func (h *Held) Release() (failures []string, err error) {
-	h.stopRenew()
+	h.renewing.Stop(nil)
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	held, err := h.session.Release(ctx, h.ID)

@@ -7,7 +7,7 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
-// maxLine is how much of a line is held back for its end.
+// maxLine is how much of a line is held back while its newline has not come.
 const maxLine = 1 << 20
 
 // lineWriter merges the output of containers, and keeps their lines apart.

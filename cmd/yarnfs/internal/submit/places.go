@@ -11,7 +11,7 @@ import (
 )
 
 // places turns a request's hosts and racks into YARN's asks, in which a host needs its rack too.
-// Those that no node has come back as unknown.
+// A host or rack that matches no node is returned in unknown.
 func (r Request) places(nodes []api.Node) (places []master.Place, unknown []string, err error) {
 	racksOf, racks := map[string][]string{}, map[string]bool{}
 	for _, n := range nodes {

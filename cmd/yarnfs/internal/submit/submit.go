@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
@@ -42,8 +41,7 @@ func Open(ctx context.Context, rm *api.Client, conf *hadoopconf.Config, notify f
 		return nil, err
 	}
 	if conf.Get(defaultFSKey) == "" && s.Cluster.DefaultFS != "" {
-		values := map[string]string{}
-		maps.Copy(values, conf.All())
+		values := conf.All()
 		values[defaultFSKey] = s.Cluster.DefaultFS
 		s.Conf = hadoopconf.FromMap(values)
 	}
@@ -112,7 +110,8 @@ func (s *Session) stage(ctx context.Context, id api.AppID, asked []resource.Reso
 	asked = slices.Clone(asked)
 	public := false
 	for i, r := range asked {
-		// As in MapReduce, the mode of a local file says nothing of its uploaded copy.
+		// Check a local file as private, whatever its mode. As in MapReduce, only the uploaded copy has to
+		// be readable by all, so the file is made public again below.
 		if remote.IsLocal(r.URL) && r.Visibility != resource.Application {
 			asked[i].Visibility, public = resource.Private, r.Visibility == resource.Public
 		}
@@ -168,8 +167,8 @@ func (s *Session) Submit(ctx context.Context, id api.AppID, sub api.Submission) 
 	return err
 }
 
-// Tidy removes the user's stale staged files, if that is due.
-func (s *Session) Tidy(ctx context.Context) {
+// CleanStaging removes the user's stale staged files, if that is due.
+func (s *Session) CleanStaging(ctx context.Context) {
 	if err := (staging.Stager{Files: s.files.As(s.who), Cluster: s.Cluster}).Clean(ctx, s.Conf, s.RM); err != nil && ctx.Err() == nil {
 		s.Notify("warning: clean the staging directory: " + err.Error())
 	}

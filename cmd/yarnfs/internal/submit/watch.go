@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/cluster/applog"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -16,9 +17,9 @@ import (
 const (
 	// patience is YARN's yarn.resourcemanager.connect.max-wait.ms.
 	patience = 15 * time.Minute
-	// killTimeout bounds a kill, and lastWords the wait for the output that follows it.
-	killTimeout = 10 * time.Second
-	lastWords   = 2 * time.Second
+	// killTimeout bounds a kill, and lastOutputWait the wait for the output that follows it.
+	killTimeout    = 10 * time.Second
+	lastOutputWait = 2 * time.Second
 	// stallNotice is how often the user may be told why nothing runs.
 	stallNotice = 5 * time.Second
 )
@@ -61,16 +62,15 @@ func (s *Session) Watch(ctx context.Context, id api.AppID, out Output) error {
 	streaming, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var beside sync.WaitGroup
 	var killErr error
-	beside.Go(func() { s.explainStalls(streaming, id) })
+	beside.Go(func() { s.reportStalls(streaming, id) })
 	beside.Go(func() {
-		select {
-		case <-ctx.Done():
-			if killErr = s.kill(ctx, id); killErr != nil {
-				stop()
-			}
-			time.AfterFunc(lastWords, stop)
-		case <-streaming.Done():
+		if background.Wait(streaming, ctx.Done()) != nil {
+			return
 		}
+		if killErr = s.kill(ctx, id); killErr != nil {
+			stop()
+		}
+		time.AfterFunc(lastOutputWait, stop)
 	})
 	err := s.stream(streaming, id, out, func(api.LogFile) bool { return true })
 	stop()
@@ -101,14 +101,9 @@ func (s *Session) kill(ctx context.Context, id api.AppID) error {
 	return nil
 }
 
-func (s *Session) explainStalls(ctx context.Context, id api.AppID) {
+func (s *Session) reportStalls(ctx context.Context, id api.AppID) {
 	said := ""
-	for ticks := time.Tick(stallNotice); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
+	for background.Sleep(ctx, stallNotice) == nil {
 		if app, err := s.RM.App(ctx, id); err == nil && app.RunningContainers <= 1 && app.Waiting != "" && app.Waiting != said {
 			said = app.Waiting
 			s.Notify(fmt.Sprintf("%s waits: %s", id, said))

@@ -71,7 +71,7 @@ func (d *digest) start(offer wire.Message, least Protection) ([]byte, error) {
 	return response, nil
 }
 
-// respond is never due: Hadoop sends its proof with the message of success.
+// respond refuses any further challenge. A NameNode sends none: its proof comes with the message of success.
 func (*digest) respond([]byte, Protection) ([]byte, error) { return nil, errImpostor }
 
 func (d *digest) finish(last []byte) (securityLayer, error) {

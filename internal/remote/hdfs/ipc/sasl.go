@@ -95,7 +95,7 @@ func Login(socket net.Conn, mechanism Mechanism, least Protection) (*Conn, error
 	if c.layer, err = mechanism.finish(reply.Bytes(saslToken)); err != nil {
 		return nil, err
 	}
-	// The context names no user: the login has.
+	// The connection's context names no user, since the login has already identified one.
 	return c, c.send(packet(controlHeader(contextCallID), wire.Message{}.WithText(3, clientProtocol)))
 }
 

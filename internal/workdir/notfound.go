@@ -42,22 +42,22 @@ func WhyNotFound(dir, command string) string {
 		case dir == "/":
 			return "there is no /" + next
 		case reached == "" || reached == ".":
-			return "the job starts in a directory of its own, which holds " + contents(dir) + "; ship a file with --files, and name a link with #NAME"
-		case !listable(filepath.Join(dir, reached)):
+			return "the job starts in a directory of its own, which holds " + describeFolder(dir) + "; ship a file with --files, and name a link with #NAME"
+		case !canList(filepath.Join(dir, reached)):
 			return reached + " has no " + name
 		default:
-			return reached + " holds " + contents(filepath.Join(dir, reached))
+			return reached + " holds " + describeFolder(filepath.Join(dir, reached))
 		}
 	}
 	return missingInterpreter(dir, reached)
 }
 
-func listable(dir string) bool {
+func canList(dir string) bool {
 	file, err := os.Open(dir)
 	return err == nil && file.Close() == nil
 }
 
-func contents(dir string) string {
+func describeFolder(dir string) string {
 	entries, _ := os.ReadDir(dir)
 	var names []string
 	for _, entry := range entries[:min(len(entries), namesShown)] {
@@ -72,7 +72,8 @@ func contents(dir string) string {
 	return "only " + strings.Join(names, ", ")
 }
 
-// missingInterpreter is for a program that exists, and so must lack what the kernel starts in its place.
+// missingInterpreter explains ENOENT for a program that exists. What is missing then is the interpreter in its
+// #! line, or its dynamic loader.
 func missingInterpreter(dir, program string) string {
 	var first []byte
 	if file, err := os.Open(filepath.Join(dir, program)); err == nil {

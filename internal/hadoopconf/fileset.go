@@ -7,23 +7,23 @@ import (
 	"slices"
 )
 
-// Sources remembers how files looked just before they were read.
-type Sources []source
+// FileSet remembers how files looked just before they were read.
+type FileSet []fileState
 
-type source struct {
+type fileState struct {
 	path string
 	info fs.FileInfo // nil if there was no such file
 }
 
-// Missing adds the file, and tells whether it does not exist.
-func (s *Sources) Missing(path string) bool {
+// Add remembers a file, or its absence. A file that cannot be examined counts as existing.
+func (s *FileSet) Add(path string) (exists bool) {
 	info, err := os.Stat(path)
-	*s = append(*s, source{path, info})
-	return errors.Is(err, fs.ErrNotExist)
+	*s = append(*s, fileState{path, info})
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // Found lists the files that exist.
-func (s Sources) Found() (paths []string) {
+func (s FileSet) Found() (paths []string) {
 	for _, file := range s {
 		if file.info != nil && !slices.Contains(paths, file.path) {
 			paths = append(paths, file.path)
@@ -33,8 +33,8 @@ func (s Sources) Found() (paths []string) {
 }
 
 // Changed tells whether one of the files has since been written, replaced, created or removed.
-func (s Sources) Changed() bool {
-	return slices.ContainsFunc(s, func(old source) bool {
+func (s FileSet) Changed() bool {
+	return slices.ContainsFunc(s, func(old fileState) bool {
 		now, _ := os.Stat(old.path)
 		if now == nil || old.info == nil {
 			return (now == nil) != (old.info == nil)
