@@ -10,7 +10,7 @@ import (
 const (
 	// rawChunkSize is the chunk of a source that can be entered anywhere.
 	rawChunkSize = 1 << 20
-	// spanTarget is the least output between two checkpoints of a gzip stream.
+	// spanTarget is the least output of one span of a gzip stream.
 	spanTarget = 256 << 10
 )
 

@@ -22,7 +22,7 @@ const (
 var le = binary.LittleEndian
 
 // gzipReader joins the members of a gzip file. The gzip package can neither
-// report checkpoints nor resume from one, and refuses trailing padding.
+// report its blocks' starts nor resume from one, and refuses trailing padding.
 type gzipReader struct {
 	source *bufio.Reader
 	// startMember returns an inflater of source, which is just past a header.

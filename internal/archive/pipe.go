@@ -11,9 +11,9 @@ const segmentSize = 256 << 10
 // segment is a stretch of a stream on its way between two goroutines.
 type segment struct {
 	data []byte
-	// checkpoints were passed while data was made. They may lie beyond its end.
-	checkpoints []checkpoint
-	// windows belong to the checkpoints in turn, and may come in a later segment than those.
+	// spanStarts were passed while data was made. They may lie beyond its end.
+	spanStarts []spanStart
+	// windows belong to the spanStarts in turn, and may come in a later segment than those.
 	windows [][]byte
 	// err follows data, and is io.EOF at the end of the stream.
 	err error

@@ -34,7 +34,7 @@ func scanTarGzip(ctx context.Context, in Input, size int64, opt Options) (*build
 		return nil, err
 	}
 	fetched, inflated := newPipe(ctx, fetchAhead), newPipe(ctx, inflateAhead)
-	inflater := newCheckpointer(fetched)
+	inflater := newSpanFinder(fetched)
 	stages.Go(func() {
 		defer source.close()
 		fetched.produce(func(buffer []byte) segment { return readSegment(source, buffer) })
@@ -56,7 +56,7 @@ func scanTarGzip(ctx context.Context, in Input, size int64, opt Options) (*build
 	return b, nil
 }
 
-// spanStream is an inflated tar. It makes a chunk of each checkpoint that it passes.
+// spanStream is an inflated tar. It makes a chunk of each spanStart that it passes.
 type spanStream struct {
 	ix       *Index
 	inflated *pipe
@@ -78,7 +78,7 @@ func (s *spanStream) next(limit int64) ([]byte, error) {
 	data, err := s.inflated.next(limit)
 	s.offset += int64(len(data))
 	current := &s.inflated.current
-	for _, at := range current.checkpoints {
+	for _, at := range current.spanStarts {
 		s.ix.chunks = append(s.ix.chunks, chunk{start: at.start, sourceOffset: at.sourceOffset, bit: at.bit, framing: at.framing})
 	}
 	for _, history := range current.windows {
@@ -88,7 +88,7 @@ func (s *spanStream) next(limit int64) ([]byte, error) {
 		}
 		s.ix.windows = append(s.ix.windows, placed)
 	}
-	current.checkpoints, current.windows = nil, nil
+	current.spanStarts, current.windows = nil, nil
 	return data, err
 }
 

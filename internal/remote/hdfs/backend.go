@@ -33,8 +33,8 @@ type Backend struct {
 	readers       idlePool[*blockReader]
 
 	locations recent.Table[fileKey, *location]
-	defaults  recent.Table[account, wire.Message] // the reply that each new library client would ask for
-	slowNodes recent.Table[string, struct{}]      // DataNodes that a hedge has outrun
+	defaults  recent.Table[caller, wire.Message] // the reply that each new library client would ask for
+	slowNodes recent.Table[string, struct{}]     // DataNodes that a hedge has outrun
 
 	hedges        *semaphore.Weighted
 	calls         callLimit
@@ -56,7 +56,7 @@ func New(conf *hadoopconf.Config, log *slog.Logger) (*Backend, error) {
 	b.dataSockets.init(64, settings.dataSocketIdle, func(s *dataSocket) { _ = s.Close() })
 	b.readers.init(128, 5*time.Second, (*blockReader).close)
 	b.locations = recent.New[fileKey, *location](512, time.Minute)
-	b.defaults = recent.New[account, wire.Message](256, time.Minute)
+	b.defaults = recent.New[caller, wire.Message](256, time.Minute)
 	b.slowNodes = recent.New[string, struct{}](64, slowNodeMemory)
 	b.hedges = semaphore.NewWeighted(settings.maxHedges)
 	return b, nil

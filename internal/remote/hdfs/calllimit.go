@@ -5,29 +5,29 @@ import (
 	"sync"
 )
 
-// callsPerAccount bounds the connections that one account has open to a NameNode.
-const callsPerAccount = 8
+// callsPerCaller bounds the connections that one caller has open to a NameNode.
+const callsPerCaller = 8
 
-// callLimit is a semaphore for each account in use, so that one account's stalled calls do not hold up another's.
+// callLimit is a semaphore for each caller in use, so that one caller's stalled calls do not hold up another's.
 type callLimit struct {
-	mu        sync.Mutex
-	byAccount map[account]*accountCalls
+	mu       sync.Mutex
+	byCaller map[caller]*callerCalls
 }
 
-type accountCalls struct {
+type callerCalls struct {
 	taken chan struct{}
 	users int // holders and waiters
 }
 
-func (k *callLimit) acquire(ctx context.Context, key account) (release func(), err error) {
+func (k *callLimit) acquire(ctx context.Context, key caller) (release func(), err error) {
 	k.mu.Lock()
-	if k.byAccount == nil {
-		k.byAccount = map[account]*accountCalls{}
+	if k.byCaller == nil {
+		k.byCaller = map[caller]*callerCalls{}
 	}
-	s := k.byAccount[key]
+	s := k.byCaller[key]
 	if s == nil {
-		s = &accountCalls{taken: make(chan struct{}, callsPerAccount)}
-		k.byAccount[key] = s
+		s = &callerCalls{taken: make(chan struct{}, callsPerCaller)}
+		k.byCaller[key] = s
 	}
 	s.users++
 	k.mu.Unlock()
@@ -37,7 +37,7 @@ func (k *callLimit) acquire(ctx context.Context, key account) (release func(), e
 		defer k.mu.Unlock()
 		s.users--
 		if s.users == 0 {
-			delete(k.byAccount, key)
+			delete(k.byCaller, key)
 		}
 	}
 	select {

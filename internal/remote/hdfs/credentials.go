@@ -13,8 +13,8 @@ import (
 	"github.com/yarnfs/yarnfs/internal/remote/tokenfile"
 )
 
-// account is one identity on one cluster. Connections and open files are shared only within an account.
-type account struct {
+// caller is one identity on one cluster. Connections and open files are never shared between callers.
+type caller struct {
 	authority string
 	user      string
 	tokens    [sha256.Size]byte // a hash that includes the passwords, since anyone may know a token's identifier
@@ -23,16 +23,16 @@ type account struct {
 
 // credentials is an Identity, as HDFS sees it.
 type credentials struct {
-	account account
-	tokens  []tokenfile.Token // for HDFS only
-	damage  error             // why Identity.Tokens could not be read
+	caller caller
+	tokens []tokenfile.Token // for HDFS only
+	damage error             // why Identity.Tokens could not be read
 }
 
 func newCredentials(c cluster, who remote.Identity) credentials {
-	cr := credentials{account: account{authority: c.authority, user: who.User, ownLogin: who.OwnLogin}}
+	cr := credentials{caller: caller{authority: c.authority, user: who.User, ownLogin: who.OwnLogin}}
 	if len(who.Tokens) > 0 {
 		cr.tokens, cr.damage = who.HDFSTokens()
-		cr.account.tokens = sha256.Sum256(tokenfile.Marshal(cr.tokens))
+		cr.caller.tokens = sha256.Sum256(tokenfile.Marshal(cr.tokens))
 	}
 	return cr
 }
@@ -55,13 +55,13 @@ func (h *hdfsFS) logIn(ctx context.Context, socket net.Conn, address string) (*i
 		return conn, loginError(err, "the delegation token has expired, was cancelled or is not this cluster's; get a new one")
 	}
 	switch {
-	case !backend.kerberos && h.account.user == "":
+	case !backend.kerberos && h.caller.user == "":
 		return nil, fmt.Errorf("%w: no Hadoop user is named", remote.ErrCredentials)
 	case !backend.kerberos:
-		return ipc.Simple(socket, h.account.user)
+		return ipc.Simple(socket, h.caller.user)
 	case h.damage != nil:
 		return nil, fmt.Errorf("%w: %w; check HADOOP_TOKEN_FILE_LOCATION", remote.ErrCredentials, h.damage)
-	case !h.account.ownLogin:
+	case !h.caller.ownLogin:
 		return nil, fmt.Errorf("%w: no delegation token for %s (there are %v); name a file that has one in HADOOP_TOKEN_FILE_LOCATION",
 			remote.ErrCredentials, h.tokenService(), h.tokens)
 	}

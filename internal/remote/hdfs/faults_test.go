@@ -166,14 +166,14 @@ func TestStalledReadDelaysNobodyAndCanBeEnded(t *testing.T) {
 	nameNode.StallAfter(0)
 	before, stalledCluster := nameNode.Faults(), openFS(t, backend, "hdfs://"+nameNode.Addr(), remotetest.Me(t))
 	var stats []func() error
-	for range 2 * callsPerAccount {
+	for range 2 * callsPerCaller {
 		stats = append(stats, inBackground(func() error { return stalledCluster.Verify(ctx, file) }))
 	}
-	check.Eventually(t, "the calls stall", func() bool { return nameNode.Faults() >= before+callsPerAccount })
+	check.Eventually(t, "the calls stall", func() bool { return nameNode.Faults() >= before+callsPerCaller })
 
 	check.OK(t, fsys.CheckRead(t.Context(), file))
 	check.OK(t, remotetest.CheckRangeIs(t, fsys, file, data, 5000, 10*kib))
-	if open := nameNode.Open(); open > callsPerAccount {
+	if open := nameNode.Open(); open > callsPerCaller {
 		t.Errorf("one user has %d connections to the NameNode", open)
 	}
 

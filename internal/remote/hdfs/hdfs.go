@@ -20,7 +20,7 @@ var (
 	errErasureCoded = fmt.Errorf("erasure-coded files are %w; copy the file to a directory with replication", remote.ErrUnsupported)
 )
 
-// hdfsFS is one cluster, as one account sees it.
+// hdfsFS is one cluster, as one caller sees it.
 type hdfsFS struct {
 	backend *Backend
 	cluster
@@ -40,7 +40,7 @@ func (h *hdfsFS) UserName() string {
 	if h.backend.kerberos || len(h.tokens) > 0 {
 		return ""
 	}
-	return h.account.user
+	return h.caller.user
 }
 
 func (h *hdfsFS) url(name string) string { return "hdfs://" + h.authority + name }

@@ -17,11 +17,11 @@ import (
 
 var errInvalidToken = fmt.Errorf("%w: the delegation token is no longer valid", remote.ErrCredentials)
 
-// nameNodeConn is a logged-in connection, shared in turn by every session of its account.
+// nameNodeConn is a logged-in connection, shared in turn by every session of its caller.
 type nameNodeConn struct {
 	*ipc.Conn
 	socket  net.Conn
-	account account
+	caller  caller
 	address string
 	opened  time.Time
 }
@@ -95,13 +95,13 @@ func (h *hdfsFS) callOnce(ctx context.Context, limit time.Duration, address stri
 	backend := h.backend
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, stallError(limit))
 	defer cancel()
-	release, err := backend.calls.acquire(ctx, h.account)
+	release, err := backend.calls.acquire(ctx, h.caller)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
 
-	sameServer := func(c *nameNodeConn) bool { return c.account == h.account && c.address == address }
+	sameServer := func(c *nameNodeConn) bool { return c.caller == h.caller && c.address == address }
 	backend.nameNodeConns.drop(func(c *nameNodeConn) bool { return time.Since(c.opened) > backend.connLifetime })
 	conn, ok := backend.nameNodeConns.take(sameServer)
 	if !ok {
@@ -109,7 +109,7 @@ func (h *hdfsFS) callOnce(ctx context.Context, limit time.Duration, address stri
 		if err != nil {
 			return nil, err
 		}
-		conn = &nameNodeConn{socket: socket, account: h.account, address: address, opened: time.Now()}
+		conn = &nameNodeConn{socket: socket, caller: h.caller, address: address, opened: time.Now()}
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.socket.Close() })
 	if conn.Conn == nil {

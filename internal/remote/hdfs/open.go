@@ -20,13 +20,13 @@ type fileVersion struct {
 }
 
 type fileKey struct {
-	account account
+	caller caller
 	fileVersion
 	path string // a file shares its id with its snapshots, but not its permissions
 }
 
 func (h *hdfsFS) fileKey(file remote.Info) fileKey {
-	return fileKey{h.account, fileVersion{h.authority, file.FileID, file.Size, file.ModTime.UnixNano()}, file.Path}
+	return fileKey{h.caller, fileVersion{h.authority, file.FileID, file.Size, file.ModTime.UnixNano()}, file.Path}
 }
 
 // location holds the NameNode's replies to opening a file, from which any number of readers can

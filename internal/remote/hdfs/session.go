@@ -49,7 +49,7 @@ func (h *hdfsFS) newSession(ctx context.Context, retries *retrier, writing bool)
 	var err error
 	s.client, err = hdfs.NewClient(hdfs.ClientOptions{
 		Addresses: []string{h.authority},
-		User:      cmp.Or(h.account.user, "unnamed"), // only a KMS sees this name
+		User:      cmp.Or(h.caller.user, "unnamed"), // only a KMS sees this name
 		NamenodeDialFunc: func(context.Context, string, string) (net.Conn, error) {
 			return &relay{session: s, renewed: time.Now()}, nil
 		},
@@ -129,7 +129,7 @@ func (s *session) call(request ipc.Request) (reply wire.Message, err error) {
 	s.mu.Unlock()
 	switch method {
 	case "getServerDefaults":
-		reply, known = h.backend.defaults.Get(h.account)
+		reply, known = h.backend.defaults.Get(h.caller)
 	case "create":
 		// The library cannot write erasure-coded files, so ask for replicas even in such a directory.
 		const flagsField, shouldReplicate = 4, 0x80
@@ -139,7 +139,7 @@ func (s *session) call(request ipc.Request) (reply wire.Message, err error) {
 		ctx, retries := s.current()
 		reply, err = h.callNameNode(ctx, retries, request)
 		if err == nil && method == "getServerDefaults" {
-			h.backend.defaults.Put(h.account, reply)
+			h.backend.defaults.Put(h.caller, reply)
 		}
 	}
 	s.mu.Lock()

@@ -17,7 +17,7 @@ type appsPage struct {
 	// Matches counts by outcome, and under "" all, the applications that the other filters let through.
 	Matches map[string]int
 	Rows    []api.App
-	Span    span
+	Pager   pager
 }
 
 func (s *Site) apps(v *visit) (any, error) {
@@ -41,7 +41,7 @@ func (s *Site) apps(v *visit) (any, error) {
 			p.Rows = append(p.Rows, a)
 		}
 	}
-	p.Rows, p.Span = cut(v, rowsParam, "Applications", rowsPerPage, p.Rows)
+	p.Rows, p.Pager = cut(v, rowsParam, "Applications", rowsPerPage, p.Rows)
 	p.Rows = s.Withhold(v.User, p.Rows)
 	return p, nil
 }

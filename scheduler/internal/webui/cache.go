@@ -23,15 +23,15 @@ const (
 // survey is what some of the nodes have in their caches.
 type survey struct {
 	inventory.Sums
-	Answered  int
-	NodesSpan span
-	Missing   []missing
+	Answered   int
+	NodesPager pager
+	Missing    []missing
 }
 
 // survey passes use each listing as it comes, so that no more than a few are in memory at once.
 func (s *Site) survey(v *visit, nodes []api.Node, query url.Values, use func(node string, l *inventory.Listing)) (found survey) {
 	nodes = slices.DeleteFunc(nodes, func(n api.Node) bool { return n.State == api.NodeShutdown || n.State == api.NodeDecommissioned })
-	nodes, found.NodesSpan = cut(v, nodesParam, "Nodes", cacheNodes, nodes)
+	nodes, found.NodesPager = cut(v, nodesParam, "Nodes", cacheNodes, nodes)
 	ids, byID := make([]string, len(nodes)), map[string]api.Node{}
 	for i, n := range nodes {
 		ids[i], byID[n.ID] = n.ID, n
@@ -63,10 +63,10 @@ func (s *Site) survey(v *visit, nodes []api.Node, query url.Values, use func(nod
 type cachePage struct {
 	survey
 	// Unlisted counts the copies that are in the sums, and in no row.
-	Unlisted           int
-	Resources          []*resourceRow
-	NodeRows           []nodeRow
-	Span, NodeRowsSpan span
+	Unlisted             int
+	Resources            []*resourceRow
+	NodeRows             []nodeRow
+	Pager, NodeRowsPager pager
 }
 
 // resourceRow sums up a resource's copies. First is any one of them.
@@ -107,18 +107,18 @@ func (s *Site) cache(v *visit) (any, error) {
 		l.Largest = nil
 		p.NodeRows = append(p.NodeRows, nodeRow{node, *l})
 	})
-	p.Resources, p.Span = cut(v, rowsParam, "Resources", rowsPerPage, slices.SortedFunc(maps.Values(rows), func(a, b *resourceRow) int {
+	p.Resources, p.Pager = cut(v, rowsParam, "Resources", rowsPerPage, slices.SortedFunc(maps.Values(rows), func(a, b *resourceRow) int {
 		return cmp.Or(cmp.Compare(b.Size, a.Size), cmp.Compare(a.First.Key, b.First.Key))
 	}))
 	slices.SortFunc(p.NodeRows, func(a, b nodeRow) int { return cmp.Compare(a.Node, b.Node) })
-	p.NodeRows, p.NodeRowsSpan = cut(v, "holders", "Nodes", rowsPerPage, p.NodeRows)
+	p.NodeRows, p.NodeRowsPager = cut(v, "holders", "Nodes", rowsPerPage, p.NodeRows)
 	return p, nil
 }
 
 type resourcePage struct {
 	survey
-	Rows []copyRow
-	Span span
+	Rows  []copyRow
+	Pager pager
 }
 
 type copyRow struct {
@@ -134,6 +134,6 @@ func (s *Site) resource(v *visit) (any, error) {
 		}
 	})
 	slices.SortFunc(p.Rows, func(a, b copyRow) int { return cmp.Or(cmp.Compare(b.Size, a.Size), cmp.Compare(a.Node, b.Node)) })
-	p.Rows, p.Span = cut(v, rowsParam, "Copies", rowsPerPage, p.Rows)
+	p.Rows, p.Pager = cut(v, rowsParam, "Copies", rowsPerPage, p.Rows)
 	return p, nil
 }

@@ -66,8 +66,8 @@ func TestAViewOfTenThousandNodesAsksOneBatch(t *testing.T) {
 	if asked.Load() != 499 || found.Answered != 497 || found.SavedBytes != 2*497 || copies != 100 {
 		t.Errorf("%d were asked, and gave %d copies and %+v", asked.Load(), copies, found)
 	}
-	if want := (span{"Nodes", 501, 1000, 10_000, "/cluster/cache?batch=1", "/cluster/cache?batch=3"}); found.NodesSpan != want {
-		t.Errorf("got %+v, want %+v", found.NodesSpan, want)
+	if want := (pager{"Nodes", 501, 1000, 10_000, "/cluster/cache?batch=1", "/cluster/cache?batch=3"}); found.NodesPager != want {
+		t.Errorf("got %+v, want %+v", found.NodesPager, want)
 	}
 	if !slices.EqualFunc(found.Missing, []missing{{"n00601:1", "over the limit"}, {"n00602:1", "302"}, {"n00603:1", "lost"}},
 		func(got, want missing) bool { return got.Node == want.Node && strings.Contains(got.Cause, want.Cause) }) {

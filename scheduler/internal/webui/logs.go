@@ -25,9 +25,9 @@ const (
 )
 
 type containerTable struct {
-	Containers      []*containerRow
-	Span, NodesSpan span
-	Missing         []missing
+	Containers        []*containerRow
+	Pager, NodesPager pager
+	Missing           []missing
 }
 
 type containerRow struct {
@@ -41,7 +41,7 @@ type containerRow struct {
 // containers joins those that the resource manager knows with those that have left logs.
 func (s *Site) containers(v *visit, app api.App) (t containerTable) {
 	var nodes []string
-	nodes, t.NodesSpan = cut(v, nodesParam, "Nodes", logNodes, slices.Sorted(maps.Keys(app.Nodes)))
+	nodes, t.NodesPager = cut(v, nodesParam, "Nodes", logNodes, slices.Sorted(maps.Keys(app.Nodes)))
 	rows := map[api.ContainerID]*containerRow{}
 	for _, a := range app.Attempts {
 		if slices.Contains(nodes, a.Node) {
@@ -76,7 +76,7 @@ func (s *Site) containers(v *visit, app api.App) (t containerTable) {
 		})
 	}
 	sorted := slices.SortedFunc(maps.Values(rows), func(a, b *containerRow) int { return cmp.Compare(a.ID, b.ID) })
-	t.Containers, t.Span = cut(v, rowsParam, "Containers", rowsPerPage, sorted)
+	t.Containers, t.Pager = cut(v, rowsParam, "Containers", rowsPerPage, sorted)
 	return t
 }
 

@@ -16,7 +16,7 @@ type nodesPage struct {
 	States  []api.NodeState
 	Matches map[api.NodeState]int
 	Rows    []api.Node
-	Span    span
+	Pager   pager
 }
 
 // matchingNodes are those whose id or rack has the parameter "node" in it.
@@ -34,6 +34,6 @@ func (s *Site) nodes(v *visit) (any, error) {
 	slices.SortStableFunc(nodes, func(a, b api.Node) int {
 		return cmp.Compare(slices.Index(nodeStates, a.State), slices.Index(nodeStates, b.State))
 	})
-	p.Rows, p.Span = cut(v, rowsParam, "Nodes", rowsPerPage, nodes)
+	p.Rows, p.Pager = cut(v, rowsParam, "Nodes", rowsPerPage, nodes)
 	return p, nil
 }

@@ -13,7 +13,7 @@ type queuesPage struct {
 	// Total is what a whole bar stands for.
 	Total int64
 	Rows  []queueRow
-	Span  span
+	Pager pager
 }
 
 type queueRow struct {
@@ -25,7 +25,7 @@ type queueRow struct {
 
 func (s *Site) queues(v *visit) (any, error) {
 	p := queuesPage{Scheduler: s.RM.Cluster().Scheduler, ReloadError: s.ReloadError(), Total: s.RM.Counters().Total.MemoryMB}
-	p.Rows, p.Span = cut(v, rowsParam, "Queues", queuesPerPage, appendQueues(nil, s.RM.Queues()))
+	p.Rows, p.Pager = cut(v, rowsParam, "Queues", queuesPerPage, appendQueues(nil, s.RM.Queues()))
 	return p, nil
 }
 

@@ -9,22 +9,22 @@ import (
 	"github.com/yarnfs/yarnfs/internal/archive/inflate"
 )
 
-// checkpoint is a place where inflating can start.
-type checkpoint struct {
+// spanStart is a place where inflating can start.
+type spanStart struct {
 	start        int64 // in the stream
 	sourceOffset int64
 	bit          uint8
 	framing      framing
 }
 
-// tracedWindow is the window of a checkpoint, with zeros for the bytes that are not needed.
+// tracedWindow is the window of a spanStart, with zeros for the bytes that are not needed.
 type tracedWindow struct {
 	history []byte
 	readyAt int64 // in the stream
 }
 
-// checkpointer inflates a whole gzip file, and notes a checkpoint about every spanTarget bytes.
-type checkpointer struct {
+// spanFinder inflates a whole gzip file, and notes a spanStart about every spanTarget bytes.
+type spanFinder struct {
 	fetched  *pipe
 	consumed int64 // bytes taken from fetched
 	failure  error // of fetched
@@ -35,7 +35,7 @@ type checkpointer struct {
 	produced int64
 
 	nextAt  int64
-	pending []checkpoint
+	pending []spanStart
 	// windows are those not yet passed on. The inflater copies into each the bytes that later data refers to.
 	windows []tracedWindow
 
@@ -47,15 +47,15 @@ type readerFunc func(p []byte) (int, error)
 
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
-func newCheckpointer(fetched *pipe) *checkpointer {
-	c := &checkpointer{fetched: fetched}
+func newSpanFinder(fetched *pipe) *spanFinder {
+	c := &spanFinder{fetched: fetched}
 	c.source = bufio.NewReaderSize(readerFunc(c.readSource), readSize)
 	c.gzip = gzipReader{source: c.source, verify: true, beforeMember: c.noteMember, startMember: c.startMember}
 	c.inflater.BetweenBlocks = c.noteBlock
 	return c
 }
 
-func (c *checkpointer) readSource(p []byte) (int, error) {
+func (c *spanFinder) readSource(p []byte) (int, error) {
 	n, err := c.fetched.Read(p)
 	c.consumed += int64(n)
 	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a failure of the source
@@ -64,9 +64,9 @@ func (c *checkpointer) readSource(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *checkpointer) sourceOffset() int64 { return c.consumed - int64(c.source.Buffered()) }
+func (c *spanFinder) sourceOffset() int64 { return c.consumed - int64(c.source.Buffered()) }
 
-func (c *checkpointer) note(at checkpoint, historyLength int) {
+func (c *spanFinder) note(at spanStart, historyLength int) {
 	if at.start < c.nextAt {
 		return
 	}
@@ -80,30 +80,30 @@ func (c *checkpointer) note(at checkpoint, historyLength int) {
 	c.nextAt = at.start + spanTarget
 }
 
-func (c *checkpointer) noteMember() {
-	c.note(checkpoint{start: c.produced, sourceOffset: c.sourceOffset(), framing: framedGzipMember}, 0)
+func (c *spanFinder) noteMember() {
+	c.note(spanStart{start: c.produced, sourceOffset: c.sourceOffset(), framing: framedGzipMember}, 0)
 }
 
-func (c *checkpointer) noteBlock(history []byte, unread int, bit uint8) {
-	at := checkpoint{start: c.produced + int64(unread), sourceOffset: c.sourceOffset(), bit: bit, framing: framedGzipBlock}
+func (c *spanFinder) noteBlock(history []byte, unread int, bit uint8) {
+	at := spanStart{start: c.produced + int64(unread), sourceOffset: c.sourceOffset(), bit: bit, framing: framedGzipBlock}
 	c.note(at, len(history))
 }
 
-func (c *checkpointer) startMember() io.Reader {
+func (c *spanFinder) startMember() io.Reader {
 	c.inflater.Reset(c.source, nil, 0)
 	return &c.inflater
 }
 
-func (c *checkpointer) Read(p []byte) (int, error) {
+func (c *spanFinder) Read(p []byte) (int, error) {
 	n, err := c.gzip.Read(p)
 	c.produced += int64(n)
 	return n, err
 }
 
 // nextSegment makes the next segment of the stream.
-func (c *checkpointer) nextSegment(buffer []byte) segment {
+func (c *spanFinder) nextSegment(buffer []byte) segment {
 	b := readSegment(c, buffer)
-	b.checkpoints, c.pending = c.pending, nil
+	b.spanStarts, c.pending = c.pending, nil
 	for len(c.windows) > 0 && (c.windows[0].readyAt <= c.produced || b.err != nil) {
 		b.windows, c.windows = append(b.windows, c.windows[0].history), c.windows[1:]
 	}
@@ -119,7 +119,7 @@ func (c *checkpointer) nextSegment(buffer []byte) segment {
 }
 
 // finish looks at what follows the last member. Like gzip, it passes over zeros in silence.
-func (c *checkpointer) finish() error {
+func (c *spanFinder) finish() error {
 	if c.sourceOffset() == 0 {
 		head, _ := c.source.Peek(tarBlockSize) // a short file is described as well as it can be
 		return corruptf("not a gzip file%s", describeContent(head))

@@ -10,19 +10,19 @@ const (
 	rowsPerPage = 50
 )
 
-// span says which part of a list is shown, and links to the parts around it.
-type span struct {
+// pager says which part of a list is shown, and links to the parts around it.
+type pager struct {
 	Of                 string
 	First, Last, Total int
 	Previous, Next     string
 }
 
 // cut takes the part of all that param asks for. Lists shrink, so a number past the end gives the last.
-func cut[T any](v *visit, param, of string, size int, all []T) ([]T, span) {
+func cut[T any](v *visit, param, of string, size int, all []T) ([]T, pager) {
 	last := max(1, (len(all)+size-1)/size)
 	number, _ := strconv.Atoi(v.Asked(param))
 	number = min(max(number, 1), last)
-	s := span{Of: of, First: (number-1)*size + 1, Last: min(number*size, len(all)), Total: len(all)}
+	s := pager{Of: of, First: (number-1)*size + 1, Last: min(number*size, len(all)), Total: len(all)}
 	if number > 1 {
 		s.Previous = v.With(param, strconv.Itoa(number-1))
 	}
