@@ -53,9 +53,10 @@ func CheckConfig(conf *hadoopconf.Config) error {
 	if sourcesErr == nil {
 		sources.Close()
 	}
-	_, _, timeoutsErr := handoff.ReadTimeouts(conf)
+	_, startErr := handoff.StartTimeout(conf)
+	_, hangErr := handoff.HangTimeout(conf)
 	_, tokenErr := controld.ScrapeToken(conf)
-	return errors.Join(sourcesErr, timeoutsErr, controld.CheckScrapeAddress(conf), tokenErr)
+	return errors.Join(sourcesErr, startErr, hangErr, controld.CheckScrapeAddress(conf), tokenErr)
 }
 
 // Check tells the keeper whether this binary could serve its mount.

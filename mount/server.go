@@ -75,7 +75,7 @@ func (s *server) start(version string, open func(cacheapi.Options) (Cache, error
 		return err
 	}
 	s.log = s.spec.Log.Logger()
-	_, s.hangTimeout, err = handoff.ReadTimeouts(s.spec.Conf)
+	s.hangTimeout, err = handoff.HangTimeout(s.spec.Conf)
 	if err := errors.Join(err, controld.CheckScrapeAddress(s.spec.Conf)); err != nil {
 		return err
 	}

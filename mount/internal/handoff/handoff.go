@@ -4,7 +4,6 @@ package handoff
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"syscall"
@@ -75,15 +74,22 @@ func ReadSpec() (spec Spec, err error) {
 	return spec, nil
 }
 
-// ReadTimeouts reads the two keys. A hang timeout of 0 is none.
-func ReadTimeouts(conf *hadoopconf.Config) (start, hang time.Duration, err error) {
+// StartTimeout is the only key that the keeper reads. The others are for the server to judge, since it
+// may be of a newer release.
+func StartTimeout(conf *hadoopconf.Config) (time.Duration, error) {
 	keys := conf.Reader()
-	start = keys.Duration(StartTimeoutKey, 5*time.Minute, time.Millisecond)
-	hang = keys.Duration(HangTimeoutKey, 2*time.Minute, time.Millisecond)
-	if hang != 0 && hang < minHangTimeout {
-		err = conf.Invalid(HangTimeoutKey, fmt.Sprintf("at least %v, or 0 for never", minHangTimeout))
+	timeout := keys.Duration(StartTimeoutKey, 5*time.Minute, time.Millisecond)
+	return timeout, keys.Err()
+}
+
+// HangTimeout is 0 if there is none.
+func HangTimeout(conf *hadoopconf.Config) (time.Duration, error) {
+	keys := conf.Reader()
+	timeout := keys.Duration(HangTimeoutKey, 2*time.Minute, time.Millisecond)
+	if timeout != 0 && timeout < minHangTimeout {
+		return 0, conf.Invalid(HangTimeoutKey, fmt.Sprintf("at least %v, or 0 for never", minHangTimeout))
 	}
-	return start, hang, errors.Join(err, keys.Err())
+	return timeout, keys.Err()
 }
 
 // StartWatchdog returns what feeds systemd's watchdog, if there is one. It never blocks.

@@ -45,7 +45,7 @@ func (k *keeper) loadGeneration(binary string) (*generation, error) {
 		k.log.Warn("configuration", "warning", w)
 	}
 	g := &generation{name: k.executable}
-	if g.startTimeout, _, err = handoff.ReadTimeouts(conf); err != nil {
+	if g.startTimeout, err = handoff.StartTimeout(conf); err != nil {
 		return nil, err
 	}
 	g.spec, err = json.Marshal(handoff.Spec{
