@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"sync"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -74,11 +75,13 @@ func (ix *Index) encode(version string) (*encodedTable, error) {
 		level = zstd.SpeedFastest // a lease waits for this index, and it is never published
 	}
 	var table bytes.Buffer
-	encoder, err := zstd.NewWriter(&table, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(tableLookback),
-		zstd.WithEncoderCRC(false), zstd.WithEncoderLevel(level))
+	encoder, err := tableEncoder(level)
 	if err != nil {
 		return nil, err
 	}
+	defer tableEncoders[level].Put(encoder)
+	encoder.Reset(&table)
+	defer encoder.Reset(nil) // so that the pool does not keep the table
 	t := tableWriter{bufio.NewWriterSize(encoder, 64<<10)}
 	t.writeTable(ix, version)
 	if err := errors.Join(t.w.Flush(), encoder.Close()); err != nil {
@@ -88,6 +91,17 @@ func (ix *Index) encode(version string) (*encodedTable, error) {
 		return nil, tableTooLarge()
 	}
 	return &encodedTable{version, appendFooter(table.Bytes(), ix.windowBytes)}, nil
+}
+
+// tableEncoders has a pool for each level. An encoder takes half a megabyte, however small the table.
+var tableEncoders [zstd.SpeedDefault + 1]sync.Pool
+
+func tableEncoder(level zstd.EncoderLevel) (*zstd.Encoder, error) {
+	if encoder, ok := tableEncoders[level].Get().(*zstd.Encoder); ok {
+		return encoder, nil
+	}
+	return zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(tableLookback),
+		zstd.WithEncoderCRC(false), zstd.WithEncoderLevel(level))
 }
 
 func tableTooLarge() error {

@@ -52,7 +52,6 @@ type Env struct {
 type Origin struct {
 	env  *Env
 	spec *record.Spec
-	url  *url.URL
 
 	received   atomic.Int64
 	fetching   atomic.Int32 // the calls of Do that are under way
@@ -64,9 +63,12 @@ type Origin struct {
 }
 
 // NewOrigin returns the origin of a valid item.
-func (env *Env) NewOrigin(spec *record.Spec) *Origin {
-	u, _ := url.Parse(spec.URL)
-	return &Origin{env: env, spec: spec, url: u}
+func (env *Env) NewOrigin(spec *record.Spec) *Origin { return &Origin{env: env, spec: spec} }
+
+// url parses anew each time, since most items in a cache never need their source again.
+func (o *Origin) url() *url.URL {
+	u, _ := url.Parse(o.spec.URL) // the item is valid
+	return u
 }
 
 // Received returns the bytes that this server has taken from the source.
@@ -74,7 +76,7 @@ func (o *Origin) Received() int64 { return o.received.Load() }
 
 // Open returns the source as who sees it, with its reads counted and held to the bandwidth.
 func (o *Origin) Open(who remote.Identity) (remote.FS, error) {
-	src, err := o.env.Sources.Open(o.url, who)
+	src, err := o.env.Sources.Open(o.url(), who)
 	return src.Metered(func(ctx context.Context, body io.Reader, p []byte) (int, error) {
 		n, err := o.env.Bandwidth.read(ctx, who.User, body, p)
 		o.env.Received.Add(int64(n))
@@ -86,7 +88,7 @@ func (o *Origin) Open(who remote.Identity) (remote.FS, error) {
 // Enter waits in the queue, on behalf of the item's newest lessee. It sets kind's User and Host.
 func (o *Origin) Enter(ctx context.Context, kind queue.Kind) (leave func(), err error) {
 	who, _ := o.nextLessee(nil)
-	kind.User, kind.Host = who.User, o.url.Host
+	kind.User, kind.Host = who.User, o.url().Host
 	return o.env.Queue.Enter(ctx, kind, o.spec.ID)
 }
 

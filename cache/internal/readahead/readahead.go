@@ -22,10 +22,11 @@ const (
 	maxBridge = 16 << 10
 )
 
-// Planner is what is known of one copy's readers. The zero value is ready for use.
+// Planner is what is known of one copy's readers. The zero value is ready for use, and small, since most
+// copies in a cache are not being read.
 type Planner struct {
 	streams []stream
-	sweep   sweep
+	sweep   *sweep
 	missed  map[filetree.ID]bool // the directories in which a read has had to fetch
 	planned []bool               // by chunk, so that none is planned twice
 }
@@ -53,7 +54,7 @@ type plan struct {
 // that are neither present nor on their way.
 func (a *Planner) Observe(ix *archive.Index, e filetree.Entry, offset, length int64, lacks func(chunk int) bool) []chunks.Run {
 	if a.planned == nil {
-		a.missed, a.planned = map[filetree.ID]bool{}, make([]bool, ix.Chunks())
+		*a = Planner{sweep: &sweep{}, missed: map[filetree.ID]bool{}, planned: make([]bool, ix.Chunks())}
 	}
 	p := plan{ix: ix, lacks: lacks, planned: a.planned}
 	p.first, p.end = ix.Covering(e.Inode, offset, length)
