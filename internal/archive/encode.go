@@ -82,7 +82,7 @@ func (ix *Index) encode(version string) (*encodedTable, error) {
 	defer tableEncoders[level].Put(encoder)
 	encoder.Reset(&table)
 	defer encoder.Reset(nil) // so that the pool does not keep the table
-	t := tableWriter{bufio.NewWriterSize(encoder, 64<<10)}
+	t := tableWriter{bufio.NewWriter(encoder)}
 	t.writeTable(ix, version)
 	if err := errors.Join(t.w.Flush(), encoder.Close()); err != nil {
 		return nil, fmt.Errorf("compress the index: %w", err)

@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -95,10 +96,11 @@ type Copy struct {
 	Chunks chunks.Table
 	epoch  int64 // see record.Manifest
 
-	mu       sync.Mutex   // orders the changes of state and Space
+	mu       sync.Mutex   // orders the changes of state and Space, and guards the fields of this group
 	state    atomic.Int32 // a State
 	sealedAt time.Time
-	held     bool // a lease holds the item, so what is missing is promised
+	held     bool                 // a lease holds the item, so what is missing is promised
+	damaged  map[filetree.ID]bool // see record.Faults.Damaged
 
 	layouts layouts
 	ahead   backlog
@@ -106,7 +108,6 @@ type Copy struct {
 
 	corruptChunk atomic.Pointer[error] // the last failure of a chunk's checksum, which a retry may cure
 	splits       splitMembers
-	damaged      sync.Map // has the ids of record.Faults.Damaged
 
 	windowBytes atomic.Int64                // the size of disk.Windows
 	published   atomic.Pointer[remote.Info] // the index at the source, as last seen
@@ -179,7 +180,20 @@ func (c *Copy) Linkable() bool {
 func (c *Copy) HasDamagedFiles() bool { return len(c.faults().Damaged) > 0 }
 
 // MarkDamaged keeps a file of a sealed copy from being read until Repair.
-func (c *Copy) MarkDamaged(file filetree.ID) { c.damaged.Store(file, true) }
+func (c *Copy) MarkDamaged(file filetree.ID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.damaged == nil {
+		c.damaged = map[filetree.ID]bool{}
+	}
+	c.damaged[file] = true
+}
+
+func (c *Copy) isDamaged(file filetree.ID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.damaged[file]
+}
 
 // Corruption says which bytes of the source have failed their checksum, or is nil.
 func (c *Copy) Corruption() error {
@@ -196,10 +210,9 @@ func (c *Copy) faults() (f record.Faults) {
 	if err := c.splits.failure.Load(); err != nil {
 		f.BadSplit = (*err).Error()
 	}
-	for file := range c.damaged.Range {
-		f.Damaged = append(f.Damaged, file.(filetree.ID))
-	}
-	slices.Sort(f.Damaged)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f.Damaged = slices.Sorted(maps.Keys(c.damaged))
 	return f
 }
 

@@ -36,7 +36,7 @@ func (c *Copy) ReadExactly(ctx context.Context, lay *Layout, e filetree.Entry, p
 			return err
 		}
 	}
-	if _, damaged := c.damaged.Load(e.Inode); damaged {
+	if c.isDamaged(e.Inode) {
 		return DamagedFile{disk.Fault(errors.New("it is damaged on disk")), e.Inode, true}
 	}
 	if err := c.parent.Files.ReadAt(c.Folder, lay.Index, e.Inode, p, offset); err != nil {

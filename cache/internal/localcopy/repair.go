@@ -94,10 +94,7 @@ func (c *Copy) Distrust(lay *Layout, d *Damage) {
 
 // Repair fetches again those files of a sealed copy that are still marked as damaged.
 func (c *Copy) Repair(ctx context.Context, lay *Layout, files []filetree.ID) (err error) {
-	files = slices.DeleteFunc(files, func(file filetree.ID) bool {
-		_, damaged := c.damaged.Load(file)
-		return !damaged
-	})
+	files = slices.DeleteFunc(files, func(file filetree.ID) bool { return !c.isDamaged(file) })
 	if len(files) == 0 {
 		return nil
 	}
@@ -129,8 +126,10 @@ func (c *Copy) Repair(ctx context.Context, lay *Layout, files []filetree.ID) (er
 		p.Owner.Retire()
 	}
 	c.become(Sealed)
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, file := range repaired {
-		c.damaged.Delete(file)
+		delete(c.damaged, file)
 	}
 	return err
 }

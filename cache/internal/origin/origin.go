@@ -58,8 +58,10 @@ type Origin struct {
 	waiting    atomic.Int32 // the calls of Await
 	lastDemand atomic.Int64 // in Unix nanoseconds
 	outage     atomic.Pointer[outage]
-	uploads    sync.Map // sidecar.Kind to upload
-	lent       sync.Map // has a key of type *remote.Identity for each call of Lend
+
+	mu      sync.Mutex
+	uploads []upload           // the latest of each kind
+	lent    []*remote.Identity // one for each call of Lend
 }
 
 // NewOrigin returns the origin of a valid item.
@@ -132,9 +134,11 @@ func (o *Origin) nextLessee(refused []remote.Identity) (remote.Identity, bool) {
 	if who, found := o.env.Leases.FindLessee(o.spec.ID, untried); found {
 		return who, true
 	}
-	for lent := range o.lent.Range {
-		if who := *lent.(*remote.Identity); untried(who) {
-			return who, true
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, who := range o.lent {
+		if untried(*who) {
+			return *who, true
 		}
 	}
 	// A lease that was only renewed may lack the right to read. The item's creator had it.
@@ -144,6 +148,12 @@ func (o *Origin) nextLessee(refused []remote.Identity) (remote.Identity, bool) {
 // Lend lets the item be fetched with who's rights too, until takeBack is called. On a secure cluster,
 // an item that nobody holds has no others.
 func (o *Origin) Lend(who remote.Identity) (takeBack func()) {
-	o.lent.Store(&who, nil)
-	return func() { o.lent.Delete(&who) }
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.lent = append(o.lent, &who)
+	return func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.lent = slices.DeleteFunc(o.lent, func(other *remote.Identity) bool { return other == &who })
+	}
 }

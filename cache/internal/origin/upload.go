@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
+	"slices"
 
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/remote"
@@ -13,6 +14,7 @@ import (
 
 // upload is the publishing of a sidecar, behind a job.
 type upload struct {
+	kind sidecar.Kind
 	user string // whose rights it uses
 	done chan struct{}
 }
@@ -41,14 +43,22 @@ func (o *Origin) Upload(kind sidecar.Kind, who remote.Identity, publish func(rem
 		}
 	})
 	if started {
-		o.uploads.Store(kind, upload{who.User, done})
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		o.uploads = slices.DeleteFunc(o.uploads, func(u upload) bool { return u.kind == kind })
+		o.uploads = append(o.uploads, upload{kind, who.User, done})
 	}
 }
 
 // AwaitUpload waits for the upload of a sidecar, if that uses this user's rights. The empty user is any.
 func (o *Origin) AwaitUpload(ctx context.Context, kind sidecar.Kind, user string) {
-	if found, ok := o.uploads.Load(kind); ok && (user == "" || user == found.(upload).user) {
-		_ = background.Wait(ctx, found.(upload).done)
+	o.mu.Lock()
+	uploads := slices.Clone(o.uploads)
+	o.mu.Unlock()
+	for _, u := range uploads {
+		if u.kind == kind && (user == "" || user == u.user) {
+			_ = background.Wait(ctx, u.done)
+		}
 	}
 }
 
