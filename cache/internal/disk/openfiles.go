@@ -44,13 +44,21 @@ type openFile struct {
 
 // NewOpenFiles returns an empty table.
 func NewOpenFiles() *OpenFiles {
-	table, _ := lru.NewWithEvict(maxOpenFiles, func(_ fileKey, f *openFile) { // fails only for a size below 1
-		go func() { // dropping pages may wait for the disk, and a read is waiting for us
-			f.dropPages(0, f.size)
-			_ = f.Close()
-		}()
-	})
+	table, _ := lru.NewWithEvict(maxOpenFiles, closeEvicted) // fails only for a size below 1
 	return &OpenFiles{table}
+}
+
+// closeEvicted runs while a read waits. Dropping pages may wait for the disk, so that gets a goroutine.
+// A small file gets none: waking another thread would cost more than closing it.
+func closeEvicted(_ fileKey, f *openFile) {
+	if f.size < minDropBytes {
+		_ = f.Close()
+		return
+	}
+	go func() {
+		f.dropPages(0, f.size)
+		_ = f.Close()
+	}()
 }
 
 // ReadAt fills p from a regular file of a copy.
