@@ -17,7 +17,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/yarnfs/yarnfs/internal/background"
 )
 
 const (
@@ -116,7 +116,8 @@ func (c *Client) open(ctx context.Context, method, path string, request any) (io
 }
 
 func retry[T any](ctx context.Context, patience time.Duration, try func() (T, error)) (T, error) {
-	pauses := &backoff.ExponentialBackOff{InitialInterval: 20 * time.Millisecond, RandomizationFactor: 0.5, Multiplier: 1.5, MaxInterval: time.Second}
+	pauses := background.Backoff(20*time.Millisecond, time.Second)
+	pauses.Multiplier = 1.5    // less than doubling, so that a caller finds a restarted daemon sooner
 	var firstFailure time.Time // a call that was waiting for news has used none of the patience
 	for {
 		result, err := try()
@@ -127,10 +128,8 @@ func retry[T any](ctx context.Context, patience time.Duration, try func() (T, er
 		if ctx.Err() == nil && time.Since(firstFailure) >= patience {
 			return result, err
 		}
-		select {
-		case <-time.After(pauses.NextBackOff()):
-		case <-ctx.Done():
-			return result, context.Cause(ctx)
+		if err := background.Sleep(ctx, pauses.NextBackOff()); err != nil {
+			return result, err
 		}
 	}
 }
