@@ -13,6 +13,9 @@ import (
 // Run is the chunks from First up to End, which is not among them.
 type Run struct{ First, End int }
 
+// Empty reports whether the run has no chunk, as is the case for a hole in a file.
+func (r Run) Empty() bool { return r.First >= r.End }
+
 // bitmap has a bit for each chunk, or is nil while none is set. That of the present chunks is stored.
 type bitmap []byte
 

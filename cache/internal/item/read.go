@@ -72,7 +72,7 @@ func (it *Item) ReadAt(file filetree.ID, p []byte, offset int64) (n int, path st
 }
 
 func (it *Item) read(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entry, p []byte, offset int64) error {
-	if run := lay.Run(e.Inode, offset, int64(len(p))); run.First >= run.End {
+	if lay.Run(e.Inode, offset, int64(len(p))).Empty() {
 		clear(p) // a hole
 		return nil
 	}

@@ -177,7 +177,11 @@ func (c *Copy) Linkable() bool {
 }
 
 // HasDamagedFiles reports whether a file of a sealed copy waits for Repair.
-func (c *Copy) HasDamagedFiles() bool { return len(c.faults().Damaged) > 0 }
+func (c *Copy) HasDamagedFiles() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.damaged) > 0
+}
 
 // MarkDamaged keeps a file of a sealed copy from being read until Repair.
 func (c *Copy) MarkDamaged(file filetree.ID) {

@@ -55,7 +55,7 @@ func (c *Copy) extract(ctx context.Context, lay *Layout, to target) error {
 
 func (x *extraction) run(ctx context.Context) error {
 	run, top := x.target.Run(), x.lay.parts[0].Info
-	if run.First >= run.End {
+	if run.Empty() {
 		return nil
 	}
 	err := x.lay.Extract(ctx, x, run.First, run.End, x)

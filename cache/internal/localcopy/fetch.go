@@ -72,7 +72,7 @@ func (c *Copy) fetch(ctx context.Context, lay *Layout, priority queue.Priority, 
 		err = c.fetchBatch(ctx, lay, batch)
 	}
 	leave()
-	if err == nil && run.End > 0 && priority == queue.Fill && c.Chunks.Resident() < c.Totals.Size {
+	if err == nil && !run.Empty() && priority == queue.Fill && c.Chunks.Resident() < c.Totals.Size {
 		err = queue.Rest(ctx, time.Since(began), queue.CoreIsFree)
 	}
 	return run, err
@@ -132,7 +132,7 @@ func (c *Copy) drain(ctx context.Context, lay *Layout, b *backlog, priority queu
 			b.mu.Lock()
 			b.runs = append(b.runs, run) // for the chunks behind the corrupt one
 			b.mu.Unlock()
-		} else if err != nil || run.End == 0 {
+		} else if err != nil || run.Empty() {
 			return err
 		}
 	}

@@ -1,7 +1,6 @@
 package localcopy
 
 import (
-	"github.com/yarnfs/yarnfs/cache/internal/chunks"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/filetree"
 )
@@ -19,10 +18,14 @@ func (c *Copy) Measure(lay *Layout, top filetree.ID) (size, resident int64) {
 		}
 	}
 	for n := range lay.Chunks() {
-		present := int64(c.Chunks.Count(lay.Index, chunks.Run{First: n, End: n + 1}).Present) // 0 or 1
+		present := c.Chunks.Present(lay.Index, n)
 		for p := range lay.Pieces(n) {
-			if files[p.File] {
-				size, resident = size+p.Length, resident+present*p.Length
+			if !files[p.File] {
+				continue
+			}
+			size += p.Length
+			if present {
+				resident += p.Length
 			}
 		}
 	}

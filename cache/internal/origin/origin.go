@@ -60,8 +60,8 @@ type Origin struct {
 	outage     atomic.Pointer[outage]
 
 	mu      sync.Mutex
-	uploads []upload           // the latest of each kind
-	lent    []*remote.Identity // one for each call of Lend
+	uploads map[sidecar.Kind]upload // the latest of each kind; nil until the first
+	lent    []*remote.Identity      // one for each call of Lend
 }
 
 // NewOrigin returns the origin of a valid item.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"slices"
 
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/remote"
@@ -14,7 +13,6 @@ import (
 
 // upload is the publishing of a sidecar, behind a job.
 type upload struct {
-	kind sidecar.Kind
 	user string // whose rights it uses
 	done chan struct{}
 }
@@ -45,20 +43,20 @@ func (o *Origin) Upload(kind sidecar.Kind, who remote.Identity, publish func(rem
 	if started {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		o.uploads = slices.DeleteFunc(o.uploads, func(u upload) bool { return u.kind == kind })
-		o.uploads = append(o.uploads, upload{kind, who.User, done})
+		if o.uploads == nil {
+			o.uploads = map[sidecar.Kind]upload{}
+		}
+		o.uploads[kind] = upload{who.User, done}
 	}
 }
 
 // AwaitUpload waits for the upload of a sidecar, if that uses this user's rights. The empty user is any.
 func (o *Origin) AwaitUpload(ctx context.Context, kind sidecar.Kind, user string) {
 	o.mu.Lock()
-	uploads := slices.Clone(o.uploads)
+	u, found := o.uploads[kind]
 	o.mu.Unlock()
-	for _, u := range uploads {
-		if u.kind == kind && (user == "" || user == u.user) {
-			_ = background.Wait(ctx, u.done)
-		}
+	if found && (user == "" || user == u.user) {
+		_ = background.Wait(ctx, u.done)
 	}
 }
 

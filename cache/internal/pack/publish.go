@@ -98,7 +98,7 @@ func (s *Start) make(ctx context.Context, c *localcopy.Copy, h *startpack.Header
 	err = h.Pack(frames, func(place uint32, p []byte, offset int64) error {
 		e := entries[place]
 		run := lay.Run(e.Inode, offset, int64(len(p)))
-		if run.First >= run.End {
+		if run.Empty() {
 			clear(p) // a hole
 			return nil
 		}
