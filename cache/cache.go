@@ -76,8 +76,9 @@ func open(opts cacheapi.Options, bootID string, hook disk.Hook) (*Cache, error) 
 	}
 	c.items = &item.Env{
 		Env:     &localcopy.Env{Env: origins, Volumes: c.volumes, Files: disk.NewOpenFiles(), BootID: bootID, Limits: s.limits},
-		Catalog: c.catalog, Packs: pack.NewEnv(s.packLimit, s.publishPacks), FillDelay: s.fillDelay, PublishIndexes: s.publishIndexes,
-		Flush: c.Flush, DropPages: opts.DropPages,
+		Catalog: c.catalog, Packs: pack.NewEnv(s.packLimit, s.publishPacks), PublishIndexes: s.publishIndexes,
+		FillDelay: s.fillDelay, UnpackDelay: s.unpackDelay,
+		Flush: c.Flush, DropPages: opts.DropPages, Unlinked: opts.Unlinked,
 	}
 	if err := c.restore(); err != nil {
 		c.volumes.Close()

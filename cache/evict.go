@@ -28,10 +28,12 @@ func (c *Cache) EndApplication(app string, may cacheapi.Filter) {
 // Clean does now what the timer does: it evicts down to the target, and removes what nothing needs.
 // It returns how many resources and bytes left.
 func (c *Cache) Clean() (resources int, bytes int64) {
+	c.catalog.ForgetIdleApplications(c.settings.appIdleTimeout)
 	unneeded := c.catalog.EvictIdle(func(e catalog.Entry[*item.Item]) bool {
 		// Two kinds of item never count against the target, and so must go by age: those of an application
 		// whose end nobody has reported, and those without resident bytes.
-		uncharged := e.Item.Spec().Visibility == resource.Application || e.Item.Usage().Resident == 0
+		usage := e.Item.Usage()
+		uncharged := e.Item.Spec().Visibility == resource.Application || usage.Resident+usage.Overhead == 0
 		return e.Retired || e.Item.State() == item.Lost || uncharged && time.Since(e.LastUsed) > c.settings.appIdleTimeout
 	})
 	excess := c.catalog.EvictToTarget(c.settings.targetBytes)

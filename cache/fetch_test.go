@@ -259,7 +259,7 @@ func TestUntrustedIndexIsIgnored(t *testing.T) {
 				t.Errorf("warnings: %q", grant.Warnings)
 			}
 			h := held{grant.Resources[0], s}
-			equal(t, "the pass was made", h.direct(), true)
+			equal(t, "the pass was made", n.state(h).Secured, true)
 			must(t, n.readAll(h))
 		})
 	}

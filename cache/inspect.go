@@ -57,6 +57,11 @@ func (c *Cache) Totals() resource.Totals {
 	for _, e := range c.catalog.Entries() {
 		t.Resources++
 		t.ResidentBytes += e.Item.Usage().Resident
+		if e.Item.Secured() {
+			t.SecuredResources++
+		} else if e.Leases > 0 {
+			t.UnsecuredLeased++
+		}
 		t.BlockedReads += int64(e.Item.Origin.Waiting())
 	}
 	for _, v := range c.volumes.All {

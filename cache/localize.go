@@ -2,7 +2,9 @@ package cache
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"path/filepath"
 	"slices"
@@ -60,6 +62,9 @@ func (l *localizer) run(ctx context.Context) (ids []uint64, err error) {
 		}
 	}
 	l.awaitStagedIndexes(ctx)
+	if err := l.cover(); err != nil {
+		return nil, err
+	}
 	ids = slices.Clone(l.req.Renew)
 	for i, it := range l.items {
 		if l.grant.Refused[i] == nil {
@@ -104,7 +109,7 @@ func (l *localizer) forEach(ctx context.Context, work func(ctx context.Context, 
 }
 
 // hold finds or makes a resource's item. As under YARN, the source is not asked if the request gives the
-// timestamp, and either the lease holds the item already or this user has leased its complete copy before.
+// timestamp, and either the lease holds the item already or this user has leased it before and it is secured.
 func (l *localizer) hold(ctx context.Context, i int) error {
 	keys := l.possibleKeys(l.grant.Resources[i].Resource)
 	for _, key := range keys {
@@ -114,14 +119,28 @@ func (l *localizer) hold(ctx context.Context, i int) error {
 		}
 	}
 	for _, key := range keys {
-		if it, found := l.change.Proven(key); found && it.Linkable() && l.change.Hold(it) {
-			l.items[i] = it
-			l.cache.hits.Add(1)
+		if it, _, proven := l.change.Current(key); proven && l.holdSecured(it, i) {
 			return nil
 		}
 	}
 	l.checked.Store(true)
-	return l.holdChecked(ctx, i)
+	err := l.holdChecked(ctx, i)
+	// Anyone can read a public item in the mount. So when its source has gone, YARN's rule holds for all users.
+	if gone := errors.Is(err, fs.ErrNotExist) || errors.Is(err, remote.ErrChanged); gone && len(keys) == 1 {
+		if it, found, _ := l.change.Current(keys[0]); found && keys[0].Visibility == resource.Public && l.holdSecured(it, i) {
+			return nil
+		}
+	}
+	return err
+}
+
+func (l *localizer) holdSecured(it *item.Item, i int) bool {
+	if !it.Usable() || !l.suits(it) || !l.change.Hold(it) {
+		return false
+	}
+	l.items[i] = it
+	l.cache.hits.Add(1)
+	return true
 }
 
 // possibleKeys returns the keys that res may have, or none if only its source can tell.
@@ -146,10 +165,13 @@ func (l *localizer) holdChecked(ctx context.Context, i int) error {
 	}
 	c, terms := l.cache, &l.change.Terms
 	key, version := terms.KeyOf(found.Resource), found.Parts.Version()
+	if it, found, _ := l.change.Current(key); found && it.Spec().Version == version && !l.suits(it) {
+		c.catalog.Retire(it.Spec().ID)
+	}
 	it, created, err := l.change.HoldVersion(key, version, func() *item.Item {
 		u, _ := found.Location() // it is valid
 		spec := &record.Spec{FormatVersion: record.FormatVersion, ID: c.opts.LastID.Add(1), Key: key,
-			Name: path.Base(u.Path), Source: found.Parts[0].Info, Version: version, Creator: terms.Who}
+			Name: path.Base(u.Path), Source: found.Parts[0].Info, Version: version, Creator: terms.Who, CreatorOwns: l.ownsPublic(key)}
 		spec.Creator.Tokens = nil
 		return c.items.New(spec)
 	})
@@ -197,9 +219,8 @@ func (l *localizer) awaitStagedIndexes(ctx context.Context) {
 func (l *localizer) answer(i int) {
 	res, spec := &l.grant.Resources[i], l.items[i].Spec()
 	res.ID, res.Timestamp, res.Visibility = spec.ID, spec.Timestamp, spec.Visibility
-	res.Path = l.directPath(l.items[i])
-	if l.change.KeepInMount(spec.ID, res.Path == "") {
-		res.Path = l.cache.mountPath(spec)
+	if res.Path == "" {
+		res.Path = l.readOnlyPath(l.items[i])
 	}
 	l.grant.Warnings = append(l.grant.Warnings, l.warnings[i]...)
 	switch {
@@ -209,6 +230,18 @@ func (l *localizer) answer(i int) {
 	case spec.Type == resource.Pattern && !resolve.IsJar(spec.Name):
 		l.grant.Warnings = append(l.grant.Warnings, spec.URL+" is unpacked whole: a pattern applies only to a .jar")
 	}
+}
+
+func (l *localizer) readOnlyPath(it *item.Item) string {
+	var direct string
+	// A lease with layers is taken for one that is never linked straight to a tree that it may write.
+	if !l.change.Terms.Writes.Covers(it.Spec().Visibility) {
+		direct = l.directPath(it)
+	}
+	if l.change.KeepInMount(it.Spec().ID, direct == "") {
+		return l.cache.mountPath(it.Spec())
+	}
+	return direct
 }
 
 // directPath leads straight to a complete copy on disk. It is empty if the job needs the mount.

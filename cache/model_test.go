@@ -2,6 +2,7 @@ package cache
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -18,6 +19,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/testing/failpoint"
 )
 
 const modelTargetMB = 9
@@ -52,13 +54,14 @@ type model struct {
 	known   map[uint64]string // every id ever given, and for what
 	gone    map[uint64]bool
 	ended   map[uint64]bool // of applications that have ended
+	spoilt  map[uint64]bool // whose source copies may be damaged
 	highest uint64
 	serial  int
 }
 
 func runModel(t *testing.T, seed uint64, steps int) {
-	m := &model{node: newNode(t, fmt.Sprint(targetKey, "=", modelTargetMB), graceKey+"=0"), rand: rand.New(rand.NewPCG(seed, 0)),
-		live: map[string]*modelLease{}, known: map[uint64]string{}, gone: map[uint64]bool{}, ended: map[uint64]bool{}}
+	m := &model{node: newNode(t, fmt.Sprint(targetKey, "=", modelTargetMB), graceKey+"=0", "yarnfs.unpack.delay=200"), rand: rand.New(rand.NewPCG(seed, 0)),
+		live: map[string]*modelLease{}, known: map[uint64]string{}, gone: map[uint64]bool{}, ended: map[uint64]bool{}, spoilt: map[uint64]bool{}}
 	for _, name := range allSamples {
 		m.samples = append(m.samples, m.sample(name))
 	}
@@ -69,7 +72,7 @@ func runModel(t *testing.T, seed uint64, steps int) {
 	}
 	operations := slices.Concat(
 		slices.Repeat([]func(){m.takeLease, m.dropLease}, 6), slices.Repeat([]func(){m.readSome}, 12),
-		[]func(){m.takeLease, m.evictOne, m.endApp, m.cleanUp, m.loseFile, m.restart, m.crashAndOpen, m.reboot})
+		[]func(){m.takeLease, m.evictOne, m.endApp, m.cleanUp, m.loseFile, m.readSecured, m.readSecured, m.damageSourceCopy, m.restart, m.crashAndOpen, m.reboot})
 	for step := 0; step < steps && !t.Failed(); step++ {
 		pick(m, operations)()
 		m.compare()
@@ -162,6 +165,33 @@ func (m *model) loseFile() {
 		m.items.Files.CloseAll()
 		must(m.t, m.readRange(h, h.sample.big(), 2*mib, 1))
 		must(m.t, m.readRange(h, h.sample.big(), 0, 1))
+	}
+}
+
+// readSecured has the source fail every call about a resource that no longer needs it.
+func (m *model) readSecured() {
+	l := m.anyLease()
+	h := pick(m, l.held)
+	if l.Fill == none || m.spoilt[h.ID] {
+		return
+	}
+	m.awaitSecured(h)
+	m.steps.Before(readStep, func(step failpoint.Step) error {
+		if strings.HasPrefix(step.Path, h.sample.path) {
+			return remote.ErrUnavailable
+		}
+		return nil
+	})
+	defer m.steps.Before(readStep, nil)
+	must(m.t, m.readRange(h, pick(m, h.sample.files.names()), 0, 3*mib))
+}
+
+func (m *model) damageSourceCopy() {
+	h := pick(m, m.anyLease().held)
+	if f, err := os.OpenFile(m.sourceCopy(h), os.O_WRONLY, 0); err == nil {
+		_, err = f.WriteAt([]byte{0}, m.rand.Int64N(2*mib))
+		must(m.t, errors.Join(err, f.Close()))
+		m.spoilt[h.ID] = true
 	}
 }
 

@@ -72,7 +72,7 @@ func newSmallNode(t *testing.T, sizes []int64, keys ...string) *node {
 }
 
 func newMachine(t *testing.T, keys []string, sizes ...int64) *node {
-	n := &node{t: t, root: openTempDir(t), keys: append([]string{diskhealth.MaxUtilizationKey + "=100", "yarnfs.fill.delay=1"}, keys...)}
+	n := &node{t: t, root: openTempDir(t), keys: append([]string{diskhealth.MaxUtilizationKey + "=100", "yarnfs.fill.delay=1", "yarnfs.unpack.delay=1"}, keys...)}
 	files := new(local.Backend)
 	t.Cleanup(files.Close)
 	n.sources, n.log = remote.Client{scheme.File: files}, t.Output()
@@ -106,6 +106,7 @@ func (n *node) options() cacheapi.Options {
 		DirectView: func(dir string) (string, error) { return dir, nil },
 		DropPages:  func(_ uint64, files []filetree.ID) { n.dropped.Add(int64(len(files))) },
 		ReadFailed: func(string) { n.told.Add(1) },
+		Unlinked:   func(uint64) {},
 	}
 }
 

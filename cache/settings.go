@@ -31,6 +31,7 @@ type settings struct {
 	memoryBudget  int64
 	bandwidth     int64 // bytes a second; 0 is no limit
 	fillDelay     time.Duration
+	unpackDelay   time.Duration
 
 	publishIndexes bool
 	publishPacks   bool
@@ -54,6 +55,7 @@ func readSettings(conf *hadoopconf.Config) (settings, error) {
 		memoryBudget:  r.Int("yarnfs.fetch.memory-mb", 128, 16, maxMB) * mib,
 		bandwidth:     r.Bytes("yarnfs.fetch.bytes-per-second", 0),
 		fillDelay:     r.Duration("yarnfs.fill.delay", time.Second, time.Millisecond),
+		unpackDelay:   r.Duration("yarnfs.unpack.delay", 30*time.Second, time.Millisecond),
 
 		publishIndexes: r.Bool("yarnfs.index.publish", true),
 		packLimit:      min(r.Bytes(pack.LimitKey, 128*mib), startpack.MaxBytes),

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"runtime"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/catalog"
 	"github.com/yarnfs/yarnfs/cache/internal/item"
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
@@ -23,6 +25,7 @@ import (
 const (
 	itemPrefix  = "resource/"
 	leasePrefix = "lease/"
+	appPrefix   = "app/"
 	nodeKey     = "node"
 )
 
@@ -48,6 +51,13 @@ func (c *Cache) changes(all bool) store.Records {
 			records[leasePrefix+id], _ = json.Marshal(l)
 		}
 	}
+	for job, app := range changed.Apps {
+		key := fmt.Sprintf("%s%s/%d/%s", appPrefix, job.User, job.Reader, job.App)
+		records[key] = nil
+		if app != nil {
+			records[key], _ = json.Marshal(app)
+		}
+	}
 	return records
 }
 
@@ -70,7 +80,11 @@ func (c *Cache) restore() error {
 	folders := c.scanDisks()
 	found := catalog.Snapshot[*item.Item]{GraceUntil: node.GraceUntil, Items: c.reopenStored(records, folders, sameBoot)}
 	if sameBoot {
-		found.Leases = storedLeases(records)
+		found.Leases = storedUnder[record.Lease](records, leasePrefix)
+		found.Apps = map[cacheapi.Job]*record.StoredApplication{}
+		for _, app := range storedUnder[record.StoredApplication](records, appPrefix) {
+			found.Apps[app.Job] = app
+		}
 	}
 	for id, left := range folders {
 		if found.Items[id] != nil {
@@ -168,13 +182,14 @@ func (c *Cache) reopen(r *record.Item, folders []folder, sameBoot bool) *catalog
 	return c.items.Reopen(r, sameBoot, places)
 }
 
-func storedLeases(records store.Records) map[string]*record.Lease {
-	leases := map[string]*record.Lease{}
+// storedUnder decodes the records whose keys have a prefix, by the rest of their keys.
+func storedUnder[T any](records store.Records, prefix string) map[string]*T {
+	found := map[string]*T{}
 	for key, text := range records {
-		var l record.Lease
-		if id, isLease := strings.CutPrefix(key, leasePrefix); isLease && json.Unmarshal(text, &l) == nil {
-			leases[id] = &l
+		var value T
+		if name, ok := strings.CutPrefix(key, prefix); ok && json.Unmarshal(text, &value) == nil {
+			found[name] = &value
 		}
 	}
-	return leases
+	return found
 }

@@ -1,8 +1,6 @@
 package cache
 
 import (
-	"errors"
-
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/cache/resource"
@@ -12,8 +10,8 @@ import (
 // DiskTrial is how a local dir would serve.
 type DiskTrial struct {
 	resource.Disk
-	// DirectPublic and DirectPrivate say whether complete resources of that kind would leave the mount.
-	DirectPublic, DirectPrivate bool
+	// Direct says whether complete resources that get no layer would leave the mount.
+	Direct bool
 }
 
 // VetDisk says why this user's mount would refuse what a local dir already holds.
@@ -24,11 +22,11 @@ func TryDisk(localDir string, rules diskhealth.Rules, reader uint32) (trial Disk
 	err = disk.Try(localDir, func(d *disk.Disk) error {
 		space, err := d.Space()
 		trial.Disk = volume.Describe(localDir, space.Free, rules.Check(space, false), err)
-		public, private := d.Folder("filecache/1", "trial"), d.Folder("usercache/trial/filecache/2", "trial")
-		if err := errors.Join(public.Create(reader), private.Create(reader)); err != nil {
+		public := d.Folder("filecache/1", "trial")
+		if err := public.Create(false); err != nil {
 			return err
 		}
-		trial.DirectPublic, trial.DirectPrivate = public.Readable(reader), private.Readable(reader)
+		trial.Direct = public.Readable(reader)
 		return nil
 	})
 	return trial, err

@@ -71,7 +71,7 @@ func (c *fakeCache) set(listings ...cacheapi.Listing) {
 
 var (
 	public  = cacheapi.Listing{ID: 10, Scope: "filecache", Name: "env"}
-	private = cacheapi.Listing{ID: 11, Scope: "usercache/alice/filecache", Name: "env", Private: true, Reader: 1000}
+	private = cacheapi.Listing{ID: 11, Scope: "usercache/alice/filecache", Name: "env", Private: true, Owner: cacheapi.Owner{UID: 1000}}
 )
 
 func newFS() (*FS, *fakeCache) {
@@ -147,7 +147,7 @@ func TestModesAreYARNs(t *testing.T) {
 func TestFolderOfSeveralReadersCanOnlyBePassedThrough(t *testing.T) {
 	f, cache := newFS()
 	other := private
-	other.ID, other.Reader = 12, 1001
+	other.ID, other.Owner.UID = 12, 1001
 	cache.set(private, other)
 	got := walk(t, f, "usercache/alice/filecache")
 	check.Equal(t, "mode and owner", [2]uint32{got.Mode, got.Uid}, [2]uint32{syscall.S_IFDIR | 0o711, f.owner.Uid})

@@ -76,12 +76,12 @@ type folder struct {
 
 // attrOf sets what all nodes of a resource share: YARN's modes, whatever the archive says.
 func (d *folder) attrOf(out *fuse.Attr, id uint64, kind uint32, size int64, links uint32, modTime time.Time) {
-	owner, perm := d.fs.owner, uint32(0o555)
+	owner, perm := fuse.Owner{Uid: d.Owner.UID, Gid: d.Owner.GID}, uint32(0o555)
 	if kind == syscall.S_IFDIR {
 		perm = 0o755
 	}
 	if d.Private {
-		owner.Uid, perm = d.Reader, perm&0o700
+		perm &= 0o700
 	}
 	if kind == syscall.S_IFLNK {
 		perm = 0o777

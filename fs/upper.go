@@ -85,8 +85,8 @@ func (f *FS) upperTree() *upperTree {
 func (f *FS) guard(d *upperDir, l cacheapi.Listing) {
 	for ; d.perm != 0o755; d = d.parent {
 		if d.perm == 0 {
-			d.owner, d.perm = fuse.Owner{Uid: l.Reader, Gid: f.owner.Gid}, 0o700
-		} else if d.owner.Uid != l.Reader {
+			d.owner, d.perm = fuse.Owner{Uid: l.Owner.UID, Gid: f.owner.Gid}, 0o700
+		} else if d.owner.Uid != l.Owner.UID {
 			d.owner, d.perm = f.owner, 0o711
 		}
 	}

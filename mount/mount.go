@@ -17,14 +17,16 @@ import (
 	"github.com/yarnfs/yarnfs/mount/internal/handoff"
 	"github.com/yarnfs/yarnfs/mount/internal/keeper"
 	"github.com/yarnfs/yarnfs/mount/internal/kernel"
+	"github.com/yarnfs/yarnfs/mount/internal/layer"
 	"github.com/yarnfs/yarnfs/mount/internal/loop"
 )
 
-// The hidden subcommand that must call Serve, and the flags with which it must call Check or Invalidate.
+// The hidden subcommand that must call Serve, and the flags with which it must call Check, Invalidate or MountLayers.
 const (
 	ServerCommand  = handoff.ServerCommand
 	CheckFlag      = handoff.CheckFlag
 	InvalidateFlag = handoff.InvalidateFlag
+	LayersFlag     = layer.HelperFlag
 )
 
 type (
@@ -38,6 +40,7 @@ type (
 type Cache interface {
 	fs.Cache
 	controld.Cache
+	layer.Cache
 	// Flush stores what has changed.
 	Flush()
 	// Close leaves the leases for the next server. With durable it waits for the disks.
@@ -74,6 +77,12 @@ func Check(checkConfig func(*hadoopconf.Config) error) error {
 // Invalidate is the helper process that drops the kernel's pages for a server.
 func Invalidate() error { return loop.Invalidate() }
 
+// MountLayers is the helper process that mounts layers for a server.
+func MountLayers() error { return layer.Helper() }
+
+// TryLayer says why no layer could keep its changes in a local dir. It leaves nothing there.
+func TryLayer(localDir string) error { return layer.Try(localDir) }
+
 // Try mounts under $TMPDIR as a keeper would, and unmounts at once.
 func Try() error {
 	dir, err := os.MkdirTemp("", "yarnfs-trial-")
@@ -94,6 +103,10 @@ func Visible(mountPoint string) (bool, error) { return kernel.Visible(mountPoint
 
 // ThroughView returns a resource's path in the read-only view of its disk.
 func ThroughView(r resource.Status) string {
-	below := filepath.Join("/", cacheapi.Scope(r.Visibility, r.User, r.App), strconv.FormatUint(r.ID, 10), filepath.Base(r.DiskPath))
-	return strings.TrimSuffix(r.DiskPath, below) + kernel.ViewSuffix + below
+	return strings.TrimSuffix(r.DiskPath, BelowRoot(r)) + kernel.ViewSuffix + BelowRoot(r)
+}
+
+// BelowRoot returns the end of a resource's path that is the same in the mount, on a disk and in a layer.
+func BelowRoot(r resource.Status) string {
+	return filepath.Join("/", cacheapi.Scope(r.Visibility, r.User, r.App), strconv.FormatUint(r.ID, 10), filepath.Base(r.Path))
 }

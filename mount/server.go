@@ -20,6 +20,7 @@ import (
 	"github.com/yarnfs/yarnfs/mount/internal/controld"
 	"github.com/yarnfs/yarnfs/mount/internal/handoff"
 	"github.com/yarnfs/yarnfs/mount/internal/kernel"
+	"github.com/yarnfs/yarnfs/mount/internal/layer"
 	"github.com/yarnfs/yarnfs/mount/internal/loop"
 )
 
@@ -38,6 +39,7 @@ type server struct {
 	device      *os.File
 	memory      *handoff.Memory
 	cache       Cache
+	layers      *layer.Set
 	loop        *loop.Loop
 	control     *controld.Server
 	hangTimeout time.Duration
@@ -94,19 +96,24 @@ func (s *server) start(version string, open func(cacheapi.Options) (Cache, error
 		return err
 	}
 	jobLogs := &controld.JobLogs{Files: sources.Local, Log: s.log}
+	s.layers = layer.New(layer.Options{MountPoint: s.spec.MountPoint, LocalDirs: s.spec.LocalDirs, Log: s.log})
 	s.cache, err = open(cacheapi.Options{
 		LocalDirs: s.spec.LocalDirs, MountPoint: s.spec.MountPoint, Conf: s.spec.Conf, Log: s.log, Sources: sources.Client,
 		LastID: &s.memory.LastID, DirectView: kernel.ReadOnlyView, DropPages: s.dropPages, ReadFailed: jobLogs.Update,
+		Unlinked: s.layers.Unlinked,
 	})
 	if err != nil {
 		return err
 	}
 	jobLogs.Resume(s.cache)
+	if err := s.layers.Resume(s.cache, s.memory.InitPending != 0); err != nil {
+		return errors.Join(err, s.cache.Close(false))
+	}
 	if s.loop, err = loop.Start(handoff.DeviceFD, s.memory, s.cache, s.log); err != nil {
 		return errors.Join(err, s.cache.Close(false))
 	}
 	s.control = controld.New(controld.Options{
-		Cache: s.cache, Spec: s.spec, Memory: s.memory, JobLogs: jobLogs, Log: s.log,
+		Cache: s.cache, Layers: s.layers, Spec: s.spec, Memory: s.memory, JobLogs: jobLogs, Log: s.log,
 		Describe: func(stats *control.Stats) {
 			stats.Version, stats.Requests, stats.NameNodeCalls = version, s.loop.Requests.Load(), sources.HDFS.NameNodeCalls()
 		},
@@ -114,6 +121,7 @@ func (s *server) start(version string, open func(cacheapi.Options) (Cache, error
 	go func() { panic(s.control.Serve(listener)) }() // the next server gets the keeper's socket again
 	go s.control.ServeScrapes()
 	go s.control.ReapLeases()
+	go s.layers.Tend()
 	s.log.Info("serving", "pid", os.Getpid(), "version", version)
 	return nil
 }
@@ -172,6 +180,7 @@ func (s *server) handOver() int {
 // finish ends the mount. A private one does not wait for the disk, since a job's caller is waiting.
 func (s *server) finish() int {
 	s.memory.PulsesLeft.Store(0) // the disks may take long
+	s.layers.Close()
 	if err := s.cache.Close(!s.spec.Private); err != nil {
 		s.log.Error("the cache did not close cleanly", "error", err)
 	}

@@ -51,6 +51,8 @@ type Options struct {
 	// DropPages has the kernel forget what it has read of files, because those bytes may be wrong.
 	// It waits for the reads of those files that are in flight, so no read may wait for it.
 	DropPages func(id uint64, files []filetree.ID)
+	// Unlinked is told of a resource whose files on disk have been replaced or deleted.
+	Unlinked func(id uint64)
 	// ReadFailed is told of a lease that has a new entry in its Failures. It must not block.
 	ReadFailed func(lease string)
 }
@@ -78,6 +80,13 @@ type Request struct {
 	RecordStart bool
 	// BestEffort puts the failure of a resource in Grant.Refused, where it would fail the request.
 	BestEffort bool
+
+	// Writes says which resources Cover can put under layers. It counts only in the request that takes the lease.
+	Writes Writes
+	Cover  Cover
+	// Needs says which resources are refused if they get no layer. NoLayers says why Writes lacks any of those.
+	Needs    Writes
+	NoLayers error
 }
 
 // Binding names the processes that a bound lease ends with. The cache only stores it.
@@ -98,6 +107,7 @@ type Grant struct {
 // Lease describes a lease, with the terms that only the server may see.
 type Lease struct {
 	resource.Holding
+	Job     Job
 	Who     remote.Identity
 	Binding Binding
 	LogDirs []string
@@ -126,9 +136,9 @@ type Listing struct {
 	ID    uint64
 	Scope string
 	Name  string
-	// Reader alone may enter a private resource.
+	// Owner alone may enter a private resource.
 	Private bool
-	Reader  uint32
+	Owner   Owner
 	ModTime time.Time
 }
 

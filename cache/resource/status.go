@@ -7,7 +7,7 @@ type Localized struct {
 	Resource
 	// ID is the cache's name for this copy. It is never used for another.
 	ID uint64 `json:"id"`
-	// Path is what the link must point at: in the mount, or on disk once the copy is complete.
+	// Path is what the link must point at: in a writable layer, in the mount, or on disk.
 	Path string `json:"path,omitempty"`
 	// Refusal takes the place of ID and Path, only where the request asked for a best effort.
 	Refusal *Refusal `json:"refusal,omitempty"`
@@ -43,6 +43,8 @@ type Status struct {
 	User       string     `json:"user"`
 	App        string     `json:"app"`
 	State      State      `json:"state"`
+	// Secured says that the source is no longer needed.
+	Secured bool `json:"secured"`
 	// Path is in the mount, and DiskPath in a local dir.
 	Path     string `json:"path"`
 	DiskPath string `json:"disk_path"`
@@ -91,6 +93,11 @@ type Totals struct {
 	FailedReads   int64  `json:"failed_reads"`
 	NameNodeCalls int64  `json:"namenode_calls"`
 	Disks         []Disk `json:"disks"`
+
+	// SecuredResources counts those that no longer need their source, and UnsecuredLeased those that
+	// do while a job holds them.
+	SecuredResources int `json:"secured_resources"`
+	UnsecuredLeased  int `json:"unsecured_leased_resources"`
 
 	PacksUsed      int64 `json:"packs_used"`
 	PacksIgnored   int64 `json:"packs_ignored"`

@@ -18,6 +18,13 @@ import (
 
 func dash(text string) string { return cmp.Or(text, "-") }
 
+func yesOrNo(holds bool) string {
+	if holds {
+		return "yes"
+	}
+	return "no"
+}
+
 func pid(h resource.Holding) string { return dash(strings.TrimPrefix(fmt.Sprint(h.PID), "0")) }
 
 func (c *cacheCommands) ls() *cobra.Command {
@@ -46,7 +53,7 @@ func (c *cacheCommands) ls() *cobra.Command {
 }
 
 func printResources(all []resource.Status, row func(...any)) {
-	row("ID", "STATE", "SIZE", "RESIDENT", "PACK", "LEASES", "BLOCKED", "LAST USED", "VISIBILITY", "USER", "APP", "URL")
+	row("ID", "STATE", "SECURED", "SIZE", "RESIDENT", "PACK", "LEASES", "BLOCKED", "LAST USED", "VISIBILITY", "USER", "APP", "URL")
 	for _, r := range all {
 		resident, used := percent(r.ResidentBytes, r.Size), humanize.Time(r.LastUsed)
 		if r.State == resource.Preparing {
@@ -59,7 +66,7 @@ func printResources(all []resource.Status, row func(...any)) {
 		if r.PackBytes > 0 {
 			pack = size(r.PackBytes)
 		}
-		row(r.ID, r.State, size(r.Size), resident, pack, r.Leases, r.BlockedReads, used, r.Visibility, dash(r.User), dash(r.App), r.URL)
+		row(r.ID, r.State, yesOrNo(r.Secured), size(r.Size), resident, pack, r.Leases, r.BlockedReads, used, r.Visibility, dash(r.User), dash(r.App), r.URL)
 	}
 	for _, r := range all {
 		if r.LastError != "" {
@@ -79,7 +86,9 @@ func (c *cacheCommands) stats() *cobra.Command {
 			row("mount", s.MountPoint+map[bool]string{true: " (draining)"}[s.Draining])
 			row("server", fmt.Sprintf("%s, pid %d, keeper %d, %s", s.Version, s.ServerPID, s.KeeperPID, count(s.Restarts, "restart")))
 			row("resources", fmt.Sprintf("%d, under %s", s.Resources, count(s.Leases, "lease")))
+			row("secured", fmt.Sprintf("%d; %d leased ones still need their source", s.SecuredResources, s.UnsecuredLeased))
 			row("resident", size(s.ResidentBytes))
+			row("layers", fmt.Sprintf("%d, holding %s with the kept bytecode", s.Layers, size(s.LayerBytes)))
 			row("target", fmt.Sprintf("%s of %s used; a leased resource counts in full", size(s.ChargedBytes), size(s.TargetBytes)))
 			row("fetched", fmt.Sprintf("%s, with %d NameNode calls", size(s.SourceBytes), s.NameNodeCalls))
 			row("lookups", fmt.Sprintf("%d cached, %d new", s.Hits, s.Misses))
@@ -150,7 +159,11 @@ func printLocation(loc *job.Location, row func(...any)) {
 	if r.PackProblem != "" {
 		row("start pack", "ignored: "+r.PackProblem)
 	}
-	row("served from", loc.ServedFrom)
+	if loc.InLayer {
+		row("served from", loc.ServedFrom+", under a job's writable layer")
+	} else {
+		row("served from", loc.ServedFrom)
+	}
 	for _, h := range loc.Holders {
 		row("held by", fmt.Sprintf("%s (user %s, application %s, pid %s)", h.ID, h.User, dash(h.App), pid(h)))
 	}

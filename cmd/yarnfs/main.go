@@ -127,7 +127,7 @@ func newRoot() *cobra.Command {
 	group("On one machine:", newRun(g), newPush(g), newIndex(g), newMount(g), newCache(g), newDoctor(g))
 	group("Using a cluster:", newSubmit(g), newApps(g), newLogs(g), newKill(g), newMove(g), newPriority(g), newNodes(g), newQueues(g))
 	group("Running a cluster:", newDev(g), newResourceManager(g), newNodeManager(g), newToken(g), newSimulate(g))
-	root.AddCommand(newVersion(), newMountServer(), newMaster())
+	root.AddCommand(newVersion(), newMountServer(), newRunInLayers(), newMaster())
 	return root
 }
 

@@ -80,14 +80,17 @@ mount serves every user of the node, each with their own rights.
 }
 
 func newMountServer() *cobra.Command {
-	var check, invalidate bool
+	var check, invalidate, mountLayers bool
 	cmd := &cobra.Command{
 		Use: mount.ServerCommand, Hidden: true, Args: cobra.NoArgs,
 		RunE: failing(1, func([]string) error {
-			if check {
+			switch {
+			case check:
 				return mount.Check(doctor.CheckMountConfig)
-			} else if invalidate {
+			case invalidate:
 				return mount.Invalidate()
+			case mountLayers:
+				return mount.MountLayers()
 			}
 			openCache := func(opts cacheapi.Options) (mount.Cache, error) { return cache.Open(opts) }
 			return &exitError{status: mount.Serve(currentVersion(), openCache)}
@@ -95,5 +98,6 @@ func newMountServer() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&check, mount.CheckFlag, false, "")
 	cmd.Flags().BoolVar(&invalidate, mount.InvalidateFlag, false, "")
+	cmd.Flags().BoolVar(&mountLayers, mount.LayersFlag, false, "")
 	return cmd
 }

@@ -14,6 +14,7 @@ import (
 func newRun(g *globals) *cobra.Command {
 	var resources resourceFlags
 	var mount targetFlags
+	var writable bool
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- CMD [ARGS...]",
 		Short: "Run a command with its files and archives fetched lazily",
@@ -22,7 +23,8 @@ It passes on the standard streams, signals and the exit status, and returns when
 started has ended. It exits with 125 if it fails itself, 126 if CMD cannot be run, and 127 if
 CMD is not found.
 
-Without --socket it starts a mount of its own, which runs at the same time share.
+Without --socket it starts a mount of its own, which runs at the same time share. Under a
+mount that root runs, CMD may write in its private resources, and no other job sees that.
 
 ` + resourceHelp,
 		Example: `  yarnfs run --archives hdfs://namenode:8020/apps/env.tar.gz#env -- env/bin/python -c 'import numpy'
@@ -39,6 +41,7 @@ Without --socket it starts a mount of its own, which runs at the same time share
 				return err
 			}
 			j.Lease.EndsApp = true
+			j.Lease.Writable, j.Lease.MountsLayers = writable, writable
 			if j.Target, err = mount.target(g, conf, ownCache); err != nil {
 				return err
 			}
@@ -49,7 +52,19 @@ Without --socket it starts a mount of its own, which runs at the same time share
 	cmd.Flags().SetInterspersed(false)
 	resources.add(cmd, resource.FillBackground)
 	mount.add(cmd, "keep the cache of its own mount in `DIR`/yarnfs (default: your cache directory)")
+	cmd.Flags().BoolVar(&writable, "writable", false,
+		"let CMD write in its resources under an ordinary user's mount too, in a user namespace; fail where it cannot")
 	return cmd
+}
+
+func newRunInLayers() *cobra.Command {
+	return &cobra.Command{
+		Use: job.EnterCommand, Hidden: true, Args: cobra.MinimumNArgs(2), DisableFlagParsing: true,
+		RunE: func(_ *cobra.Command, args []string) error {
+			status, err := job.Enter(args[0], args[1:])
+			return &exitError{status, err}
+		},
+	}
 }
 
 func ownCache() (job.Target, error) {

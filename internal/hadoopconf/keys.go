@@ -65,6 +65,7 @@ var ownKeys = []string{
 	"yarnfs.tls.ca-file",
 	"yarnfs.tls.cert-file",
 	"yarnfs.tls.key-file",
+	"yarnfs.unpack.delay",
 }
 
 // OwnKeys lists the keys that yarnfs adds to Hadoop's, in order.

@@ -52,6 +52,12 @@ type LeaseRequest struct {
 	// BestEffort answers Resources one for one: one that cannot be served, or is a wildcard, gets a
 	// Refusal and costs the others nothing.
 	BestEffort bool `json:"best_effort,omitempty"`
+	// Writable refuses a resource that the job could change under YARN, if it can get no writable layer.
+	// Without it, such a resource is served read-only.
+	Writable bool `json:"writable,omitempty"`
+	// MountsLayers is for an ordinary user's mount, which cannot mount layers. It says that the caller will,
+	// in a user namespace. It counts only in the request that takes the lease.
+	MountsLayers bool `json:"mounts_layers,omitempty"`
 	// LogDirs are the job's own log directories, which need not exist yet. Failed reads are explained
 	// in the file yarnfs.log in the first that takes it, with the reader's rights.
 	LogDirs []string `json:"log_dirs,omitempty"`
@@ -63,6 +69,17 @@ type Lease struct {
 	// Resources is in the order of the request, with wildcards expanded.
 	Resources []resource.Localized `json:"resources"`
 	Warnings  []string             `json:"warnings,omitempty"`
+	// Layers is what the caller must mount, under MountsLayers, before the paths lead anywhere.
+	Layers []Layer `json:"layers,omitempty"`
+}
+
+// Layer is the folders of one overlayfs.
+type Layer struct {
+	Target string `json:"target"`
+	// Lowers starts with the uppermost.
+	Lowers []string `json:"lowers"`
+	Upper  string   `json:"upper"`
+	Work   string   `json:"work"`
 }
 
 // VerifyRequest is the optional body of a verification.
@@ -84,6 +101,10 @@ type Stats struct {
 	Draining bool `json:"draining"`
 	// Requests counts the kernel's requests to this server.
 	Requests int64 `json:"fuse_requests"`
+	// Layers counts the writable layers. LayerBytes is what jobs have written in them, with the bytecode
+	// that is kept, as measured some seconds ago.
+	Layers     int   `json:"layers"`
+	LayerBytes int64 `json:"layer_bytes"`
 }
 
 // Cleaned says what a clean-up removed.
@@ -96,7 +117,7 @@ type Cleaned struct {
 type Error struct {
 	// Status is the HTTP status: 400 a wrong request, 403 not the caller's to ask, 404 unknown, 409 in
 	// use, 413 and 429 past a limit, 422 a source that cannot be served, 500 a request under which the
-	// server crashed twice, 503 draining, 507 no room.
+	// server crashed twice, 501 no writable layer, 503 draining, 507 no room.
 	Status  int    `json:"status"`
 	Message string `json:"message"`
 }

@@ -8,7 +8,6 @@ package catalog
 import (
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -64,10 +63,11 @@ type entry[T Item] struct {
 	item T
 	spec *record.Spec
 	record.Use
-	listed     bool       // it has been prepared, so the mount shows it
-	wasGranted bool       // some request for it has succeeded
-	holds      []*hold[T] // oldest first
-	charge     int64      // its part of Catalog.charged
+	listed     bool              // it has been prepared, so the mount shows it
+	wasGranted bool              // some request for it has succeeded
+	holds      []*hold[T]        // oldest first
+	apps       []*application[T] // those that have leased it, oldest first
+	charge     int64             // its part of Catalog.charged
 }
 
 func (e *entry[T]) describe() Entry[T] { return Entry[T]{e.item, e.Use, len(e.holds)} }
@@ -79,20 +79,24 @@ type Catalog[T Item] struct {
 	listed   sync.Map
 	listedAt atomic.Int64
 
-	mu      sync.Mutex
-	effects Effects[T]
-	entries map[uint64]*entry[T]
-	current map[record.Key]*entry[T]          // the version that new leases get
-	idle    *simplelru.LRU[uint64, *entry[T]] // the listed items that no lease holds
-	charged int64
+	mu         sync.Mutex
+	effects    Effects[T]
+	entries    map[uint64]*entry[T]
+	current    map[record.Key]*entry[T]          // the version that new leases get
+	idle       *simplelru.LRU[uint64, *entry[T]] // the listed items that no lease holds
+	charged    int64
+	layerBytes int64 // a part of charged
 	// Until graceUntil nothing is evicted. The store was lost, so an item without leases may be in use.
 	graceUntil time.Time
 
 	leases         map[string]*lease[T]
 	leasesByCaller map[uint32]int
+	apps           map[cacheapi.Job]*application[T]
+	appsByCaller   map[uint32]int
 
 	dirtyItems  map[uint64]bool
 	dirtyLeases map[string]bool
+	dirtyApps   map[cacheapi.Job]bool
 }
 
 // New returns an empty catalog. Each call that has effects gives them to apply before it returns.
@@ -102,7 +106,8 @@ func New[T Item](apply func(Effects[T])) *Catalog[T] {
 		apply: apply, idle: idle,
 		entries: map[uint64]*entry[T]{}, current: map[record.Key]*entry[T]{},
 		leases: map[string]*lease[T]{}, leasesByCaller: map[uint32]int{},
-		dirtyItems: map[uint64]bool{}, dirtyLeases: map[string]bool{},
+		apps: map[cacheapi.Job]*application[T]{}, appsByCaller: map[uint32]int{},
+		dirtyItems: map[uint64]bool{}, dirtyLeases: map[string]bool{}, dirtyApps: map[cacheapi.Job]bool{},
 	}
 }
 
@@ -212,50 +217,19 @@ func (c *Catalog[T]) Entries() []Entry[T] {
 	return all
 }
 
+// ChargeLayers counts the bytes that jobs have written against the cache's target, in place of the last such figure.
+func (c *Catalog[T]) ChargeLayers(bytes int64) (grown bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	grown = bytes > c.layerBytes
+	c.charged += bytes - c.layerBytes
+	c.layerBytes = bytes
+	return grown
+}
+
 // Counts returns the number of leases, and the bytes that count against the cache's target.
 func (c *Catalog[T]) Counts() (leases int, charged int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return len(c.leases), c.charged
-}
-
-// Demand is what leases ask of an item.
-type Demand struct {
-	// Held says that a lease holds it, and Fill that one wants its unread parts fetched.
-	Held, Fill bool
-	// InGrace says that it may be in use under a lease that was lost with the store.
-	InGrace bool
-}
-
-// InUse reports whether a job may be using the item.
-func (d Demand) InUse() bool { return d.Held || d.InGrace }
-
-// Demand is empty for an item that has been evicted.
-func (c *Catalog[T]) Demand(id uint64) Demand {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	e := c.entries[id]
-	if e == nil {
-		return Demand{}
-	}
-	fills := func(h *hold[T]) bool { return h.granted && h.lease.Fill != resource.FillNone }
-	return Demand{Held: len(e.holds) > 0, Fill: slices.ContainsFunc(e.holds, fills), InGrace: c.inGrace()}
-}
-
-// FindLessee returns the rights of the newest lease of an item that match. The tokens of a request
-// count while it is being served, though the lease keeps them only if it succeeds.
-func (c *Catalog[T]) FindLessee(id uint64, match func(remote.Identity) bool) (remote.Identity, bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if e := c.entries[id]; e != nil {
-		for _, h := range slices.Backward(e.holds) {
-			if asked := h.lease.asked; asked != nil && match(asked.Who) {
-				return asked.Who, true
-			}
-			if match(h.lease.Who) {
-				return h.lease.Who, true
-			}
-		}
-	}
-	return remote.Identity{}, false
 }

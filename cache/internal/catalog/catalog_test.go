@@ -178,6 +178,9 @@ func TestLateReleaseLeavesANewLeaseWithTheSameID(t *testing.T) {
 func TestWarmLeaseStoresOnlyItself(t *testing.T) {
 	f := newFixture(t)
 	ids := f.lease(cacheapi.Request{ID: "first"}, "x", "y")
+	f.lease(cacheapi.Request{ID: "sharing"}, "x", "y")
+	sharing, _ := f.Lease("sharing")
+	f.Release(sharing)
 	f.TakeChanges(false)
 	change := f.begin(cacheapi.Request{ID: "second"})
 	change.Renew(ids)

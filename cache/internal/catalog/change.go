@@ -16,6 +16,8 @@ const (
 	maxLeasesPerCaller = 20_000
 	// maxProven bounds the lessees that an item remembers. One who is forgotten is checked again.
 	maxProven = 256
+	// maxCountedJobs is all that Demand asks about.
+	maxCountedJobs = 2
 )
 
 // Change is one request about a lease. It holds items as it goes, and ends with Commit or Abort. The
@@ -61,7 +63,7 @@ func (c *Catalog[T]) findOrAddLease(req *cacheapi.Request) (l *lease[T], added b
 		return nil, false, fmt.Errorf("%w leases: uid %d holds %d; release some", cacheapi.ErrTooMany, req.Caller, maxLeasesPerCaller)
 	case l == nil:
 		l = c.addLease(req.ID, record.Terms{
-			Caller: req.Caller, Who: req.Who, App: req.App, Fill: resource.FillBackground, Created: time.Now(),
+			Caller: req.Caller, Who: req.Who, App: req.App, Fill: resource.FillBackground, Writes: req.Writes, Created: time.Now(),
 		})
 		l.turn <- struct{}{}
 		return l, true, nil
@@ -125,14 +127,15 @@ func (ch *Change[T]) Renew(ids []uint64) int {
 	return len(l.holds)
 }
 
-// Proven returns the current item of a key, if this lessee has shown the right to read it before.
-func (ch *Change[T]) Proven(key record.Key) (item T, found bool) {
+// Current returns the item that new leases get for a key, and whether this lessee has shown the right to
+// read it before.
+func (ch *Change[T]) Current(key record.Key) (item T, found, proven bool) {
 	ch.catalog.mu.Lock()
 	defer ch.catalog.mu.Unlock()
-	if e := ch.catalog.current[key]; e != nil && slices.Contains(e.Proven, ch.Terms.Lessee()) {
-		return e.item, true
+	if e := ch.catalog.current[key]; e != nil {
+		return e.item, true, slices.Contains(e.Proven, ch.Terms.Lessee())
 	}
-	return item, false
+	return item, false, false
 }
 
 // Hold holds an item, unless it has been closed to leases meanwhile, or the lease has ended.
@@ -201,15 +204,30 @@ func (ch *Change[T]) Commit(ids []uint64) error {
 			c.effects.Changed = append(c.effects.Changed, h.entry.item)
 		}
 	}
-	l.Terms, l.granted = ch.Terms, true
+	l.Terms = ch.Terms
+	c.noteGrant(l)
+	l.granted = true
 	c.dirtyLeases[l.id] = true
 	for _, id := range ids {
 		if h := l.holds[id]; h != nil {
-			h.granted, h.entry.wasGranted = true, true
-			c.effects.Changed = append(c.effects.Changed, h.entry.item)
+			c.grant(h)
 		}
 	}
 	return nil
+}
+
+func (c *Catalog[T]) grant(h *hold[T]) {
+	l, e := h.lease, h.entry
+	newJob := !h.granted
+	if l.app != nil {
+		newJob = l.app.take(e, l.Fill != resource.FillNone)
+	}
+	if newJob && e.Jobs < maxCountedJobs {
+		e.Jobs++
+		c.dirtyItems[e.spec.ID] = true
+	}
+	h.granted, e.wasGranted = true, true
+	c.effects.Changed = append(c.effects.Changed, e.item)
 }
 
 // Abort lets go of the items that this change has held.

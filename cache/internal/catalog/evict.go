@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
-	"github.com/yarnfs/yarnfs/cache/internal/record"
 	"github.com/yarnfs/yarnfs/cache/resource"
 )
 
@@ -24,6 +23,9 @@ func (c *Catalog[T]) evict(e *entry[T]) {
 	delete(c.entries, id)
 	c.idle.Remove(id)
 	c.charged -= e.charge
+	for _, app := range e.apps {
+		delete(app.items, e)
+	}
 	if e.listed {
 		c.listed.Delete(id)
 		c.touchListing()
@@ -52,21 +54,6 @@ func (c *Catalog[T]) Retire(id uint64) {
 	defer c.unlock()
 	if e := c.entries[id]; e != nil {
 		c.retire(e)
-	}
-}
-
-// EndApplication retires those of an application's items that the caller may see.
-func (c *Catalog[T]) EndApplication(app string, may cacheapi.Filter) {
-	c.mu.Lock()
-	defer c.unlock()
-	c.retireApplication(app, func(k record.Key) bool { return may.AdmitsResource(k.Visibility, k.Reader) })
-}
-
-func (c *Catalog[T]) retireApplication(app string, match func(record.Key) bool) {
-	for _, e := range c.entries {
-		if e.spec.Visibility == resource.Application && e.spec.App == app && match(e.spec.Key) {
-			c.retire(e)
-		}
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 type lease[T Item] struct {
 	record.Terms
 	id       string
+	app      *application[T] // nil if it names none
 	holds    map[uint64]*hold[T]
 	failures []string
 	// granted is set by the first request that succeeds. Until then the lease is not stored.
@@ -42,6 +43,7 @@ func (c *Catalog[T]) addLease(id string, terms record.Terms) *lease[T] {
 	l.ctx, l.end = context.WithCancelCause(context.Background())
 	c.leases[id] = l
 	c.leasesByCaller[l.Caller]++
+	c.joinApplication(l)
 	return l
 }
 
@@ -91,27 +93,25 @@ func (c *Catalog[T]) Release(which cacheapi.Lease) (ended cacheapi.Lease, found 
 func (c *Catalog[T]) endLease(l *lease[T]) {
 	l.end(fmt.Errorf("%w: the lease %q was released", cacheapi.ErrConflict, l.id))
 	delete(c.leases, l.id)
-	c.leasesByCaller[l.Caller]--
-	if c.leasesByCaller[l.Caller] == 0 {
-		delete(c.leasesByCaller, l.Caller)
-	}
+	uncount(c.leasesByCaller, l.Caller)
 	c.dirtyLeases[l.id] = true
 	for _, h := range l.holds {
 		c.letGo(h)
 	}
-	if !l.granted || !l.EndsApp || l.App == "" {
-		return
-	}
-	for _, other := range c.leases {
-		if other.granted && other.App == l.App && other.Lessee() == l.Lessee() {
-			return
-		}
-	}
-	c.retireApplication(l.App, func(k record.Key) bool { return k.User == l.Who.User && k.Reader == l.Who.UID })
+	c.leaveApplication(l)
 }
 
+func uncount(counts map[uint32]int, caller uint32) {
+	counts[caller]--
+	if counts[caller] == 0 {
+		delete(counts, caller)
+	}
+}
+
+func (l *lease[T]) job() cacheapi.Job { return l.Terms.Job(l.id) }
+
 func (l *lease[T]) describe() cacheapi.Lease {
-	return cacheapi.Lease{Who: l.Who, Binding: l.Binding, LogDirs: l.LogDirs, Busy: l.asked != nil, Holding: resource.Holding{
+	return cacheapi.Lease{Job: l.job(), Who: l.Who, Binding: l.Binding, LogDirs: l.LogDirs, Busy: l.asked != nil, Holding: resource.Holding{
 		ID: l.id, User: l.Who.User, Reader: l.Who.UID, Caller: l.Caller, App: l.App, PID: l.Binding.PID, Created: l.Created,
 		Resources: append([]uint64{}, slices.Sorted(maps.Keys(l.holds))...), Failures: slices.Clone(l.failures),
 	}}

@@ -5,15 +5,17 @@ import (
 	"slices"
 	"time"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/record"
 )
 
-// Snapshot is what is stored of the catalog, or of a part of it. A nil value stands for an item or a
-// lease that is gone.
+// Snapshot is what is stored of the catalog, or of a part of it. A nil value stands for an item, a
+// lease or an application that is gone.
 type Snapshot[T Item] struct {
 	GraceUntil time.Time
 	Items      map[uint64]*Entry[T]
 	Leases     map[string]*record.Lease
+	Apps       map[cacheapi.Job]*record.StoredApplication
 }
 
 // Restore fills an empty catalog.
@@ -29,11 +31,17 @@ func (c *Catalog[T]) Restore(s Snapshot[T]) {
 		c.list(e)
 		c.idle.Add(e.spec.ID, e)
 	}
+	for _, stored := range s.Apps {
+		c.restoreApplication(stored)
+	}
 	byAge := func(a, b string) int { return s.Leases[a].Created.Compare(s.Leases[b].Created) }
 	for _, id := range slices.SortedFunc(maps.Keys(s.Leases), byAge) {
 		stored := s.Leases[id]
 		l := c.addLease(id, stored.Terms)
 		l.failures, l.granted = stored.Failures, true
+		if l.app != nil {
+			l.app.granted = true
+		}
 		for _, item := range stored.Items {
 			if e := c.entries[item]; e != nil {
 				c.hold(l, e).granted = true
@@ -47,17 +55,28 @@ func (c *Catalog[T]) Restore(s Snapshot[T]) {
 	}
 }
 
+func (c *Catalog[T]) restoreApplication(stored *record.StoredApplication) {
+	app := c.addApplication(stored.Application)
+	app.granted = true
+	for id, fill := range stored.Items {
+		if e := c.entries[id]; e != nil {
+			app.take(e, fill)
+			c.effects.Changed = append(c.effects.Changed, e.item)
+		}
+	}
+}
+
 // TakeChanges returns what has changed since the last call, or with all, everything.
 func (c *Catalog[T]) TakeChanges(all bool) Snapshot[T] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	itemIDs, leaseIDs := maps.Keys(c.dirtyItems), maps.Keys(c.dirtyLeases)
+	itemIDs, leaseIDs, jobs := maps.Keys(c.dirtyItems), maps.Keys(c.dirtyLeases), maps.Keys(c.dirtyApps)
 	if all {
-		itemIDs, leaseIDs = maps.Keys(c.entries), maps.Keys(c.leases)
+		itemIDs, leaseIDs, jobs = maps.Keys(c.entries), maps.Keys(c.leases), maps.Keys(c.apps)
 	}
 	// New maps, since a walk over a cleared one takes as long as when it was fullest.
-	c.dirtyItems, c.dirtyLeases = map[uint64]bool{}, map[string]bool{}
-	s := Snapshot[T]{c.graceUntil, map[uint64]*Entry[T]{}, map[string]*record.Lease{}}
+	c.dirtyItems, c.dirtyLeases, c.dirtyApps = map[uint64]bool{}, map[string]bool{}, map[cacheapi.Job]bool{}
+	s := Snapshot[T]{c.graceUntil, map[uint64]*Entry[T]{}, map[string]*record.Lease{}, map[cacheapi.Job]*record.StoredApplication{}}
 	for id := range itemIDs {
 		s.Items[id] = nil
 		if e := c.entries[id]; e != nil && e.listed {
@@ -68,6 +87,12 @@ func (c *Catalog[T]) TakeChanges(all bool) Snapshot[T] {
 		s.Leases[id] = nil
 		if l := c.leases[id]; l != nil && l.granted {
 			s.Leases[id] = l.record()
+		}
+	}
+	for job := range jobs {
+		s.Apps[job] = nil
+		if app := c.apps[job]; app != nil && app.granted {
+			s.Apps[job] = app.record()
 		}
 	}
 	return s

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/filetree"
 )
@@ -52,7 +53,7 @@ func (in bytesInput) ReadRange(_ context.Context, _ int, offset, length int64) (
 }
 
 // written returns a copy whose one file with content, a/file, has been written.
-func written(t *testing.T, d *Disk, dir string, reader uint32) (*Folder, *archive.Index) {
+func written(t *testing.T, d *Disk, dir string) (*Folder, *archive.Index) {
 	var packed bytes.Buffer
 	tw := tar.NewWriter(&packed)
 	for _, h := range []tar.Header{{Name: "a/file", Size: 4}, {Name: "b/empty"}, {Name: "c/", Typeflag: tar.TypeDir},
@@ -67,7 +68,7 @@ func written(t *testing.T, d *Disk, dir string, reader uint32) (*Folder, *archiv
 	must(t, err)
 
 	c := d.Folder(dir, "env")
-	must(t, c.Create(reader))
+	must(t, c.Create(false))
 	w, err := c.Writer()
 	must(t, err)
 	defer w.Close()
@@ -98,9 +99,9 @@ func wantTree(t *testing.T, c *Folder, content string) {
 }
 
 func TestSealAndReplaceGiveTheFinalTree(t *testing.T) {
-	c, ix := written(t, openDisk(t), "filecache/10", 0)
+	c, ix := written(t, openDisk(t), "filecache/10")
 	for range 2 {
-		must(t, c.Seal(ix))
+		must(t, c.Seal(ix, cacheapi.MountOwner()))
 		wantTree(t, c, "data")
 	}
 	dir, _ := ix.Lookup(0, "a")
@@ -113,7 +114,7 @@ func TestSealAndReplaceGiveTheFinalTree(t *testing.T) {
 		if !errors.Is(err, outcome) {
 			t.Fatalf("got %v, want %v", err, outcome)
 		}
-		must(t, c.Seal(ix))
+		must(t, c.Seal(ix, cacheapi.MountOwner()))
 		wantTree(t, c, "good")
 	}
 }
@@ -126,8 +127,8 @@ func TestSealReachesEveryEntryOfALargeTree(t *testing.T) {
 	ix, err := archive.FromFiles(files, archive.Limits{})
 	must(t, err)
 	c := openDisk(t).Folder("filecache/10", "env")
-	must(t, c.Create(0))
-	must(t, c.Seal(ix))
+	must(t, c.Create(false))
+	must(t, c.Seal(ix, cacheapi.MountOwner()))
 	for id := range filetree.ID(ix.Len()) {
 		if info, err := os.Lstat(filepath.Join(c.Path(), ix.Path(id))); err != nil || !info.ModTime().Equal(modTime) {
 			t.Fatalf("%q is missing, or has the wrong time: %v", ix.Path(id), err)
@@ -137,15 +138,15 @@ func TestSealReachesEveryEntryOfALargeTree(t *testing.T) {
 
 func TestSealRefusesLostBytes(t *testing.T) {
 	for _, lose := range []func(string) error{os.Remove, func(name string) error { return os.Truncate(name, 2) }} {
-		c, ix := written(t, openDisk(t), "filecache/10", 0)
+		c, ix := written(t, openDisk(t), "filecache/10")
 		must(t, lose(filepath.Join(c.Path(), "a/file")))
-		if c.Seal(ix) == nil {
+		if c.Seal(ix, cacheapi.MountOwner()) == nil {
 			t.Error("a copy with lost bytes was sealed")
 		}
 	}
 }
 
-func TestPrivateCopyIsItsReadersAlone(t *testing.T) {
+func TestPrivateTreeIsItsReadersButOutOfReach(t *testing.T) {
 	const reader, stranger = 54321, 54322
 	if os.Geteuid() != 0 {
 		if os.Getenv("CI") == "true" {
@@ -153,19 +154,31 @@ func TestPrivateCopyIsItsReadersAlone(t *testing.T) {
 		}
 		t.Skip("acting as other users needs root")
 	}
-	c, ix := written(t, openDisk(t), "usercache/alice/filecache/10", reader)
-	must(t, c.Seal(ix))
-	// Without ACLs it is nobody's, and must say so.
-	for uid, want := range map[uint32]bool{reader: c.Readable(reader), stranger: false} {
+	c, ix := written(t, openDisk(t), "usercache/alice/filecache/10")
+	must(t, c.Seal(ix, cacheapi.Owner{UID: reader, GID: reader}))
+	for id := range filetree.ID(ix.Len()) {
+		var stat syscall.Stat_t
+		must(t, syscall.Lstat(filepath.Join(c.Path(), ix.Path(id)), &stat))
+		if stat.Uid != reader || stat.Gid != reader {
+			t.Errorf("%q belongs to %d:%d", ix.Path(id), stat.Uid, stat.Gid)
+		}
+	}
+	for _, uid := range []uint32{reader, stranger} {
 		cat := exec.Command("cat", filepath.Join(c.Path(), "a/file"))
 		cat.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid}} // in root's group
-		if out, _ := cat.Output(); (string(out) == "data") != want {
+		if out, _ := cat.Output(); len(out) > 0 || c.Readable(uid) {
 			t.Errorf("uid %d read %q", uid, out)
 		}
 	}
+}
+
+func TestCopyBelowAClosedDirectoryIsNotReadable(t *testing.T) {
+	const reader = 54321
+	c, _ := written(t, openDisk(t), "filecache/10")
+	before := c.Readable(reader)
 	must(t, os.Chmod(filepath.Dir(c.disk.path), 0o700))
-	if c.Readable(reader) {
-		t.Error("a copy below a closed directory passes for readable")
+	if !before || c.Readable(reader) {
+		t.Errorf("readable: %t before, and %t after", before, c.Readable(reader))
 	}
 }
 
@@ -173,8 +186,8 @@ func TestScanFindsWhatDiscardHasNotTaken(t *testing.T) {
 	d := openDisk(t)
 	want := map[uint64]string{10: "filecache/10", 11: "usercache/a.b/filecache/11", 12: "usercache/a.b/appcache/app.1/filecache/12"}
 	for _, dir := range want {
-		c, ix := written(t, d, dir, uint32(os.Geteuid()))
-		must(t, c.Seal(ix))
+		c, ix := written(t, d, dir)
+		must(t, c.Seal(ix, cacheapi.MountOwner()))
 		must(t, c.WriteMeta(Manifest, func(io.Writer) error { return nil }))
 	}
 	want[13] = "filecache/13" // only what a crash left

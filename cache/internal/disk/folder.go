@@ -2,7 +2,6 @@ package disk
 
 import (
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -23,19 +22,16 @@ type Meta string
 const (
 	Manifest Meta = ".json"     // the resource's identity
 	Index    Meta = ".index"    // an archive's index, or a directory's listing
-	Windows  Meta = ".windows"  // the whole index, with gzip windows, where this node made it
+	Windows  Meta = ".windows"  // the whole index, with gzip windows
+	Source   Meta = ".source"   // the source copy, until the tree is durable
 	Sums     Meta = ".sums"     // checksums of the chunks that the index has none for
 	Pack     Meta = ".pack"     // the start pack, unpacked, until the copy is whole
 	Complete Meta = ".complete" // present once the copy is whole
 )
 
-const (
-	unfinishedSuffix = ".tmp"
-	accessACL        = "system.posix_acl_access"
-	defaultACL       = "system.posix_acl_default"
-)
+const unfinishedSuffix = ".tmp"
 
-var everyMeta = []Meta{Manifest, Complete, Index, Windows, Sums, Pack}
+var everyMeta = []Meta{Manifest, Complete, Index, Windows, Source, Sums, Pack}
 
 // Folder is the files of one copy: the directory <scope>/<id>, which holds the final tree as <name>,
 // and the Meta files beside it.
@@ -59,78 +55,32 @@ func (f *Folder) Path() string { return filepath.Join(f.disk.path, f.dir, f.name
 
 func (f *Folder) private() bool { return strings.HasPrefix(f.dir, "usercache/") }
 
-// modes returns the final permissions. In a private copy the group bits are the ACL's mask.
+// modes returns the final permissions. Under root they are YARN's.
 func (f *Folder) modes() (file, dir fs.FileMode) {
-	switch root := os.Geteuid() == 0; {
-	case !f.private() && root:
-		return 0o555, 0o755
-	case !f.private():
-		return 0o555, 0o555 // the job runs as the owner, and no read-only bind mount holds it back
-	case root:
-		return 0o550, 0o750
+	file, dir = 0o555, 0o755
+	if os.Geteuid() != 0 {
+		dir = 0o555 // the job runs as the owner, and no read-only bind mount holds it back
 	}
-	return 0o500, 0o500
-}
-
-// Create makes the copy's folder. A private one is opened to reader alone, where the file system has
-// POSIX ACLs, and otherwise to nobody.
-func (f *Folder) Create(reader uint32) error {
-	return f.disk.step("create", f.dir, func() error { return f.create(reader) })
-}
-
-func (f *Folder) create(reader uint32) error {
-	if err := f.makeFolder(); err != nil || !f.private() || int(reader) == os.Geteuid() {
-		return err
-	}
-	dir, err := f.disk.root.Open(f.dir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	for _, name := range []string{accessACL, defaultACL} {
-		if err := unix.Fsetxattr(int(dir.Fd()), name, readerACL(reader), 0); errors.Is(err, unix.ENOTSUP) {
-			return nil
-		} else if err != nil {
-			return &fs.PathError{Op: "set the ACL of", Path: f.dir, Err: err}
-		}
-	}
-	return nil
-}
-
-func (f *Folder) makeFolder() error {
-	_, mode := f.modes()
 	if f.private() {
-		mode = 0 // not even the group, which a set-group-id local dir chooses
+		return file & 0o700, dir & 0o700
 	}
-	f.disk.scopes.Lock()
-	defer f.disk.scopes.Unlock()
-	if err := f.disk.root.MkdirAll(path.Dir(f.dir), 0o711); err != nil {
-		return err
-	}
-	return f.disk.root.Mkdir(f.dir, mode|0o700)
+	return file, dir
 }
 
-// Readable reports whether the copy's reader, uid, could use it straight from the disk.
-func (f *Folder) Readable(uid uint32) bool {
-	if f.private() && int(uid) != os.Geteuid() {
-		if _, err := unix.Getxattr(filepath.Join(f.disk.path, f.dir), accessACL, nil); err != nil || os.Geteuid() != 0 {
-			return false
+// Create makes the copy's folder. A private one is always closed.
+func (f *Folder) Create(closed bool) error {
+	mode := fs.FileMode(0o755)
+	if closed || f.private() {
+		mode = 0o700
+	}
+	return f.disk.step("create", f.dir, func() error {
+		f.disk.scopes.Lock()
+		defer f.disk.scopes.Unlock()
+		if err := f.disk.root.MkdirAll(path.Dir(f.dir), 0o711); err != nil {
+			return err
 		}
-	}
-	return f.disk.reachable(uid)
-}
-
-// readerACL encodes user::rwx,user:uid:r-x,group::---,mask::r-x,other::--- as linux/posix_acl_xattr.h does.
-func readerACL(uid uint32) []byte {
-	const version, noID = 2, ^uint32(0)
-	const owner, user, group, mask, other = 0x01, 0x02, 0x04, 0x10, 0x20
-	type entry struct {
-		Tag, Perm uint16
-		ID        uint32
-	}
-	entries := []entry{{owner, 7, noID}, {user, 5, uid}, {group, 0, noID}, {mask, 5, noID}, {other, 0, noID}}
-	acl, _ := binary.Append(binary.LittleEndian.AppendUint32(nil, version), binary.LittleEndian, entries)
-	return acl
+		return f.disk.root.Mkdir(f.dir, mode)
+	})
 }
 
 // Exists reports whether the copy's folder, or with top the resource in it, is still at its path.
@@ -174,6 +124,27 @@ func (f *Folder) OpenMeta(m Meta, flag int) (opened *os.File, err error) {
 		return err
 	})
 	return opened, err
+}
+
+// AllocateMeta makes a new file of zeros beside the copy. Where the file system can, its room is allocated.
+func (f *Folder) AllocateMeta(m Meta, size int64) error {
+	_ = f.RemoveMeta(m) // there may be none
+	opened, err := f.OpenMeta(m, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	err = f.disk.step("allocate "+string(m), f.dir, func() error {
+		err := withFD(opened, func(fd int) error { return unix.Fallocate(fd, 0, 0, size) })
+		if errors.Is(err, unix.EOPNOTSUPP) {
+			return opened.Truncate(size)
+		}
+		return err
+	})
+	if err != nil {
+		_ = f.RemoveMeta(m)
+	}
+	return err
 }
 
 // Scratch makes a file without a name on the copy's disk.

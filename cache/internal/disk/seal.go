@@ -12,29 +12,35 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
 // Seal turns a copy whose content has all been written into the final tree: it adds the entries
-// that have no content, and sets times and modes. It may be repeated.
-func (f *Folder) Seal(ix *archive.Index) error {
-	return f.disk.step("seal", f.dir, func() error { return f.seal(ix) })
+// that have no content, and sets times, modes and the owner. It may be repeated.
+func (f *Folder) Seal(ix *archive.Index, owner cacheapi.Owner) error {
+	return f.disk.step("seal", f.dir, func() error { return f.seal(ix, owner) })
 }
 
-func (f *Folder) seal(ix *archive.Index) error {
+func (f *Folder) seal(ix *archive.Index, owner cacheapi.Owner) error {
+	hadACLs := f.private() && hasACL(f.Path())
 	sealers := make([]*sealer, min(writerCount(), 1+ix.Len()/sealStride))
 	for n := range sealers {
 		w, err := f.Writer()
 		if err != nil {
 			return err
 		}
-		sealers[n] = &sealer{Writer: w, ix: ix}
+		sealers[n] = &sealer{Writer: w, ix: ix, owner: owner, hadACLs: hadACLs}
 		defer sealers[n].close()
 	}
 	// Symlinks come after all that could be written through them, and a directory's time and mode
 	// after the last change to it.
-	for _, step := range []sealStep{(*sealer).file, (*sealer).symlink, (*sealer).hardLink, (*sealer).directory} {
+	steps := []sealStep{(*sealer).file, (*sealer).symlink, (*sealer).hardLink, (*sealer).directory}
+	if owner.UID != cacheapi.MountOwner().UID {
+		steps = append(steps, (*sealer).giveBelowTop)
+	}
+	for _, step := range steps {
 		var group errgroup.Group
 		var taken atomic.Int64
 		for _, s := range sealers {
@@ -43,6 +49,9 @@ func (f *Folder) seal(ix *archive.Index) error {
 		if err := group.Wait(); err != nil {
 			return err
 		}
+	}
+	if err := sealers[0].giveEntry(0, ix.Entry(0)); err != nil { // last, so that its owner vouches for all the others'
+		return err
 	}
 	_, mode := f.modes()
 	return chmodUnlessRoot(sealers[0].dirs[0], ".", mode)
@@ -54,7 +63,9 @@ const sealStride = 512
 // sealer finishes entries, for one goroutine.
 type sealer struct {
 	*Writer
-	ix *archive.Index
+	ix      *archive.Index
+	owner   cacheapi.Owner
+	hadACLs bool
 	// handle is the directory dir, for the calls that os.Root lacks or makes two of.
 	dir    *os.Root
 	handle *os.File

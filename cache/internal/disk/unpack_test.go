@@ -13,7 +13,7 @@ import (
 
 func newUnpacker(t *testing.T) (*Folder, *Unpacker) {
 	c := openDisk(t).Folder("filecache/10", "env")
-	must(t, c.Create(0))
+	must(t, c.Create(false))
 	u, err := c.Unpacker()
 	must(t, err)
 	return c, u

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
 	"github.com/yarnfs/yarnfs/cache/internal/origin"
 	"github.com/yarnfs/yarnfs/cache/internal/queue"
@@ -15,12 +16,34 @@ import (
 )
 
 const (
-	// maxFillDelays bounds the wait for a job's first burst of reads to end, in units of Env.FillDelay.
+	// maxFillDelays bounds the wait of the unpacking for a pause in the job's reads, in units of Env.FillDelay.
 	maxFillDelays = 30
-	fillRetryWait = 10 * time.Second
+	// The pauses before a fill tries a source or a disk again.
+	firstRetryWait, longestRetryWait = 500 * time.Millisecond, 10 * time.Second
 )
 
-// FollowDemand reserves space, and starts or stops the background fill, as the item's leases now ask.
+// A stage is a part of the background fill.
+type stage int
+
+const (
+	resting stage = iota
+	// securing gets the source's bytes onto the node, soon and at the normal priority.
+	securing
+	// waiting lasts until a job has held the item for so long that unpacking pays.
+	waiting
+	// unpacking makes the tree from the source copy, on idle cores.
+	unpacking
+)
+
+// filler is the background fill. Item.mu guards it.
+type filler struct {
+	stage stage
+	stop  context.CancelFunc
+	// heldLong is set once a waiting stage has run its course.
+	heldLong bool
+}
+
+// FollowDemand reserves space, and starts or stops the background fill, as the item's jobs now ask.
 func (it *Item) FollowDemand() {
 	it.mu.Lock()
 	defer it.mu.Unlock()
@@ -29,43 +52,111 @@ func (it *Item) FollowDemand() {
 	if c != nil {
 		c.SetHeld(demand.Held)
 	}
-	wanted := demand.Fill && (c == nil || c.State() == localcopy.Partial)
+	next := resting
 	switch {
-	case wanted && it.stopFill == nil:
+	case !demand.Fill, c != nil && c.State() != localcopy.Partial:
+	case c == nil || !c.Secured():
+		next = securing
+	case demand.Shared || it.filler.heldLong:
+		next = unpacking
+	case demand.Held:
+		next = waiting
+	}
+	if next == it.filler.stage {
+		return
+	}
+	it.filler.rest()
+	if next != resting {
 		ctx, stop := context.WithCancel(it.parent.Life)
-		it.stopFill = stop
-		it.Origin.NoteDemand() // the job is about to start
-		it.env.Work.Go(func() { it.fillInBackground(ctx) })
-	case !wanted && it.stopFill != nil:
-		it.stopFill()
-		it.stopFill = nil
+		it.filler.stage, it.filler.stop = next, stop
+		it.env.Work.Go(func() { it.runStage(ctx, next) })
 	}
 }
 
-func (it *Item) fillInBackground(ctx context.Context) {
-	err := it.Origin.AwaitQuiet(ctx, it.env.FillDelay, maxFillDelays*it.env.FillDelay)
+func (f *filler) rest() {
+	if f.stage != resting {
+		f.stop()
+	}
+	f.stage, f.stop = resting, nil
+}
+
+func (it *Item) runStage(ctx context.Context, s stage) {
+	var err error
+	switch s {
+	case securing:
+		err = it.keepTrying(ctx, it.awaitFirstBurst, it.secure)
+	case waiting:
+		err = background.Sleep(ctx, it.env.UnpackDelay)
+	case unpacking:
+		err = it.keepTrying(ctx, it.awaitPause, func(ctx context.Context) error { return it.Fill(ctx, queue.Fill) })
+	}
+	it.mu.Lock()
+	if ctx.Err() == nil { // otherwise it has been stopped, and the filler may be at a later stage
+		it.filler.rest()
+		it.filler.heldLong = it.filler.heldLong || s == waiting
+	}
+	it.mu.Unlock()
+	// After a failure, the next lease or renewal tries again.
+	if err == nil {
+		it.FollowDemand()
+	}
+}
+
+// awaitFirstBurst lets the job have the network and the cores for its start, but no longer than FillDelay.
+func (it *Item) awaitFirstBurst(ctx context.Context) error {
+	step := it.env.FillDelay / 2
+	began := time.Now()
+	if err := background.Sleep(ctx, step); err != nil {
+		return err
+	}
+	if it.lastRead.Load() < began.UnixNano() && it.Origin.Waiting() == 0 {
+		return nil
+	}
+	return background.Sleep(ctx, step)
+}
+
+func (it *Item) awaitPause(ctx context.Context) error {
+	it.Origin.NoteDemand() // a job may be about to start
+	return it.Origin.AwaitQuiet(ctx, it.env.FillDelay, maxFillDelays*it.env.FillDelay)
+}
+
+// keepTrying runs work after wait, and again while the source is out of reach or the disks are full.
+func (it *Item) keepTrying(ctx context.Context, wait, work func(context.Context) error) error {
+	pauses := background.Backoff(firstRetryWait, longestRetryWait)
+	err := wait(ctx)
 	for err == nil {
-		err = it.Fill(ctx, queue.Fill)
+		err = work(ctx)
 		if err == nil || ctx.Err() != nil || errors.Is(err, archive.ErrCorrupt) && it.State() == Failed { // that has been logged
 			break
 		}
 		it.env.Log.Log(ctx, origin.LevelOf(err), "background fill failed", "id", it.Spec().ID, "url", it.Spec().URL, "error", err)
 		it.NoteError("background fill: " + err.Error())
 		if errors.Is(err, remote.ErrUnavailable) || errors.Is(err, cacheapi.ErrNoRoom) {
-			err = background.Sleep(ctx, fillRetryWait)
+			err = background.Sleep(ctx, pauses.NextBackOff())
 		}
 	}
-	it.mu.Lock()
-	if ctx.Err() == nil { // otherwise it has been stopped, and stopFill may be a later fill's
-		it.stopFill()
-		it.stopFill = nil
+	return err
+}
+
+// secure makes the source copy. A plain file is its own. So is a tree that the job has nearly finished by
+// reading it, or where the disk will not take both.
+func (it *Item) secure(ctx context.Context) error {
+	if c := it.Copy(); c != nil && it.Spec().Format() != archive.Plain && !c.NearlyWhole() {
+		err := it.mend(c.StartSourceCopy)
+		if err == nil {
+			err = c.FetchSourceCopy(ctx)
+		}
+		if !disk.IsFault(err) && !errors.Is(err, cacheapi.ErrNoRoom) {
+			return err
+		}
 	}
-	it.mu.Unlock()
-	// After a failure, the next lease or renewal tries again. After a success, the copy may have been
-	// replaced since it was sealed.
-	if err == nil {
-		it.FollowDemand()
-	}
+	return it.Fill(ctx, queue.Secure)
+}
+
+// Secured reports whether the item needs nothing outside the node.
+func (it *Item) Secured() bool {
+	c := it.Copy()
+	return c != nil && c.Secured()
 }
 
 // Fill fetches all that is missing, and seals the copy.

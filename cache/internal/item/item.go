@@ -28,12 +28,14 @@ type Env struct {
 	*localcopy.Env
 	Catalog *catalog.Catalog[*Item]
 	Packs   *pack.Env
-	// FillDelay is how long a job must not have needed the source before the fill starts.
-	FillDelay      time.Duration
-	PublishIndexes bool
-	// Flush stores what has changed, and DropPages is cacheapi.Options.DropPages.
+	// FillDelay is how long a job's start has the source to itself. UnpackDelay is how long a job must hold
+	// a secured item for unpacking to pay.
+	FillDelay, UnpackDelay time.Duration
+	PublishIndexes         bool
+	// Flush stores what has changed, and the other two are those of cacheapi.Options.
 	Flush     func()
 	DropPages func(id uint64, files []filetree.ID)
+	Unlinked  func(id uint64)
 }
 
 // State says what an item can do.
@@ -67,12 +69,12 @@ type Item struct {
 	totals  atomic.Pointer[record.Totals]  // nil while it is Preparing
 	current atomic.Pointer[localcopy.Copy] // nil while it is Preparing, and if it was Lost from the start
 	// mending is held for the calls that package localcopy wants one at a time, across their I/O.
-	mending   *semaphore.Weighted
-	replacing atomic.Bool // see LinkTarget
-	prepared  preparation
+	mending            *semaphore.Weighted
+	replacing, closing atomic.Bool // see link.go
+	prepared           preparation
 
-	mu       sync.Mutex // held to change current and stopFill, and to pass the item's Demand on
-	stopFill context.CancelFunc
+	mu     sync.Mutex // held to change current and filler, and to pass the item's Demand on
+	filler filler
 
 	lastRead  atomic.Int64 // in Unix nanoseconds
 	lastError atomic.Pointer[string]
@@ -82,7 +84,7 @@ type Item struct {
 func (env *Env) New(spec *record.Spec) *Item {
 	it := &Item{env: env, Origin: env.NewOrigin(spec), mending: semaphore.NewWeighted(1)}
 	it.Listing = cacheapi.Listing{
-		ID: spec.ID, Scope: spec.Scope(), Name: spec.Name, Private: spec.Visibility != resource.Public, Reader: spec.Reader, ModTime: spec.Source.ModTime,
+		ID: spec.ID, Scope: spec.Scope(), Name: spec.Name, Private: spec.Visibility != resource.Public, Owner: spec.Owner(), ModTime: spec.Source.ModTime,
 	}
 	it.parent = &localcopy.Parent{Env: env.Env, Spec: spec, Origin: it.Origin, Owner: owner{it}}
 	it.parent.Life, it.end = context.WithCancelCause(env.Work.Context())
@@ -137,7 +139,7 @@ func (it *Item) Usage() (u catalog.Usage) {
 		u.Size = totals.Size
 	}
 	if c := it.Copy(); c != nil {
-		u.Resident, u.Overhead = c.Chunks.Resident(), c.WindowBytes()+it.Start.Bytes()
+		u.Resident, u.Overhead = c.Chunks.Resident(), c.Overhead()+it.Start.Bytes()
 	}
 	return u
 }
@@ -159,7 +161,7 @@ func (it *Item) Status() resource.Status {
 	}
 	s := resource.Status{
 		ID: spec.ID, URL: spec.URL, Timestamp: spec.Timestamp, Type: spec.Type, Visibility: spec.Visibility, User: spec.User, App: spec.App,
-		State: names[it.State()], Size: usage.Size, ResidentBytes: usage.Resident,
+		State: names[it.State()], Secured: it.Secured(), Size: usage.Size, ResidentBytes: usage.Resident,
 		SourceSize: spec.Source.Size, FetchedBytes: it.Origin.Received(), BlockedReads: it.Origin.Waiting(),
 	}
 	it.Start.Describe(&s)
@@ -189,6 +191,7 @@ func (it *Item) Evict() {
 	if c := it.current.Load(); c != nil {
 		c.Discard()
 	}
+	it.env.Unlinked(it.Spec().ID)
 	it.Start.Drop()
 }
 
@@ -213,6 +216,8 @@ func (it *Item) TryMend(work func()) {
 type owner struct{ *Item }
 
 func (o owner) Changed() { o.env.Catalog.Changed(o.Spec().ID) }
+
+func (o owner) Unsecured() { o.env.Work.Go(o.FollowDemand) }
 
 func (o owner) Retire() { o.env.Catalog.Retire(o.Spec().ID) }
 

@@ -38,7 +38,7 @@ func (it *Item) prepare(parts resolve.Parts, lazy bool) error {
 	if lazy {
 		download = it.Start.Download()
 	}
-	built, err := it.parent.Build(parts, nil)
+	built, err := it.parent.Build(parts, nil, lazy)
 	if err != nil {
 		return err
 	}

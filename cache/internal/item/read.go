@@ -82,26 +82,6 @@ func (it *Item) read(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entry,
 	return c.ReadAt(lay, e, p, offset)
 }
 
-// Linkable reports whether the item has a complete copy with no known damage.
-func (it *Item) Linkable() bool {
-	c := it.Copy()
-	return c != nil && c.Linkable()
-}
-
-// LinkTarget returns the folder that reader's job can be linked straight to, or nil if it needs the mount.
-//
-// Call it while a lease holds the item. A replacement sets its flag before it asks whether the item is in
-// use. So either it sees the lease and spares the tree, or the lease sees the flag and stays in the mount.
-func (it *Item) LinkTarget(reader uint32) *disk.Folder {
-	if it.replacing.Load() || it.Start.RecordsFor() != "" { // a recording must see every read
-		return nil
-	}
-	if c := it.Copy(); c != nil && c.Linkable() && c.Folder.Readable(reader) {
-		return c.Folder
-	}
-	return nil
-}
-
 // Tend frees the memory of an item that is idle, and ends the recording of a job that has started.
 func (it *Item) Tend(held bool) {
 	it.Start.Tend()

@@ -93,7 +93,7 @@ func (it *Item) replace(old *localcopy.Copy, cause error) error {
 		it.replacing.Store(true)
 		defer it.replacing.Store(false)
 		inUse := func() bool { return it.env.Catalog.Demand(it.Spec().ID).InUse() }
-		built, err := it.parent.Build(nil, &localcopy.Predecessor{Copy: old, Totals: *it.totals.Load(), InUse: inUse})
+		built, err := it.parent.Build(nil, &localcopy.Predecessor{Copy: old, Totals: *it.totals.Load(), InUse: inUse}, true)
 		if err == nil {
 			err = it.install(built)
 		}
@@ -122,6 +122,7 @@ func (it *Item) repair(ctx context.Context, c *localcopy.Copy, files []filetree.
 		if err != nil {
 			return err
 		}
+		defer it.env.Unlinked(it.Spec().ID)
 		defer it.recordFaults(c)
 		return c.Repair(ctx, lay, files)
 	})
@@ -142,6 +143,7 @@ func (it *Item) Verify(ctx context.Context) resource.Verification {
 	result := resource.Verification{ID: spec.ID, URL: spec.URL}
 	suspect := map[filetree.ID]string{}
 	err := it.withCopy(func(c *localcopy.Copy, lay *localcopy.Layout) error {
+		c.CheckSourceCopy()
 		damage, err := c.FindDamage(ctx, lay, lay.All())
 		if err != nil {
 			return err

@@ -9,6 +9,8 @@ import (
 	"io"
 	"regexp"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/queue"
 	"github.com/yarnfs/yarnfs/cache/internal/record"
@@ -52,11 +54,13 @@ type builder struct {
 	limits archive.Limits
 	old    *Predecessor // nil for an item's first copy
 	lay    *Layout      // nil while it takes a pass to get
+	// unpack has a pass over a compressed stream make the files. Otherwise it keeps the source copy.
+	unpack bool
 }
 
 // Build makes an item's first copy from its parts, or one in place of old. The copy has its layout, but
-// no content yet, unless a pass over the archive has unpacked all of it.
-func (p *Parent) Build(parts resolve.Parts, old *Predecessor) (built Built, err error) {
+// no content yet. A pass over a compressed stream leaves it secured if it is to be lazy, and else complete.
+func (p *Parent) Build(parts resolve.Parts, old *Predecessor, lazy bool) (built Built, err error) {
 	format := p.Spec.Format()
 	leave, err := p.Origin.Enter(p.Life, queue.Kind{Priority: queue.Demand, Pass: format.NeedsPass(), Buffers: queue.PassBuffers})
 	if err != nil {
@@ -64,7 +68,7 @@ func (p *Parent) Build(parts resolve.Parts, old *Predecessor) (built Built, err 
 	}
 	defer leave()
 	err = p.Origin.Do(p.Life, func(src remote.FS) (err error) {
-		b := &builder{Parent: p, source: sidecar.Archive{FS: src, File: p.Spec.Source, Format: format}, limits: p.Limits, old: old}
+		b := &builder{Parent: p, source: sidecar.Archive{FS: src, File: p.Spec.Source, Format: format}, limits: p.Limits, old: old, unpack: !lazy}
 		if old == nil {
 			b.lay, err = b.findLayout(parts)
 		} else {
@@ -86,7 +90,7 @@ func (b *builder) findLayout(parts resolve.Parts) (*Layout, error) {
 		return plainLayout(parts, b.limits)
 	}
 	if !b.source.Format.NeedsPass() {
-		return b.makeIndex(archive.Options{})
+		return b.makeIndex(b.source, archive.Options{})
 	}
 	ix, err := b.Trust.LoadIndex(b.Life, b.source, b.limits)
 	if ix != nil {
@@ -122,7 +126,7 @@ func (b *builder) findLayoutAgain() (*Layout, error) {
 	return b.findLayout(parts)
 }
 
-func (b *builder) makeIndex(opt archive.Options) (*Layout, error) {
+func (b *builder) makeIndex(source sidecar.Archive, opt archive.Options) (*Layout, error) {
 	opt.Limits = b.limits
 	if spec := b.Spec; spec.Type == resource.Pattern && resolve.IsJar(spec.Name) {
 		opt.JarName = spec.Name
@@ -130,17 +134,22 @@ func (b *builder) makeIndex(opt archive.Options) (*Layout, error) {
 			opt.Pattern = regexp.MustCompile(`\A(?:` + spec.Pattern + `)\z`) // Resource.Validate has compiled this
 		}
 	}
-	ix, err := b.source.MakeIndex(b.Life, b.Spec.Source, opt)
+	ix, err := source.MakeIndex(b.Life, b.Spec.Source, opt)
 	return &Layout{ix, resolve.Parts{{Info: b.Spec.Source}}}, err
 }
+
+// inflatesAll reports whether the layout takes a pass that reads every byte of the archive.
+func (b *builder) inflatesAll() bool { return b.lay == nil && b.source.Format.HasWindows() }
+
+func treeBytes(lay *Layout) int64 { return lay.Size() + int64(lay.Len())*EntryOverhead }
 
 // place tries disks until one takes the copy.
 func (b *builder) place() (err error) {
 	need, wish := b.Spec.Source.Size, b.Spec.Source.Size
 	if b.lay != nil {
-		need = b.lay.Size() + int64(b.lay.Len())*EntryOverhead
+		need = treeBytes(b.lay)
 		wish = need
-	} else if b.source.Format.HasWindows() {
+	} else if b.inflatesAll() {
 		wish *= compressionRatio
 	}
 	var avoid *volume.Volume
@@ -175,7 +184,9 @@ func (b *builder) place() (err error) {
 		b.Log.Warn("a disk could not take a resource", "dir", space.Volume.Dir, "url", b.Spec.URL, "error", err)
 		avoid = space.Volume
 		avoid.Check()
-		if disk.IsFull(err) {
+		if disk.IsFull(err) && b.inflatesAll() && !b.unpack {
+			b.unpack = true // the tree alone may fit
+		} else if disk.IsFull(err) {
 			need, wish = 2*wish, 2*wish
 		}
 	}
@@ -205,11 +216,17 @@ func (b *builder) write() error {
 	if err := b.Folder.Discard(); err != nil { // what an earlier copy left at this path
 		return err
 	}
-	if err := b.Folder.Create(b.Spec.Reader); err != nil {
+	if err := b.Folder.Create(b.needsClosing()); err != nil {
 		return err
 	}
-	unpack := b.lay == nil && b.source.Format.HasWindows()
-	lay, err := b.layout(unpack)
+	unpack := b.inflatesAll() && b.unpack
+	var lay *Layout
+	var err error
+	if b.inflatesAll() && !unpack {
+		lay, err = b.layoutWithSourceCopy()
+	} else {
+		lay, err = b.layout(b.source, unpack)
+	}
 	if err != nil {
 		return err
 	}
@@ -231,7 +248,7 @@ func (b *builder) write() error {
 // reuseTree takes the complete tree at the path for the new copy, if every byte of it is right. Whatever
 // happens, the tree stays as it is.
 func (b *builder) reuseTree() error {
-	lay, err := b.layout(false)
+	lay, err := b.layout(b.source, false)
 	if err != nil {
 		return err
 	}
@@ -251,7 +268,7 @@ func (b *builder) reuseTree() error {
 }
 
 // layout makes the pass, unless the layout is known. That leaves the whole index beside the copy.
-func (b *builder) layout(unpack bool) (lay *Layout, err error) {
+func (b *builder) layout(source sidecar.Archive, unpack bool) (lay *Layout, err error) {
 	if b.lay != nil {
 		return b.lay, nil
 	}
@@ -266,7 +283,7 @@ func (b *builder) layout(unpack bool) (lay *Layout, err error) {
 	err = b.Folder.WriteMeta(disk.Windows, func(f io.Writer) error {
 		w := bufio.NewWriterSize(f, 256<<10)
 		opt.Encoded = w
-		lay, err = b.makeIndex(opt)
+		lay, err = b.makeIndex(source, opt)
 		return cmp.Or(err, w.Flush())
 	})
 	if unpacker, ok := opt.Unpack.(*disk.Unpacker); ok {
@@ -274,6 +291,32 @@ func (b *builder) layout(unpack bool) (lay *Layout, err error) {
 	}
 	b.MadeIndex = true
 	return lay, err
+}
+
+// layoutWithSourceCopy makes the pass, and keeps the bytes that it reads. Only then is it known whether
+// the disk has room for the tree.
+func (b *builder) layoutWithSourceCopy() (*Layout, error) {
+	if err := b.createSourceCopy(); err != nil {
+		return nil, err
+	}
+	to, err := b.Copy.source.Load().Append()
+	if err != nil {
+		return nil, err
+	}
+	defer to.Close()
+	teed := b.source
+	teed.FS = to.Tee(teed.FS)
+	lay, err := b.layout(teed, false)
+	if err != nil {
+		return nil, err
+	}
+	b.Space.Resize(0)
+	room := b.Space.Beside(b.Life, treeBytes(lay))
+	if room == nil {
+		return nil, disk.Fault(fmt.Errorf("the tree does not fit beside the source copy: %w", unix.ENOSPC))
+	}
+	b.Space = room
+	return lay, to.Confirm() // the pass has seen the source unchanged
 }
 
 // describe writes the layout, and then the manifest, beside the copy.
@@ -299,10 +342,10 @@ func (c *Copy) measureWindows() {
 	}
 }
 
-// DropWindows deletes the whole index that the pass wrote, unless a repair would need it. Without
-// windows, here or at the source, each damaged file of a tar.gz takes a pass over the archive.
+// DropWindows deletes the whole index that the pass wrote, unless a read or a repair would need it.
+// Without windows, here or at the source, each damaged file of a tar.gz takes a pass over the archive.
 func (c *Copy) DropWindows(published bool) {
-	needed := !published && c.parent.Spec.Format().HasWindows()
+	needed := c.parent.Spec.Format().HasWindows() && (!published || !c.State().IsSealed())
 	if !needed && c.State() != Discarded && c.Folder.RemoveMeta(disk.Windows) == nil {
 		c.windowBytes.Store(0)
 		c.parent.Owner.Changed()

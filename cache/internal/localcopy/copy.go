@@ -1,8 +1,9 @@
 // Package localcopy is one copy of an item on one disk. A copy fetches its chunks, serves reads, becomes
 // the final tree, and checks and repairs its files. It knows nothing of leases, nor of other copies.
 //
-// The methods that write what vouches for a copy (Build, CheckWhole, Seal, MarkDurable, Distrust, Repair and
-// WriteManifest) must run one at a time for each item, since a new copy may take an old one's path.
+// The methods that write what vouches for a copy (Build, StartSourceCopy, CheckWhole, Seal, GiveTo,
+// MarkDurable, Distrust, Repair and WriteManifest) must run one at a time for each item, since a new copy may
+// take an old one's path.
 package localcopy
 
 import (
@@ -21,6 +22,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/origin"
 	"github.com/yarnfs/yarnfs/cache/internal/record"
+	"github.com/yarnfs/yarnfs/cache/internal/sourcecopy"
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/filetree"
@@ -49,6 +51,8 @@ type Owner interface {
 	Corrupted(c *Copy, served ...filetree.ID)
 	// ReadPack fills p from the start pack, and reports whether that had all of it.
 	ReadPack(c *Copy, lay *Layout, e filetree.Entry, p []byte, offset int64) bool
+	// Unsecured says that a copy has lost its source copy.
+	Unsecured()
 	// Retire says that no further job may be given the item.
 	Retire()
 }
@@ -108,9 +112,12 @@ type Copy struct {
 
 	corruptChunk atomic.Pointer[error] // the last failure of a chunk's checksum, which a retry may cure
 	splits       splitMembers
+	givenTo      atomic.Pointer[uint32] // see BelongsTo
 
-	windowBytes atomic.Int64                // the size of disk.Windows
-	published   atomic.Pointer[remote.Info] // the index at the source, as last seen
+	source          atomic.Pointer[sourcecopy.File] // nil while there is none
+	fetchingWindows sync.Mutex
+	windowBytes     atomic.Int64                // the size of disk.Windows
+	published       atomic.Pointer[remote.Info] // the index at the source, as last seen
 }
 
 func (p *Parent) newCopy(space *volume.Reservation) *Copy {
@@ -207,8 +214,11 @@ func (c *Copy) Corruption() error {
 	return nil
 }
 
-// WindowBytes returns the size of the whole index that lies beside the copy, if one does.
-func (c *Copy) WindowBytes() int64 { return c.windowBytes.Load() }
+// Overhead returns the size of the source copy and the whole index, where those lie beside the copy.
+func (c *Copy) Overhead() int64 { return c.source.Load().Bytes() + c.windowBytes.Load() }
+
+// Epoch tells the copy from an earlier one at its path.
+func (c *Copy) Epoch() int64 { return c.epoch }
 
 func (c *Copy) faults() (f record.Faults) {
 	if err := c.splits.failure.Load(); err != nil {

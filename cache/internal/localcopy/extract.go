@@ -5,17 +5,14 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
-	"io"
-	"io/fs"
 	"os"
 
 	"github.com/yarnfs/yarnfs/cache/internal/chunks"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/cache/internal/sourcecopy"
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/filetree"
 	"github.com/yarnfs/yarnfs/internal/remote"
-	"github.com/yarnfs/yarnfs/internal/sidecar"
 )
 
 const sumBytes = 4
@@ -32,11 +29,20 @@ type target interface {
 	Arrived(chunk int)
 }
 
-// extraction moves chunks from the source to a target. It is both ends of archive.Index.Extract.
+// input is where an extraction gets the archive's bytes: at the source, or in the source copy.
+type input interface {
+	archive.IndexedInput
+	// confirm makes sure that what has been read of a part is of the item's version.
+	confirm(ctx context.Context, part int) error
+	// withoutWindows says why the archive should not be read from its start, now that a window has failed.
+	withoutWindows(ctx context.Context, failure error) error
+}
+
+// extraction moves chunks from an input to a target. It is the sink of archive.Index.Extract.
 type extraction struct {
 	copy   *Copy
 	lay    *Layout
-	src    remote.FS
+	from   input
 	target target
 	// unsummed has the chunks that were written, but for which the index has no checksum.
 	unsummed []chunkSum
@@ -47,29 +53,36 @@ type chunkSum struct {
 	sum   uint32
 }
 
+// extract asks the source only for what the source copy cannot give.
 func (c *Copy) extract(ctx context.Context, lay *Layout, to target) error {
-	return c.parent.Origin.Do(ctx, func(src remote.FS) error {
-		return (&extraction{copy: c, lay: lay, src: src, target: to}).run(ctx)
-	})
+	run := func(from input) error { return (&extraction{copy: c, lay: lay, from: from, target: to}).run(ctx) }
+	if file := c.source.Load(); file != nil {
+		err := run(fromSourceCopy{c, file})
+		if errors.Is(err, sourcecopy.ErrDamaged) {
+			c.distrustSourceCopy(file, err)
+		} else if !errors.Is(err, sourcecopy.ErrMissing) {
+			return err
+		}
+	}
+	return c.parent.Origin.Do(ctx, func(src remote.FS) error { return run(fromSource{c, lay, src}) })
 }
 
 func (x *extraction) run(ctx context.Context) error {
-	run, top := x.target.Run(), x.lay.parts[0].Info
+	run := x.target.Run()
 	if run.Empty() {
 		return nil
 	}
-	err := x.lay.Extract(ctx, x, run.First, run.End, x)
-	passing := ctx.Err() != nil || errors.Is(err, remote.ErrUnavailable) || errors.Is(err, remote.ErrCredentials)
-	if errors.Is(err, archive.ErrWindow) && !passing {
-		if gone := x.src.Verify(ctx, top); errors.Is(gone, fs.ErrNotExist) {
-			return gone // the index was deleted with its archive
+	err := x.lay.Extract(ctx, x.from, run.First, run.End, x)
+	if errors.Is(err, archive.ErrWindow) && ctx.Err() == nil {
+		if err := x.from.withoutWindows(ctx, err); err != nil {
+			return err
 		}
 		x.copy.parent.Log.Warn("the published index is gone; reading the archive from its start", "url", x.copy.parent.Spec.URL, "error", err)
 		x.target.ClaimRest()
-		err = x.lay.Extract(ctx, x, 0, x.target.Run().End, x)
+		err = x.lay.Extract(ctx, x.from, 0, x.target.Run().End, x)
 	}
 	if errors.Is(err, archive.ErrCorrupt) {
-		err = cmp.Or(x.src.Verify(ctx, top), err) // the bytes may be those of a new version
+		err = cmp.Or(x.from.confirm(ctx, 0), err) // the bytes may be those of a new version
 	}
 	if err != nil && !errors.Is(err, archive.ErrCorrupt) {
 		return err
@@ -113,7 +126,7 @@ func (x *extraction) storeSums(ctx context.Context) error {
 	verified := -1
 	for _, s := range x.unsummed {
 		if part := x.lay.Chunk(s.chunk).Part; part != verified {
-			if err := x.src.Verify(ctx, x.lay.parts[part].Info); err != nil {
+			if err := x.from.confirm(ctx, part); err != nil {
 				return err
 			}
 			verified = part
@@ -142,32 +155,4 @@ func (c *Copy) sums(lay *Layout, run chunks.Run) (sum func(chunk int) uint32, er
 		}
 		return binary.LittleEndian.Uint32(stored[(n-run.First)*sumBytes:])
 	}, nil
-}
-
-func (x *extraction) ReadRange(ctx context.Context, part int, offset, length int64) (io.ReadCloser, error) {
-	return x.src.ReadRange(ctx, x.lay.parts[part].Info, offset, length)
-}
-
-// ReadIndex reads gzip windows: from beside the copy if this node made the index, and else from the
-// published one. It need not trust either, since the table in memory has each window's checksum.
-func (x *extraction) ReadIndex(ctx context.Context, offset, length int64) ([]byte, error) {
-	p := make([]byte, length)
-	if f, err := x.copy.Folder.OpenMeta(disk.Windows, os.O_RDONLY); err == nil {
-		defer f.Close()
-		_, err = f.ReadAt(p, offset)
-		return p, err
-	}
-	if info := x.copy.published.Load(); info != nil && x.src.ReadAt(ctx, *info, p, offset) == nil {
-		return p, nil
-	}
-	// Another node may have published the same index anew, which makes it another file.
-	info, err := x.src.Stat(ctx, sidecar.Index.Path(x.lay.parts[0].Info.Path))
-	if err != nil {
-		return nil, err
-	}
-	if offset+length > info.Size {
-		return nil, fmt.Errorf("%s: %w", x.src.URL(info.Path), remote.ErrChanged)
-	}
-	x.copy.published.Store(&info)
-	return p, x.src.ReadAt(ctx, info, p, offset)
 }

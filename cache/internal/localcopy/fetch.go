@@ -62,7 +62,7 @@ func (c *Copy) ensure(ctx context.Context, lay *Layout, run chunks.Run, strict b
 // which is empty if there was none. A fetch below Demand claims only when its turn has come, so that no
 // read waits for a batch that is still queueing behind others.
 func (c *Copy) fetch(ctx context.Context, lay *Layout, priority queue.Priority, claim func() *chunks.Batch) (run chunks.Run, err error) {
-	leave, err := c.parent.Origin.Enter(ctx, queue.Kind{Priority: priority, Buffers: 1})
+	leave, err := c.enterQueue(ctx, priority)
 	if err != nil {
 		return run, err
 	}
@@ -72,10 +72,22 @@ func (c *Copy) fetch(ctx context.Context, lay *Layout, priority queue.Priority, 
 		err = c.fetchBatch(ctx, lay, batch)
 	}
 	leave()
-	if err == nil && !run.Empty() && priority == queue.Fill && c.Chunks.Resident() < c.Totals.Size {
+	switch {
+	case err != nil || run.Empty() || c.Chunks.Resident() == c.Totals.Size:
+	case priority == queue.Secure:
+		err = c.parent.Origin.GiveWay(ctx, time.Since(began))
+	case priority == queue.Fill:
 		err = queue.Rest(ctx, time.Since(began), queue.CoreIsFree)
 	}
 	return run, err
+}
+
+func (c *Copy) enterQueue(ctx context.Context, priority queue.Priority) (leave func(), err error) {
+	kind := queue.Kind{Priority: priority, Buffers: 1}
+	if c.source.Load().Whole() {
+		kind.Host = queue.ThisNode
+	}
+	return c.parent.Origin.Enter(ctx, kind)
 }
 
 func (c *Copy) fetchBatch(ctx context.Context, lay *Layout, batch *chunks.Batch) error {
@@ -141,7 +153,7 @@ func (c *Copy) drain(ctx context.Context, lay *Layout, b *backlog, priority queu
 // Fill fetches all that is missing. Under Demand it fails at a corrupt chunk, and otherwise passes over it.
 func (c *Copy) Fill(ctx context.Context, lay *Layout, priority queue.Priority) error {
 	workers := fetchers
-	if priority == queue.Fill {
+	if priority != queue.Demand {
 		workers = 1
 	}
 	all := &backlog{runs: []chunks.Run{lay.All()}}

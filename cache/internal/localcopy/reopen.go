@@ -6,7 +6,9 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/record"
+	"github.com/yarnfs/yarnfs/cache/internal/sourcecopy"
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
+	"github.com/yarnfs/yarnfs/internal/archive"
 )
 
 // ReadManifest reports false unless a valid one lies beside the folder.
@@ -26,7 +28,10 @@ func (p *Parent) Reopen(stored *record.Item, sameBoot bool, places []volume.Plac
 		c.restoreFaults(faults)
 		if state := c.readMark(); state.IsSealed() {
 			c.markSealed(state)
-			c.measureWindows()
+		}
+		c.measureWindows()
+		if c.State() != Durable && p.Spec.Format() != archive.Plain {
+			c.source.Store(sourcecopy.Reopen(c.Folder, p.Spec.Source.Size))
 		}
 		return c
 	}

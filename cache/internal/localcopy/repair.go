@@ -99,7 +99,7 @@ func (c *Copy) Repair(ctx context.Context, lay *Layout, files []filetree.ID) (er
 		return nil
 	}
 	p := c.parent
-	leave, err := p.Origin.Enter(ctx, queue.Kind{Priority: queue.Demand, Buffers: 1})
+	leave, err := c.enterQueue(ctx, queue.Demand)
 	if err != nil {
 		return err
 	}
@@ -108,6 +108,7 @@ func (c *Copy) Repair(ctx context.Context, lay *Layout, files []filetree.ID) (er
 	if err := c.writeMark(p.BootID); err != nil {
 		return err
 	}
+	owner := c.treeOwner()
 	var repaired []filetree.ID
 	for _, file := range files {
 		p.Log.Warn("a damaged file is fetched again", "id", p.Spec.ID, "url", p.Spec.URL, "file", lay.Path(file))
@@ -121,7 +122,7 @@ func (c *Copy) Repair(ctx context.Context, lay *Layout, files []filetree.ID) (er
 	}
 	// Sealing fails if another file is missing. That one is mended when it is read through the mount, but
 	// a job that was linked to the tree would go without it.
-	if sealErr := c.Folder.Seal(lay.Index); sealErr != nil && len(repaired) > 0 {
+	if sealErr := c.Folder.Seal(lay.Index, owner); sealErr != nil && len(repaired) > 0 {
 		p.Log.Warn("a repaired resource has more damage", "id", p.Spec.ID, "error", sealErr)
 		p.Owner.Retire()
 	}

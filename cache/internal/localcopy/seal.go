@@ -40,7 +40,12 @@ func (c *Copy) CheckWhole(lay *Layout) error {
 
 // Seal makes the final tree of a copy that has passed CheckWhole.
 func (c *Copy) Seal(lay *Layout) error {
-	if err := c.Folder.Seal(lay.Index); err != nil {
+	if c.needsClosing() { // one that the first release began is open
+		if err := c.Folder.Close(); err != nil {
+			return err
+		}
+	}
+	if err := c.Folder.Seal(lay.Index, c.parent.Spec.Owner()); err != nil {
 		return err
 	}
 	if err := c.writeMark(c.parent.BootID); err != nil {
@@ -85,8 +90,13 @@ func (c *Copy) SealedBefore(t time.Time) bool {
 }
 
 // MarkDurable follows a sync of the copy's disk. That covers the copy if it was sealed before a time.
+// Its source copy is then of no more use.
 func (c *Copy) MarkDurable(sealedBy time.Time) {
-	if c.SealedBefore(sealedBy) && c.writeMark(durableMark) == nil {
+	if !c.SealedBefore(sealedBy) {
+		return
+	}
+	c.dropSourceCopy(c.source.Load())
+	if c.writeMark(durableMark) == nil {
 		c.become(Durable)
 	}
 }

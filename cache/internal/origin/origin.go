@@ -87,10 +87,11 @@ func (o *Origin) Open(who remote.Identity) (remote.FS, error) {
 	}), err
 }
 
-// Enter waits in the queue, on behalf of the item's newest lessee. It sets kind's User and Host.
+// Enter waits in the queue, on behalf of the item's newest lessee. It sets kind's User, and its Host
+// unless that is given.
 func (o *Origin) Enter(ctx context.Context, kind queue.Kind) (leave func(), err error) {
 	who, _ := o.nextLessee(nil)
-	kind.User, kind.Host = who.User, o.url().Host
+	kind.User, kind.Host = who.User, cmp.Or(kind.Host, o.url().Host)
 	return o.env.Queue.Enter(ctx, kind, o.spec.ID)
 }
 

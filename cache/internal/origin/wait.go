@@ -14,6 +14,9 @@ import (
 // read, which would otherwise wait as long again.
 const outageMemory = time.Second
 
+// maxGiveWay bounds one pause of GiveWay, since the work before it may have been a stall.
+const maxGiveWay = 100 * time.Millisecond
+
 type outage struct {
 	at  time.Time
 	err error
@@ -91,4 +94,13 @@ func (o *Origin) AwaitQuiet(ctx context.Context, quiet, limit time.Duration) err
 			return err
 		}
 	}
+}
+
+// GiveWay pauses a download while reads wait, but no longer than it has worked. A job that never stops
+// missing must not keep its item from being secured.
+func (o *Origin) GiveWay(ctx context.Context, worked time.Duration) error {
+	if o.waiting.Load() == 0 {
+		return nil
+	}
+	return background.Sleep(ctx, min(worked, maxGiveWay))
 }

@@ -25,6 +25,11 @@ const (
 	PassBuffers = 4
 	// PerItem is the number of buffers at which an item's further fetches wait.
 	PerItem = 8
+	// maxSecuring is how many downloads one user's items have from one host: as many as YARN's for public ones.
+	maxSecuring = 4
+
+	// ThisNode is the Host of a fetch from a source copy, which must not wait behind a source that has stalled.
+	ThisNode = "(this node)"
 )
 
 // Priority orders the fetches that wait.
@@ -36,7 +41,9 @@ const (
 	Demand Priority = iota
 	// Ahead is for what a job is expected to read soon.
 	Ahead
-	// Fill is for the unread rest.
+	// Secure is for the unread rest, until the item no longer needs its source.
+	Secure
+	// Fill is for the unpacking of what is secured.
 	Fill
 )
 
@@ -174,6 +181,9 @@ func (q *Queue) compare(a, b *fetch) int {
 func (q *Queue) admits(k Kind) bool {
 	held := q.byShare[k.share()]
 	if k.Priority == Fill && held >= max(2, runtime.NumCPU()/2) {
+		return false
+	}
+	if k.Priority == Secure && held >= maxSecuring {
 		return false
 	}
 	if k.Pass && q.byPasses[k.Host]+k.Buffers > q.perHost*3/4 {

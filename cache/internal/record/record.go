@@ -43,6 +43,17 @@ type Spec struct {
 	Version string      `json:"version"` // of the source, and for a directory of all that is in it
 	// Creator, without tokens, is whose rights serve a read while nobody holds a lease.
 	Creator remote.Identity `json:"creator"`
+	// CreatorOwns says that a public item's files are the creator's, who is a NodeManager that runs
+	// containers as itself.
+	CreatorOwns bool `json:"creator_owns,omitempty"`
+}
+
+// Owner returns whose the item's files are.
+func (s *Spec) Owner() cacheapi.Owner {
+	if s.Visibility != resource.Public || s.CreatorOwns {
+		return cacheapi.Owner{UID: s.Creator.UID, GID: s.Creator.GID}
+	}
+	return cacheapi.MountOwner()
 }
 
 // Dir returns the item's folder, relative to the mount or to a disk's root.
@@ -106,6 +117,8 @@ type Use struct {
 	Proven []Lessee `json:"proven,omitempty"`
 	// Retired items take no new lease, and are evicted with their last one.
 	Retired bool `json:"doomed,omitempty"`
+	// Jobs counts the first few that have leased it.
+	Jobs int `json:"jobs,omitempty"`
 }
 
 // Lessee is a user who has leased an item.
@@ -135,6 +148,17 @@ type Terms struct {
 	Binding cacheapi.Binding `json:"holder"`
 	Created time.Time        `json:"created"`
 	LogDirs []string         `json:"log_dirs,omitempty"`
+	// Writes is settled by the request that takes the lease.
+	Writes cacheapi.Writes `json:"writes,omitempty"`
+}
+
+// Job returns the job of the lease with these terms.
+func (t *Terms) Job(lease string) cacheapi.Job {
+	job := cacheapi.Job{User: t.Who.User, Reader: t.Who.UID, App: t.App}
+	if t.App == "" {
+		job.Lease = lease
+	}
+	return job
 }
 
 // Lessee returns whose lease it is.
@@ -159,6 +183,24 @@ type Lease struct {
 	Items    []uint64 `json:"items"`
 	// InMount lists the items for which it was given a path in the mount.
 	InMount []uint64 `json:"in_mount,omitempty"`
+}
+
+// Application is one user's application, while the node knows of it.
+type Application struct {
+	Job    cacheapi.Job `json:"job"`
+	Caller uint32       `json:"caller"`
+	// Who has the last tokens that any of its leases brought.
+	Who      remote.Identity `json:"who"`
+	LastUsed time.Time       `json:"last_used"`
+	// Ended applications go with their last lease.
+	Ended bool `json:"ended,omitempty"`
+}
+
+// StoredApplication is an application in the store.
+type StoredApplication struct {
+	Application
+	// Items says, for each item that it has leased, whether the unread rest was wanted.
+	Items map[uint64]bool `json:"items"`
 }
 
 // Node is the store's one record about the whole cache.

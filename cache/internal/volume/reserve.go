@@ -39,6 +39,14 @@ func (r *Reservation) Resize(bytes int64) {
 	r.bytes = bytes
 }
 
+// Beside reserves more bytes on the same disk, evicting for them if need be. It gives nil if there is no room.
+func (r *Reservation) Beside(ctx context.Context, bytes int64) *Reservation {
+	if !r.Working() {
+		return nil
+	}
+	return r.Volume.reserve(ctx, bytes, true)
+}
+
 // tryReserve reserves bytes, or else says how many must be freed first.
 func (v *Volume) tryReserve(d *disk.Disk, bytes int64) (r *Reservation, short int64, err error) {
 	// While the disk is asked, others may write what they were promised. Those bytes may still count as

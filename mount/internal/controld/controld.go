@@ -48,9 +48,23 @@ type Resources interface {
 	EmptyTrash(ctx context.Context) (left int)
 }
 
+// Layers is the mount's writable layers.
+type Layers interface {
+	// Problem says why the server cannot mount any, or is nil.
+	Problem() error
+	Cover(job cacheapi.Job, owner cacheapi.Owner, lowers []cacheapi.Lower) (paths []string, err error)
+	Describe(job cacheapi.Job) []control.Layer
+	// Settle and SettleApplication remove the layers of jobs that have ended. Sweep does so for all.
+	Settle(job cacheapi.Job)
+	SettleApplication(app string)
+	Sweep()
+	Count() (layers int, bytes int64)
+}
+
 // Options describes a Server.
 type Options struct {
 	Cache   Cache
+	Layers  Layers
 	Spec    handoff.Spec
 	Memory  *handoff.Memory
 	JobLogs *JobLogs
@@ -100,5 +114,8 @@ func (s *Server) Drained() bool {
 func (s *Server) release(ctx context.Context, id string) resource.Holding {
 	defer background.Wake(s.Released)
 	s.JobLogs.finish(ctx, id)
+	if l, found := s.Cache.FindLease(id); found {
+		defer s.Layers.Settle(layerJob(l.Job, id))
+	}
 	return s.Cache.Release(ctx, id)
 }

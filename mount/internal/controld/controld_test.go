@@ -93,13 +93,22 @@ type fixture struct {
 	cache *fakeCache
 }
 
+// noLayers is a machine that cannot make any.
+type noLayers struct{ Layers }
+
+func (noLayers) Problem() error           { return errors.ErrUnsupported }
+func (noLayers) Settle(cacheapi.Job)      {}
+func (noLayers) SettleApplication(string) {}
+func (noLayers) Sweep()                   {}
+func (noLayers) Count() (int, int64)      { return 0, 0 }
+
 func newFixture(t *testing.T) fixture {
 	cache, log, files := &fakeCache{leases: map[string]cacheapi.Lease{}}, slog.New(slog.DiscardHandler), new(local.Backend)
 	t.Cleanup(files.Close)
 	jobLogs := &JobLogs{Files: files, Log: log}
 	jobLogs.Resume(cache)
 	return fixture{t: t, cache: cache, Server: New(Options{
-		Cache: cache, Spec: handoff.Spec{Conf: hadoopconf.FromMap(nil)}, Memory: new(handoff.Memory), JobLogs: jobLogs, Log: log,
+		Cache: cache, Layers: noLayers{}, Spec: handoff.Spec{Conf: hadoopconf.FromMap(nil)}, Memory: new(handoff.Memory), JobLogs: jobLogs, Log: log,
 		Describe: func(stats *control.Stats) { stats.Version = "test" },
 	})}
 }

@@ -71,6 +71,10 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	gauge("charged_bytes", "Bytes that count against the target.", s.ChargedBytes)
 	gauge("target_bytes", "The size that eviction aims for.", s.TargetBytes)
 	gauge("resources", "Resources in the cache.", int64(s.Resources))
+	gauge("secured_resources", "Resources that no longer need their source.", int64(s.SecuredResources))
+	gauge("unsecured_leased_resources", "Resources that a job holds, and that still need their source.", int64(s.UnsecuredLeased))
+	gauge("layers", "Writable layers.", int64(s.Layers))
+	gauge("layer_bytes", "Bytes that jobs have written in layers, with the bytecode that is kept.", s.LayerBytes)
 	gauge("leases", "Leases held.", int64(s.Leases))
 	gauge("draining", "1 once the mount refuses new leases.", oneIf(s.Draining))
 	for _, d := range s.Disks {

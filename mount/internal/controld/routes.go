@@ -88,6 +88,7 @@ func (s *Server) putLease(r *request) (any, error) {
 	req := cacheapi.Request{ID: id, Caller: r.caller.uid, Who: who, App: asked.App, EndsApp: asked.EndsApp,
 		Fill: asked.Fill, Resources: asked.Resources, Renew: asked.Renew, RecordStart: asked.RecordStart,
 		BestEffort: asked.BestEffort, LogDirs: asked.LogDirs}
+	s.offerLayers(&req, &asked, r.caller)
 	if asked.Bound {
 		if req.Binding, err = bindingOf(r.caller.pid, filepath.Clean(asked.WorkDir)); err != nil {
 			return nil, err
@@ -109,7 +110,7 @@ func (s *Server) putLease(r *request) (any, error) {
 		s.metrics.leaseSeconds.Observe(time.Since(start).Seconds())
 		s.auditLease(r.caller, &req, grant, time.Since(start))
 	}
-	return control.Lease{ID: id, Resources: grant.Resources, Warnings: grant.Warnings}, nil
+	return control.Lease{ID: id, Resources: grant.Resources, Warnings: grant.Warnings, Layers: s.layersToMount(id, &asked)}, nil
 }
 
 // passRefusalsOn puts the refusals of single resources in the answer, and audits the first of them.
@@ -178,6 +179,7 @@ func (s *Server) listLeases(r *request) (any, error) {
 
 func (s *Server) endApplication(r *request) (any, error) {
 	s.Cache.EndApplication(r.PathValue("id"), r.caller.filter())
+	s.Layers.SettleApplication(r.PathValue("id"))
 	s.audit("end application", r.caller, "app", r.PathValue("id"))
 	return struct{}{}, nil
 }
@@ -248,6 +250,7 @@ func (s *Server) clean(r *request) (any, error) {
 	s.reapOnce()
 	var done control.Cleaned
 	done.Resources, done.Bytes = s.Cache.Clean()
+	s.Layers.Sweep()
 	s.Cache.EmptyTrash(r.Context())
 	s.audit("gc", r.caller, "resources", done.Resources, "bytes", done.Bytes)
 	return done, nil
@@ -256,6 +259,7 @@ func (s *Server) clean(r *request) (any, error) {
 func (s *Server) stats() control.Stats {
 	stats := control.Stats{Totals: s.Cache.Totals(), MountPoint: s.Spec.MountPoint, ServerPID: os.Getpid(), KeeperPID: os.Getppid(),
 		Restarts: int(s.Memory.Restarts.Load()), Draining: s.draining()}
+	stats.Layers, stats.LayerBytes = s.Layers.Count()
 	s.Describe(&stats)
 	return stats
 }

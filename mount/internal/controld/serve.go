@@ -137,6 +137,7 @@ func statusOf(err error) int {
 		{errTooLarge, http.StatusRequestEntityTooLarge},
 		{cacheapi.ErrTooMany, http.StatusTooManyRequests},
 		{errCrashes, http.StatusInternalServerError},
+		{cacheapi.ErrNoLayer, http.StatusNotImplemented},
 		{errDraining, http.StatusServiceUnavailable},
 		{cacheapi.ErrNoRoom, http.StatusInsufficientStorage},
 	} {

@@ -127,6 +127,7 @@ func (k *keeper) unmount(failed bool) {
 		k.log.Error("unmount failed", "error", err)
 	}
 	if k.served && !failed { // otherwise the disks may be another mount's
+		kernel.RemoveLayers(k.opts.MountPoint)
 		for _, dir := range k.opts.LocalDirs {
 			kernel.RemoveView(cacheapi.DiskRoot(dir))
 		}

@@ -89,7 +89,7 @@ func (m *Mount) finish() {
 	}
 	if !m.Running() && m.status < 0 {
 		for _, point := range m.rig.MountPoints() {
-			if point == m.Point || filepath.Base(point) == "yarnfs-ro" && slices.Contains(m.LocalDirs, filepath.Dir(point)) {
+			if point == m.Point || strings.HasPrefix(point, m.Point+"-rw/") || filepath.Base(point) == "yarnfs-ro" && slices.Contains(m.LocalDirs, filepath.Dir(point)) {
 				m.rig.Unmount(point)
 			}
 		}
@@ -151,10 +151,12 @@ func (m *Mount) AwaitComplete(suffix string) {
 	Eventually(m.rig.tb, suffix+" to be complete", func() bool { return m.Resource(suffix).State == resource.Complete })
 }
 
-// Serves reports whether a job's link leads into this mount, and not straight to a disk.
+// Serves reports whether a job's link leads into this mount or a layer on it, and not to a disk.
 func (m *Mount) Serves(link string) bool {
 	m.rig.tb.Helper()
 	target, err := os.Readlink(link)
 	Check(m.rig.tb, err)
-	return strings.HasPrefix(target, m.Point+"/")
+	below, inLayer := strings.CutPrefix(target, m.Point+"-rw/")
+	layer, _, _ := strings.Cut(below, "/")
+	return strings.HasPrefix(target, m.Point+"/") || inLayer && strings.HasSuffix(layer, "-mount")
 }

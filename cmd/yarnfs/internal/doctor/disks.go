@@ -2,7 +2,9 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 
 	"github.com/dustin/go-humanize"
@@ -12,6 +14,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
+	"github.com/yarnfs/yarnfs/mount"
 )
 
 // anyReader stands for the users whom a root mount serves.
@@ -43,7 +46,7 @@ func (e *exam) diskInUse(d resource.Disk) []Finding {
 	findings := []Finding{diskState(d)}
 	if e.root && findings[0].Status == OK {
 		if trial, err := cache.TryDisk(d.Dir, diskhealth.Read(e.Conf.Reader()), anyReader); err == nil {
-			findings = append(findings, slowness(trial)...)
+			findings = append(findings, drawbacks(trial)...)
 		}
 	}
 	return findings
@@ -62,7 +65,7 @@ func (e *exam) idleDisk(dir string) []Finding {
 	if err != nil {
 		return []Finding{diskState(resource.Disk{Dir: dir, State: "unusable", Problem: err.Error()})}
 	}
-	return append([]Finding{diskState(trial.Disk)}, slowness(trial)...)
+	return append([]Finding{diskState(trial.Disk)}, drawbacks(trial)...)
 }
 
 func diskState(d resource.Disk) Finding {
@@ -76,14 +79,17 @@ func diskState(d resource.Disk) Finding {
 	return problem(Failed, fmt.Errorf("%s is %s: %s", d.Dir, d.State, d.Problem), remedy)
 }
 
-func slowness(trial cache.DiskTrial) []Finding {
-	switch {
-	case !trial.DirectPublic:
-		return []Finding{warning("jobs cannot run programs straight from "+trial.Dir+", so complete resources stay in the mount, which is slower",
-			"mount its file system without noexec, and run `chmod o+x` on it and on the folders above it")}
-	case !trial.DirectPrivate:
-		return []Finding{warning(trial.Dir+" has no POSIX ACLs, so complete private resources stay in the mount, which is slower",
-			"mount its file system with the option acl, or use ext4 or XFS")}
+func drawbacks(trial cache.DiskTrial) (findings []Finding) {
+	if !trial.Direct {
+		findings = append(findings, warning("jobs cannot run programs straight from "+trial.Dir+", so complete resources stay in the mount, which is slower",
+			"mount its file system without noexec, and run `chmod o+x` on it and on the folders above it"))
 	}
-	return nil
+	if os.Geteuid() != 0 {
+		return findings
+	}
+	if err := mount.TryLayer(trial.Dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		findings = append(findings, warning(trial.Dir+" takes no writable layer, so resources are read-only: "+err.Error(),
+			"load the overlay module, and use a local dir on ext4 or XFS"))
+	}
+	return findings
 }

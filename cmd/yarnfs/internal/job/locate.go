@@ -21,7 +21,11 @@ import (
 
 const maxSymlinks = 40 // as in the kernel
 
-var resourceFolder = regexp.MustCompile(`/filecache/[0-9]+(/|$)`)
+var (
+	resourceFolder = regexp.MustCompile(`/filecache/[0-9]+(/|$)`)
+	// layerTop matches a path up to a layer's name, which ends with what the layer lies on.
+	layerTop = regexp.MustCompile(`^.*?-rw/[0-9a-f]+-[a-z0-9]+-(mount|disk)\b`)
+)
 
 // Location says where a path leads.
 type Location struct {
@@ -33,6 +37,8 @@ type Location struct {
 	Reason   string `json:"reason,omitempty"`
 	// ServedFrom is "mount" or "disk". It and Explanation are empty outside any cached resource.
 	ServedFrom string `json:"served_from,omitempty"`
+	// InLayer says that a job's changes lie on top of that.
+	InLayer bool `json:"in_layer,omitempty"`
 	*resource.Explanation
 }
 
@@ -60,7 +66,11 @@ func (s *Session) Locate(ctx context.Context, path string) (*Location, error) {
 		if missing != nil {
 			loc.Reason, member = fmt.Sprintf("%s has no %q", r.URL, member), ""
 		}
+		loc.InLayer = layerTop.MatchString(target)
 		e, err := s.Explain(ctx, r.ID, member)
+		if err != nil && loc.InLayer { // the job may have added it
+			e, err = s.Explain(ctx, r.ID, "")
+		}
 		loc.ServedFrom, loc.Explanation = from, &e
 		return loc, err
 	}
@@ -89,6 +99,9 @@ func within(r resource.Status, path string) (member, from string) {
 		return "", ""
 	}
 	tops := map[string]string{r.Path: "mount"}
+	if layer := layerTop.FindStringSubmatch(path); layer != nil {
+		tops[layer[0]+mount.BelowRoot(r)] = layer[1]
+	}
 	if r.DiskPath != "" {
 		for _, top := range []string{r.DiskPath, mount.ThroughView(r)} {
 			resolved, _, _ := follow(top)

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/internal/workdir"
+	"github.com/yarnfs/yarnfs/mount/control"
 )
 
 // leftoverNotice is how long the job's last processes may run on before the user is told of them.
@@ -80,14 +81,15 @@ type process struct {
 	status int
 }
 
-func (p *process) run(command []string) (int, error) {
+// run mounts the lease's layers for the command, if it has any. Otherwise dir has been entered.
+func (p *process) run(dir string, lease control.Lease, command []string) (int, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return ExitFailed, fmt.Errorf("become a subreaper: %w", err)
 	}
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
 	defer signal.Stop(exits)
-	if status, err := p.start(command); err != nil {
+	if status, err := p.start(dir, lease, command); err != nil {
 		return status, err
 	}
 	var notice <-chan time.Time
@@ -108,13 +110,24 @@ func (p *process) run(command []string) (int, error) {
 	}
 }
 
-func (p *process) start(command []string) (int, error) {
+func (p *process) start(dir string, lease control.Lease, command []string) (status int, err error) {
+	if len(lease.Layers) > 0 {
+		p.pid, err = startInLayers(dir, lease, command)
+		return ExitFailed, err
+	}
+	return execute(command, func(program string, args []string) (err error) {
+		p.pid, err = syscall.ForkExec(program, args, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}})
+		return err
+	})
+}
+
+// execute finds the command as a shell would. If start fails, it gives the status to exit with.
+func execute(command []string, start func(program string, args []string) error) (int, error) {
 	program, err := exec.LookPath(command[0])
 	if err == nil || errors.Is(err, exec.ErrDot) { // PATH may well name a link of the working directory
-		attr := &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}}
-		p.pid, err = syscall.ForkExec(program, command, attr)
+		err = start(program, command)
 		if errors.Is(err, syscall.ENOEXEC) { // a script without #!, which a shell would run
-			p.pid, err = syscall.ForkExec("/bin/sh", slices.Concat([]string{"sh", program}, command[1:]), attr)
+			err = start("/bin/sh", slices.Concat([]string{"sh", program}, command[1:]))
 		}
 	}
 	if err == nil {

@@ -68,8 +68,10 @@ func (j *Job) Run() (status int, err error) {
 	for _, w := range held.Warnings {
 		j.Notify("warning: " + w)
 	}
-	if err := enter(dir, held); err != nil {
-		return ExitFailed, err
+	if len(held.Layers) == 0 { // or the links lead nowhere yet
+		if err := enter(dir, held.Lease); err != nil {
+			return ExitFailed, err
+		}
 	}
 	if stopWatching() != 0 {
 		return ExitFailed, context.Canceled
@@ -78,7 +80,7 @@ func (j *Job) Run() (status int, err error) {
 	if session.private != nil {
 		p.unrelated = session.private.Keeper
 	}
-	if status, err = p.run(j.Command); status != 0 || err != nil || j.Succeeded == nil {
+	if status, err = p.run(dir, held.Lease, j.Command); status != 0 || err != nil || j.Succeeded == nil {
 		return status, err
 	}
 	if err := j.Succeeded(session, held); err != nil {
@@ -117,8 +119,8 @@ func makeWorkDir() (string, error) {
 }
 
 // enter makes the links, and sets the directory and environment that the command inherits.
-func enter(dir string, held *Held) error {
-	classPath, err := workdir.Link(dir, held.Resources)
+func enter(dir string, lease control.Lease) error {
+	classPath, err := workdir.Link(dir, lease.Resources)
 	if err != nil {
 		return err
 	}
@@ -128,5 +130,5 @@ func enter(dir string, held *Held) error {
 		}
 		err = os.Setenv("CLASSPATH", strings.Join(classPath, ":"))
 	}
-	return errors.Join(err, os.Chdir(dir), os.Setenv("PWD", dir), os.Setenv(control.LeaseEnv, held.ID))
+	return errors.Join(err, os.Chdir(dir), os.Setenv("PWD", dir), os.Setenv(control.LeaseEnv, lease.ID))
 }

@@ -79,7 +79,7 @@ final class Leases {
   /** Returns the mount's answer for each resource. The caller must then hold or abandon the lease. */
   JsonNode take(Container container, List<Candidate> resources) throws Fallback, IOException {
     hold(container, Collections.emptyList());
-    ObjectNode body = terms(container).put("best_effort", true);
+    ObjectNode body = terms(container).put("best_effort", true).put("writable", true);
     ArrayNode list = body.putArray("resources");
     for (Candidate resource : resources) {
       LocalResourceRequest request = resource.request;

@@ -1,0 +1,44 @@
+package localcopy
+
+import "github.com/yarnfs/yarnfs/cache/cacheapi"
+
+// needsClosing reports whether the copy's folder is closed from the start.
+func (c *Copy) needsClosing() bool {
+	return c.parent.Spec.Owner().UID != cacheapi.MountOwner().UID
+}
+
+// treeOwner keeps a public tree that has been given away with its new owner.
+func (c *Copy) treeOwner() cacheapi.Owner {
+	if now := c.Folder.Owner(); now.UID != cacheapi.MountOwner().UID {
+		return now
+	}
+	return c.parent.Spec.Owner()
+}
+
+// BelongsTo reports whether a sealed copy's tree is uid's, and out of that user's reach except through a layer.
+func (c *Copy) BelongsTo(uid uint32) bool {
+	if known := c.givenTo.Load(); known != nil {
+		return *known == uid
+	}
+	owner := c.Folder.Owner().UID
+	if owner == cacheapi.MountOwner().UID || !c.Folder.Closed() {
+		return false
+	}
+	c.givenTo.Store(&owner)
+	return owner == uid
+}
+
+// GiveTo hands a sealed copy's tree over, unless it is another user's. No job may be linked straight to it.
+func (c *Copy) GiveTo(owner cacheapi.Owner) error {
+	if now := c.treeOwner().UID; now != owner.UID && now != cacheapi.MountOwner().UID {
+		return nil
+	}
+	lay, err := c.Layout()
+	if err != nil {
+		return err
+	}
+	if err := c.Folder.Close(); err != nil {
+		return err
+	}
+	return c.Folder.Seal(lay.Index, owner)
+}

@@ -1,0 +1,182 @@
+package localcopy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/cache/internal/queue"
+	"github.com/yarnfs/yarnfs/cache/internal/sourcecopy"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/sidecar"
+)
+
+const (
+	// segmentBytes is read as one range, and confirmed by one look at the source.
+	segmentBytes = 32 << 20
+	// After each stepBytes, the download gives way to the reads that wait.
+	stepBytes = 1 << 20
+)
+
+// Secured reports whether the copy needs nothing outside the node.
+func (c *Copy) Secured() bool { return c.State().IsSealed() || c.source.Load().Whole() }
+
+// NearlyWhole reports whether so little of the tree is missing that a source copy would cost more.
+func (c *Copy) NearlyWhole() bool {
+	return c.source.Load() == nil && c.Totals.Size-c.Chunks.Resident() <= c.Totals.Size/8
+}
+
+// StartSourceCopy makes the file for the source copy, unless there is one. It gives ErrNoRoom if the disk
+// cannot take that beside what it has promised.
+func (c *Copy) StartSourceCopy() error {
+	if c.source.Load() != nil || c.State() != Partial {
+		return nil
+	}
+	room := c.Space.Beside(c.parent.Life, sourcecopy.DiskBytes(c.parent.Spec.Source.Size))
+	if room == nil {
+		return cacheapi.ErrNoRoom
+	}
+	defer room.Resize(0) // the file has taken it by then
+	err := c.createSourceCopy()
+	if disk.IsFull(err) {
+		return cacheapi.ErrNoRoom
+	}
+	return err
+}
+
+func (c *Copy) createSourceCopy() error {
+	file, err := sourcecopy.Create(c.Folder, c.parent.Spec.Source.Size)
+	if err != nil {
+		return err
+	}
+	c.source.Store(file)
+	if c.State() == Discarded { // by an eviction, which did not find the file
+		c.dropSourceCopy(file)
+		return ErrDiscarded
+	}
+	c.parent.Owner.Changed()
+	return nil
+}
+
+// dropSourceCopy reports false if the file was dropped before.
+func (c *Copy) dropSourceCopy(file *sourcecopy.File) bool {
+	if file == nil || !c.source.CompareAndSwap(file, nil) {
+		return false
+	}
+	_ = c.Folder.RemoveMeta(disk.Source) // what stays goes with the copy
+	c.parent.Owner.Changed()
+	return true
+}
+
+// distrustSourceCopy has a damaged source copy fetched again.
+func (c *Copy) distrustSourceCopy(file *sourcecopy.File, damage error) {
+	if c.State() != Discarded && c.dropSourceCopy(file) {
+		c.parent.Log.Warn("a source copy is fetched again", "id", c.parent.Spec.ID, "url", c.parent.Spec.URL, "cause", damage)
+		c.parent.Owner.Unsecured()
+	}
+}
+
+// CheckSourceCopy reads the source copy back, and gives it up if it is damaged.
+func (c *Copy) CheckSourceCopy() {
+	file := c.source.Load()
+	if file == nil {
+		return
+	}
+	if err := file.Check(); errors.Is(err, sourcecopy.ErrDamaged) {
+		c.distrustSourceCopy(file, err)
+	}
+}
+
+// FetchSourceCopy follows StartSourceCopy. It downloads what that lacks, and the gzip windows that its
+// reading needs. It ends early if the job has read everything meanwhile.
+func (c *Copy) FetchSourceCopy(ctx context.Context) error {
+	if err := c.inQueue(ctx, func(src remote.FS) error { return c.fetchWindows(ctx, src) }); err != nil {
+		return err
+	}
+	for {
+		file := c.source.Load()
+		if file == nil || file.Whole() || c.State() != Partial {
+			return nil
+		}
+		err := c.inQueue(ctx, func(src remote.FS) error { return c.fetchSegment(ctx, src, file) })
+		if disk.IsFault(err) && !disk.IsExhaustion(err) {
+			c.dropSourceCopy(file)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Copy) inQueue(ctx context.Context, fetch func(remote.FS) error) error {
+	leave, err := c.parent.Origin.Enter(ctx, queue.Kind{Priority: queue.Secure, Buffers: 1})
+	if err != nil {
+		return err
+	}
+	defer leave()
+	return c.parent.Origin.Do(ctx, fetch)
+}
+
+func (c *Copy) fetchSegment(ctx context.Context, src remote.FS, file *sourcecopy.File) error {
+	to, err := file.Append()
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	archive := c.parent.Spec.Source
+	length := min(segmentBytes, archive.Size-to.Position())
+	body, err := src.ReadRange(ctx, archive, to.Position(), length)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	buffer := make([]byte, min(stepBytes, length))
+	for ; length > 0; length -= stepBytes {
+		began := time.Now()
+		step := buffer[:min(stepBytes, length)]
+		if _, err := io.ReadFull(body, step); err != nil {
+			return err
+		}
+		if _, err := to.Write(step); err != nil {
+			return err
+		}
+		if err := c.parent.Origin.GiveWay(ctx, time.Since(began)); err != nil {
+			return err
+		}
+	}
+	if err := src.Verify(ctx, archive); err != nil {
+		return err
+	}
+	return to.Confirm()
+}
+
+// fetchWindows copies the published index. It need not be trusted, since the table in memory has each
+// window's checksum. Nor need it exist: a miss then inflates the source copy from its start.
+func (c *Copy) fetchWindows(ctx context.Context, src remote.FS) error {
+	p := c.parent
+	c.fetchingWindows.Lock()
+	defer c.fetchingWindows.Unlock()
+	if !p.Spec.Format().HasWindows() || c.windowBytes.Load() > 0 {
+		return nil
+	}
+	info, err := p.Trust.Find(ctx, src, p.Spec.Source, sidecar.Index)
+	if info != nil && err == nil {
+		err = c.Folder.WriteMeta(disk.Windows, func(w io.Writer) error {
+			body, err := src.ReadRange(ctx, *info, 0, info.Size)
+			if err != nil {
+				return err
+			}
+			defer body.Close()
+			_, err = io.Copy(w, body)
+			return err
+		})
+		c.measureWindows()
+	}
+	if ctx.Err() != nil || errors.Is(err, remote.ErrUnavailable) || errors.Is(err, remote.ErrCredentials) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package cache
+
+import (
+	"fmt"
+	"path"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/internal/item"
+	"github.com/yarnfs/yarnfs/cache/internal/record"
+)
+
+// The mount makes the writable layers. This file has the cache's part: it says what each layer lies on,
+// and lends the layers its disks.
+
+// Knows reports whether a job may go on: its lease is held, or its application has not ended.
+func (c *Cache) Knows(job cacheapi.Job) bool { return c.catalog.Knows(job) }
+
+// DirsWithRoom returns the local dirs that are good, or if there is none, those that are full.
+func (c *Cache) DirsWithRoom() []string {
+	byState := map[string][]string{}
+	for _, v := range c.volumes.All {
+		state := v.Describe().State
+		byState[state] = append(byState[state], v.Dir)
+	}
+	if good := byState["good"]; len(good) > 0 {
+		return good
+	}
+	return byState["full"]
+}
+
+// DiscardLayer has a folder in a local dir's cacheapi.LayersDir deleted.
+func (c *Cache) DiscardLayer(localDir, name string) {
+	for _, v := range c.volumes.All {
+		if d, _ := v.Opened(); d != nil && v.Dir == localDir {
+			v.Discard(d.Folder(path.Join(cacheapi.LayersDir, name), ""))
+		}
+	}
+}
+
+// ChargeLayers counts what all layers now hold against the cache's target.
+func (c *Cache) ChargeLayers(bytes int64) {
+	if grown := c.catalog.ChargeLayers(bytes); grown {
+		c.catalog.EvictToTarget(c.settings.targetBytes)
+	}
+}
+
+func (l *localizer) owner() cacheapi.Owner {
+	return cacheapi.Owner{UID: l.change.Terms.Who.UID, GID: l.change.Terms.Who.GID}
+}
+
+// lowerOf reports false if the job could not write in a layer on this item, since its files are another's.
+func (l *localizer) lowerOf(it *item.Item) (cacheapi.Lower, bool) {
+	spec, owner := it.Spec(), l.owner()
+	lower := cacheapi.Lower{ID: spec.ID, Scope: spec.Scope(), Name: spec.Name}
+	if onDisk := it.LayerTarget(owner); onDisk != nil {
+		lower.LocalDir, lower.Epoch = onDisk.Space.Volume.Dir, onDisk.Epoch()
+		return lower, true
+	}
+	return lower, owner.UID == 0 || owner.UID == spec.Owner().UID
+}
+
+// suits is false for a public item that the job should own, and cannot. The job then gets a new one.
+func (l *localizer) suits(it *item.Item) bool {
+	spec := it.Spec()
+	if !l.ownsPublic(spec.Key) || spec.Owner().UID == l.owner().UID {
+		return true
+	}
+	_, ok := l.lowerOf(it)
+	return ok
+}
+
+// ownsPublic reports whether a public resource's files must be given to the job. Root needs no such gift.
+func (l *localizer) ownsPublic(key record.Key) bool {
+	uid := l.owner().UID
+	return !cacheapi.WritesPrivate.Covers(key.Visibility) && l.change.Terms.Writes == cacheapi.WritesAll &&
+		uid != cacheapi.MountOwner().UID
+}
+
+// cover gives a path in a layer to each resource that the job may change under YARN. Where that fails,
+// the resource is refused if the request insists, and otherwise is left without a path.
+func (l *localizer) cover() error {
+	var covered []int
+	var lowers []cacheapi.Lower
+	for i, it := range l.items {
+		if l.grant.Refused[i] != nil || !l.req.Writes.Covers(it.Spec().Visibility) && !l.req.Needs.Covers(it.Spec().Visibility) {
+			continue
+		}
+		lower, err := l.lowerFor(it)
+		if err == nil {
+			covered, lowers = append(covered, i), append(lowers, lower)
+		} else if err := l.uncovered(err, i); err != nil {
+			return err
+		}
+	}
+	if len(lowers) == 0 {
+		return nil
+	}
+	paths, err := l.req.Cover(l.change.Terms.Job(l.req.ID), l.owner(), lowers)
+	if err != nil {
+		return l.uncovered(err, covered...)
+	}
+	for n, i := range covered {
+		l.grant.Resources[i].Path = paths[n]
+	}
+	return nil
+}
+
+func (l *localizer) lowerFor(it *item.Item) (cacheapi.Lower, error) {
+	visibility := it.Spec().Visibility
+	switch {
+	case !l.req.Writes.Covers(visibility):
+		return cacheapi.Lower{}, l.req.NoLayers
+	case !l.change.Terms.Writes.Covers(visibility):
+		return cacheapi.Lower{}, fmt.Errorf("the lease %q was taken without layers", l.req.ID)
+	}
+	lower, ok := l.lowerOf(it)
+	if !ok {
+		return lower, fmt.Errorf("the files of resource %d are another user's", lower.ID)
+	}
+	return lower, nil
+}
+
+// uncovered returns the error that fails the whole request, if this is one.
+func (l *localizer) uncovered(cause error, which ...int) error {
+	err := fmt.Errorf("%w: %w", cacheapi.ErrNoLayer, cause)
+	switch {
+	case l.req.Needs == cacheapi.WritesNone:
+		l.grant.Warnings = append(l.grant.Warnings, fmt.Sprintf("%s is read-only: %v", l.items[which[0]].Spec().URL, err))
+	case l.req.BestEffort:
+		for _, i := range which {
+			l.grant.Refused[i] = err
+		}
+	default:
+		return err
+	}
+	return nil
+}

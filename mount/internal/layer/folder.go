@@ -1,0 +1,241 @@
+package layer
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/mount/control"
+	"github.com/yarnfs/yarnfs/mount/internal/kernel"
+)
+
+const (
+	formatVersion = 1
+	recordFile    = "record.json"
+	upperDir      = "upper"
+	workDir       = "work"
+)
+
+// folder is a layer's or some bytecode's own, in cacheapi.LayersDir. Its JSON names are a stored format.
+type folder struct {
+	LocalDir string `json:"local_dir"`
+	Name     string `json:"name"`
+}
+
+func layersIn(localDir string) string {
+	return filepath.Join(cacheapi.DiskRoot(localDir), cacheapi.LayersDir)
+}
+
+func (f folder) path() string  { return filepath.Join(layersIn(f.LocalDir), f.Name) }
+func (f folder) upper() string { return filepath.Join(f.path(), upperDir) }
+
+// layer never changes once it is made.
+type layer struct {
+	folder
+	Job   cacheapi.Job   `json:"job"`
+	Owner cacheapi.Owner `json:"owner"`
+	Scope string         `json:"scope"`
+	// LowerDir is the local dir that has the members' trees, or empty for the mount.
+	LowerDir string            `json:"lower_dir,omitempty"`
+	Members  map[uint64]member `json:"members"`
+	// Bytecode lies between the changes and the layer's one member.
+	Bytecode *folder `json:"bytecode,omitempty"`
+}
+
+type member struct {
+	Name  string `json:"name"`
+	Epoch int64  `json:"epoch,omitempty"`
+}
+
+// record is written last, so a folder without one is unfinished. Nothing is synced, so only a record of
+// this boot counts.
+type record struct {
+	Version  int       `json:"version"`
+	BootID   string    `json:"boot_id"`
+	Created  time.Time `json:"created"`
+	Layer    *layer    `json:"layer,omitempty"`
+	Bytecode *bytecode `json:"bytecode,omitempty"`
+}
+
+// place says where layers are kept and mounted.
+type place struct {
+	mountPoint string
+	localDirs  []string
+	cache      Cache
+	bootID     string
+	turn       atomic.Uint32 // among the disks
+}
+
+func (p *place) writeRecord(f folder, r record) error {
+	r.Version, r.BootID, r.Created = formatVersion, p.bootID, time.Now()
+	text, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(f.path(), recordFile), text, 0o600)
+}
+
+// readRecords returns those that count, oldest first, and discards the other folders.
+func (p *place) readRecords() (all []record) {
+	for _, localDir := range p.localDirs {
+		entries, _ := os.ReadDir(layersIn(localDir)) // there may be none
+		for _, entry := range entries {
+			var r record
+			text, err := os.ReadFile(filepath.Join(layersIn(localDir), entry.Name(), recordFile))
+			if err == nil && json.Unmarshal(text, &r) == nil && r.Version == formatVersion && r.BootID == p.bootID {
+				all = append(all, r)
+			} else if err == nil || errors.Is(err, fs.ErrNotExist) {
+				p.cache.DiscardLayer(localDir, entry.Name())
+			}
+		}
+	}
+	slices.SortFunc(all, func(a, b record) int { return a.Created.Compare(b.Created) })
+	return all
+}
+
+// jobTag starts the name of each of a job's layers, so that a mount can be told from its name alone.
+func jobTag(job cacheapi.Job) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%d/%s/%s", job.User, job.Reader, job.App, job.Lease))
+	return fmt.Sprintf("%x", sum[:4])
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:8]) }
+
+// newName also tells an operator what the layer lies on.
+func (l *layer) newName() string {
+	if l.LowerDir == "" {
+		return jobTag(l.Job) + "-" + randomName() + "-mount"
+	}
+	return jobTag(l.Job) + "-" + randomName() + "-disk"
+}
+
+func newFolder(localDir, name string) (folder, error) {
+	f := folder{LocalDir: localDir, Name: name}
+	// Not MkdirAll, which would make a local dir anew that has vanished with its disk.
+	if err := os.Mkdir(layersIn(localDir), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return f, err
+	}
+	return f, os.Mkdir(f.path(), 0o700)
+}
+
+func (p *place) target(l *layer) string {
+	return filepath.Join(kernel.LayersRoot(p.mountPoint), l.Name, l.Scope)
+}
+
+func (p *place) describe(l *layer) control.Layer {
+	lower := p.mountPoint
+	if l.LowerDir != "" {
+		lower = cacheapi.DiskRoot(l.LowerDir)
+	}
+	described := control.Layer{Target: p.target(l), Upper: l.upper(), Work: filepath.Join(l.path(), workDir)}
+	if l.Bytecode != nil {
+		described.Lowers = append(described.Lowers, l.Bytecode.upper())
+	}
+	described.Lowers = append(described.Lowers, filepath.Join(lower, l.Scope))
+	return described
+}
+
+// dirMode is YARN's, for the directories of the layer's resources.
+func (l *layer) dirMode() fs.FileMode {
+	if l.Scope == cacheapi.Scope(resource.Public, "", "") {
+		return 0o755
+	}
+	return 0o700
+}
+
+// create makes a layer's folder and its mount point, on the first disk that takes it. It prefers the disk
+// of the bytecode, which can then be linked into the next, and then that of the tree.
+func (p *place) create(l *layer) (err error) {
+	dirs := p.cache.DirsWithRoom()
+	if len(dirs) == 0 {
+		return cacheapi.ErrNoRoom
+	}
+	first := slices.Index(dirs, cmp.Or(l.Bytecode, &folder{LocalDir: l.LowerDir}).LocalDir)
+	if first < 0 {
+		first = int(p.turn.Add(1)) % len(dirs)
+	}
+	for _, dir := range slices.Concat(dirs[first:], dirs[:first]) {
+		if err = p.createIn(dir, l); err == nil {
+			return p.makeTarget(l)
+		}
+		p.cache.DiscardLayer(l.LocalDir, l.Name)
+	}
+	return err
+}
+
+func (p *place) createIn(localDir string, l *layer) (err error) {
+	l.folder, err = newFolder(localDir, l.newName())
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(makeOwnDir(unix.AT_FDCWD, l.upper(), l), os.Mkdir(filepath.Join(l.path(), workDir), 0o700)); err != nil {
+		return err
+	}
+	if err := openMembers(l); err != nil {
+		return err
+	}
+	return p.writeRecord(l.folder, record{Layer: l})
+}
+
+// openMembers gives each member on a disk a folder among the changes. That hides the mode of the one
+// around its tree, which only root may enter.
+func openMembers(l *layer) error {
+	if l.LowerDir == "" || l.Owner.UID == 0 {
+		return nil
+	}
+	upper, err := os.Open(l.upper())
+	if err != nil {
+		return err
+	}
+	defer upper.Close()
+	for id := range l.Members {
+		if err := makeOwnDir(int(upper.Fd()), strconv.FormatUint(id, 10), l); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// makeOwnDir makes a directory that is the job's.
+func makeOwnDir(parent int, name string, l *layer) error {
+	err := unix.Mkdirat(parent, name, uint32(l.dirMode()))
+	if err == nil && os.Geteuid() == 0 {
+		err = unix.Fchownat(parent, name, int(l.Owner.UID), int(l.Owner.GID), unix.AT_SYMLINK_NOFOLLOW)
+	}
+	if err != nil {
+		return &fs.PathError{Op: "mkdir", Path: name, Err: err}
+	}
+	return nil
+}
+
+// makeTarget makes the mount point. All above it stays the mount's, so no job can turn the path elsewhere.
+func (p *place) makeTarget(l *layer) error {
+	root := kernel.LayersRoot(p.mountPoint)
+	if err := os.Mkdir(root, 0o711); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	info, err := os.Lstat(root)
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() || info.Mode()&0o022 != 0 {
+		return fmt.Errorf("%s must be a directory of uid %d, which nobody else can write", root, os.Geteuid())
+	}
+	return os.MkdirAll(p.target(l), 0o711)
+}

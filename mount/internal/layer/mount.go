@@ -1,0 +1,162 @@
+package layer
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/overlay"
+	"github.com/yarnfs/yarnfs/mount/control"
+	"github.com/yarnfs/yarnfs/mount/internal/handoff"
+	"github.com/yarnfs/yarnfs/mount/internal/kernel"
+)
+
+// HelperFlag has handoff.ServerCommand run Helper.
+const HelperFlag = "mount-layers"
+
+// isMounted asks no lower file system.
+func isMounted(target string) bool {
+	var own, above unix.Statx_t
+	err := errors.Join(
+		unix.Statx(unix.AT_FDCWD, target, unix.AT_STATX_DONT_SYNC|unix.AT_SYMLINK_NOFOLLOW, 0, &own),
+		unix.Statx(unix.AT_FDCWD, filepath.Dir(target), unix.AT_STATX_DONT_SYNC, 0, &above),
+	)
+	return err == nil && (own.Dev_major != above.Dev_major || own.Dev_minor != above.Dev_minor)
+}
+
+// mount mounts those of the layers that are not. One on the mount takes a helper process, since the
+// kernel asks the server while it is made. A server that was killed meanwhile could never exit.
+func (p *place) mount(layers []*layer) error {
+	var onMount []control.Layer
+	for _, l := range layers {
+		if isMounted(p.target(l)) {
+			continue
+		}
+		if err := p.makeTarget(l); err != nil { // the end of an earlier mount has removed it
+			return err
+		}
+		if l.LowerDir == "" {
+			onMount = append(onMount, p.describe(l))
+		} else if err := mountOnce(p.describe(l)); err != nil {
+			return err
+		}
+	}
+	if len(onMount) == 0 {
+		return nil
+	}
+	request, err := json.Marshal(onMount)
+	if err != nil {
+		return err
+	}
+	helper := exec.Command("/proc/self/exe", handoff.ServerCommand, "--"+HelperFlag)
+	helper.Stdin = bytes.NewReader(request)
+	if output, err := helper.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s (%w)", bytes.TrimPrefix(bytes.TrimSpace(output), []byte("yarnfs: ")), err)
+	}
+	return nil
+}
+
+// Helper mounts the layers on its standard input.
+func Helper() error {
+	var layers []control.Layer
+	if err := json.NewDecoder(os.Stdin).Decode(&layers); err != nil {
+		return fmt.Errorf("this command is for `yarnfs mount` to start: %w", err)
+	}
+	for _, l := range layers {
+		if err := mountOnce(l); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lockFolder keeps out the helper of a server that was killed, which may still be at work.
+func lockFolder(dir string, how int) (*os.File, error) {
+	opened, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(opened.Fd()), unix.LOCK_EX|how); err != nil {
+		return nil, errors.Join(err, opened.Close())
+	}
+	return opened, nil
+}
+
+func mountOnce(l control.Layer) error {
+	lock, err := lockFolder(filepath.Dir(l.Upper), 0)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if isMounted(l.Target) {
+		return nil
+	}
+	// An earlier mount has left a mark here that nothing was synced, which only matters after a reboot.
+	if err := os.RemoveAll(filepath.Join(l.Work, "work")); err != nil {
+		return err
+	}
+	return overlay.Mount(l)
+}
+
+// unmount also removes the mount point.
+func (p *place) unmount(l *layer) error {
+	target := p.target(l)
+	if isMounted(target) {
+		if err := overlay.Detach(target); err != nil {
+			return fmt.Errorf("unmount %s: %w", target, err)
+		}
+	}
+	kernel.RemoveLayerPoint(p.mountPoint, target)
+	return nil
+}
+
+// probe mounts a layer with nothing in it.
+func (s *Set) probe() error {
+	if os.Geteuid() != 0 {
+		return errors.New("only a mount that root runs makes them")
+	}
+	l := &layer{Scope: cacheapi.Scope(resource.Public, "", "")}
+	err := s.create(l)
+	if errors.Is(err, cacheapi.ErrNoRoom) || errors.Is(err, unix.ENOSPC) {
+		return nil // that may pass, so each lease tries for itself
+	}
+	if err == nil {
+		l.LowerDir = l.LocalDir
+		err = mountOnce(s.describe(l))
+	}
+	s.remove(l)
+	if err != nil {
+		s.log.Warn("no writable layer can be made, so resources are read-only", "error", err)
+	}
+	return err
+}
+
+// Try mounts a layer whose changes would lie in a local dir, and unmounts it at once.
+func Try(localDir string) error {
+	dir, err := os.MkdirTemp(localDir, ".yarnfs-trial-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	l := control.Layer{
+		Target: filepath.Join(dir, "target"), Upper: filepath.Join(dir, upperDir), Work: filepath.Join(dir, workDir),
+		Lowers: []string{filepath.Join(dir, "lower")},
+	}
+	for _, name := range []string{l.Target, l.Upper, l.Work, l.Lowers[0]} {
+		if err := os.Mkdir(name, 0o700); err != nil {
+			return err
+		}
+	}
+	if err := overlay.Mount(l); err != nil {
+		return err
+	}
+	return overlay.Detach(l.Target)
+}
