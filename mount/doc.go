@@ -14,14 +14,27 @@
 // changed. SIGHUP has it read both anew. That replaces the server and never the keeper, so a keeper may be
 // many releases older than its server. All that the two agree on is in package handoff.
 //
-//	keeper    mounts, and starts, watches and replaces servers
+//	keeper    mounts or adopts, and starts, watches and replaces servers
 //	loop      reads the kernel's requests, and answers them from package fs
 //	controld  the control socket's routes, the end of bound leases, jobs' logs and metrics
-//	handoff   descriptors, exit codes and shared memory
+//	handoff   descriptors, roles, exit codes and shared memory
 //	kernel    mounting and unmounting
 //
 // Package launch starts a mount on behalf of `yarnfs run` or the node agent. The cache comes in through
 // the interface Cache, so none of these packages links it.
+//
+// # When the keeper dies
+//
+// The server holds the same descriptors, so it serves on. Alone, its next crash would end the mount, and
+// nobody starts the keeper of a private mount again. So it starts a keeper itself, the stand-in, and a
+// server that has to end before then becomes one, by exec. Thus every mount is ended by a keeper, in one
+// function, cleanUp. A keeper that replaces its server first starts a spare, a stand-in that waits for the
+// keeper's death, so that it is not the only holder in between.
+//
+// The next `yarnfs mount` gets the descriptors from the stand-in, or from systemd, which holds them too. It
+// kills the stand-in, and reloads, so that its own binary, configuration and log take effect. Such keepers
+// are not their server's parent. So the processes find each other by locks on the shared memory's file,
+// the roles, and the server leaves its spec and the way it ended in that memory.
 //
 // # Why a request can be answered by another server
 //
@@ -32,6 +45,9 @@
 // That works because the server holds nothing that the kernel relies on. It refuses OPEN, so there are no
 // file handles. It ignores FORGET, since a node id is computed from a resource's id and an entry's place in
 // its tree, and needs no table. And as the mount is read-only, any request can be answered twice.
+//
+// A job cannot die while the server has its request. So when the kernel has interrupted a request, the server
+// watches its caller, and answers EINTR if that is being killed. The fetch goes on, since it is shared.
 //
 // # What the kernel remembers
 //

@@ -21,17 +21,21 @@ import (
 	"github.com/yarnfs/yarnfs/mount/internal/loop"
 )
 
-// The hidden subcommand that must call Serve, and the flags with which it must call Check, Invalidate or MountLayers.
+// The hidden subcommand that must call Serve, and the flags with which it must call Check, Invalidate,
+// MountLayers or StandIn.
 const (
 	ServerCommand  = handoff.ServerCommand
 	CheckFlag      = handoff.CheckFlag
 	InvalidateFlag = handoff.InvalidateFlag
 	LayersFlag     = layer.HelperFlag
+	StandInFlag    = handoff.StandInFlag
 )
 
 type (
 	// Options describes a mount.
 	Options = keeper.Options
+	// ConfSource is where a mount reads its configuration.
+	ConfSource = handoff.ConfSource
 	// LogOptions says how a daemon writes to standard error.
 	LogOptions = handoff.LogOptions
 )
@@ -47,8 +51,14 @@ type Cache interface {
 	Close(durable bool) error
 }
 
-// Keep is the keeper process. It mounts, and returns when the mount has drained or been unmounted.
+// Keep is the keeper process. It mounts or adopts, and returns when the mount has drained or been unmounted.
 func Keep(opts Options) error { return keeper.Keep(opts) }
+
+// StandIn is the keeper process that a server starts when it has lost its own.
+func StandIn(checkConfig func(*hadoopconf.Config) error) error {
+	nameProcess()
+	return keeper.StandIn(checkConfig)
+}
 
 // CheckConfig reports each value that a mount would refuse, apart from those of its cache.
 func CheckConfig(conf *hadoopconf.Config) error {

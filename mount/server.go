@@ -19,6 +19,7 @@ import (
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/mount/internal/controld"
 	"github.com/yarnfs/yarnfs/mount/internal/handoff"
+	"github.com/yarnfs/yarnfs/mount/internal/keeper"
 	"github.com/yarnfs/yarnfs/mount/internal/kernel"
 	"github.com/yarnfs/yarnfs/mount/internal/layer"
 	"github.com/yarnfs/yarnfs/mount/internal/loop"
@@ -36,7 +37,7 @@ const (
 type server struct {
 	spec        handoff.Spec
 	log         *slog.Logger
-	device      *os.File
+	ward        *keeper.Ward
 	memory      *handoff.Memory
 	cache       Cache
 	layers      *layer.Set
@@ -55,13 +56,24 @@ func Serve(version string, open func(cacheapi.Options) (Cache, error)) int {
 	for fd := handoff.BinaryFD; fd <= handoff.StatusFD; fd++ {
 		unix.CloseOnExec(fd)
 	}
-	_ = os.WriteFile("/proc/self/comm", []byte("yarnfs"), 0) // it was started by descriptor
+	nameProcess()
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + spareProcs)
 	// The first lease is most likely our own user's, and need not wait for the name.
 	go func() { _, _ = account.NameOf(uint32(os.Geteuid())) }()
 
+	s := &server{feedWatchdog: handoff.StartWatchdog()}
+	exit := s.serve(version, open, signals)
+	if s.ward != nil {
+		s.ward.Leave()
+	}
+	return exit
+}
+
+// nameProcess is for one that was started by descriptor, and so is listed by a number.
+func nameProcess() { _ = os.WriteFile("/proc/self/comm", []byte("yarnfs"), 0) }
+
+func (s *server) serve(version string, open func(cacheapi.Options) (Cache, error), signals <-chan os.Signal) int {
 	status := os.NewFile(handoff.StatusFD, "status")
-	s := &server{device: os.NewFile(handoff.DeviceFD, "/dev/fuse"), feedWatchdog: handoff.StartWatchdog()}
 	if err := s.start(version, open); err != nil {
 		_, _ = status.WriteString(err.Error())
 		return 1
@@ -77,17 +89,15 @@ func (s *server) start(version string, open func(cacheapi.Options) (Cache, error
 		return err
 	}
 	s.log = s.spec.Log.Logger()
+	if s.ward, err = keeper.NewWard(s.spec, s.log); err != nil {
+		return err
+	}
+	s.memory = s.ward.Memory
 	s.hangTimeout, err = handoff.HangTimeout(s.spec.Conf)
 	if err := errors.Join(err, controld.CheckScrapeAddress(s.spec.Conf)); err != nil {
 		return err
 	}
-	memoryFile, socket := os.NewFile(handoff.MemoryFD, "slots"), os.NewFile(handoff.SocketFD, "control")
-	defer memoryFile.Close()
-	defer socket.Close()
-	if s.memory, err = handoff.TakeOver(memoryFile); err != nil {
-		return err
-	}
-	listener, err := net.FileListener(socket)
+	listener, err := net.FileListener(s.ward.Socket())
 	if err != nil {
 		return err
 	}
@@ -105,6 +115,9 @@ func (s *server) start(version string, open func(cacheapi.Options) (Cache, error
 	if err != nil {
 		return err
 	}
+	if err := s.ward.Serving(); err != nil {
+		return errors.Join(err, s.cache.Close(false))
+	}
 	jobLogs.Resume(s.cache)
 	if err := s.layers.Resume(s.cache, s.memory.InitPending != 0); err != nil {
 		return errors.Join(err, s.cache.Close(false))
@@ -116,6 +129,7 @@ func (s *server) start(version string, open func(cacheapi.Options) (Cache, error
 		Cache: s.cache, Layers: s.layers, Spec: s.spec, Memory: s.memory, JobLogs: jobLogs, Log: s.log,
 		Describe: func(stats *control.Stats) {
 			stats.Version, stats.Requests, stats.NameNodeCalls = version, s.loop.Requests.Load(), sources.HDFS.NameNodeCalls()
+			stats.KeeperPID = s.ward.KeeperPID()
 		},
 	})
 	go func() { panic(s.control.Serve(listener)) }() // the next server gets the keeper's socket again
@@ -127,7 +141,7 @@ func (s *server) start(version string, open func(cacheapi.Options) (Cache, error
 }
 
 func (s *server) dropPages(id uint64, files []filetree.ID) {
-	if err := loop.DropPages(s.device, id, files); err != nil {
+	if err := loop.DropPages(s.ward.Device(), id, files); err != nil {
 		s.log.Error("the kernel may still hold the damaged bytes", "id", id, "error", err)
 	}
 }
@@ -145,9 +159,13 @@ func (s *server) run(signals <-chan os.Signal) int {
 	for !s.control.Drained() {
 		select {
 		case sig := <-signals:
-			if sig != handoff.DrainSignal {
-				return s.handOver()
+			if sig == handoff.DrainSignal {
+				continue
 			}
+			if sig != syscall.SIGHUP && s.ward.Alone() { // the signal is meant for a keeper
+				s.memory.Draining.Store(1)
+			}
+			return s.handOver()
 		case <-s.control.Released:
 		case <-ticks:
 			s.pulse()
@@ -184,5 +202,6 @@ func (s *server) finish() int {
 	if err := s.cache.Close(!s.spec.Private); err != nil {
 		s.log.Error("the cache did not close cleanly", "error", err)
 	}
+	s.memory.Finished.Store(1)
 	return handoff.ExitFinished
 }

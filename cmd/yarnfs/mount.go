@@ -9,7 +9,6 @@ import (
 	"github.com/yarnfs/yarnfs/cache"
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/doctor"
-	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/mount"
 	"github.com/yarnfs/yarnfs/mount/launch"
 )
@@ -20,20 +19,15 @@ const (
 )
 
 func newMount(g *globals) *cobra.Command {
-	opts := mount.Options{LoadConfig: func() (*hadoopconf.Config, error) {
-		conf, err := g.load()
-		if err != nil {
-			return nil, err
-		}
-		return conf, cache.CheckConfig(conf)
-	}}
+	opts := mount.Options{CheckConfig: cache.CheckConfig}
 	var logging logFlags
 	var check bool
 	cmd := &cobra.Command{
 		Use:   "mount MOUNTPOINT",
 		Short: "Serve a node's cache, in the foreground",
 		Long: `Mounts the cache and serves it. The socket appears once the mount is ready. Run by root, the
-mount serves every user of the node, each with their own rights.
+mount serves every user of the node, each with their own rights. If this process is killed, the mount
+serves on, and the same command adopts it.
 
   SIGTERM   refuses new leases, and unmounts when the last one ends; a second unmounts at once
   SIGHUP    replaces the server, under running jobs, with the binary and configuration now on disk`,
@@ -64,6 +58,12 @@ mount serves every user of the node, each with their own rights.
 			if opts.Socket, err = filepath.Abs(cmp.Or(opts.Socket, nodeSocket(conf))); err != nil {
 				return err
 			}
+			opts.ConfSource = &mount.ConfSource{Overrides: g.overrides}
+			if g.confDir != "" {
+				if opts.ConfSource.Dir, err = filepath.Abs(g.confDir); err != nil {
+					return err
+				}
+			}
 			return mount.Keep(opts)
 		}),
 	}
@@ -80,7 +80,7 @@ mount serves every user of the node, each with their own rights.
 }
 
 func newMountServer() *cobra.Command {
-	var check, invalidate, mountLayers bool
+	var check, invalidate, mountLayers, standIn bool
 	cmd := &cobra.Command{
 		Use: mount.ServerCommand, Hidden: true, Args: cobra.NoArgs,
 		RunE: failing(1, func([]string) error {
@@ -91,6 +91,8 @@ func newMountServer() *cobra.Command {
 				return mount.Invalidate()
 			case mountLayers:
 				return mount.MountLayers()
+			case standIn:
+				return mount.StandIn(cache.CheckConfig)
 			}
 			openCache := func(opts cacheapi.Options) (mount.Cache, error) { return cache.Open(opts) }
 			return &exitError{status: mount.Serve(currentVersion(), openCache)}
@@ -99,5 +101,6 @@ func newMountServer() *cobra.Command {
 	cmd.Flags().BoolVar(&check, mount.CheckFlag, false, "")
 	cmd.Flags().BoolVar(&invalidate, mount.InvalidateFlag, false, "")
 	cmd.Flags().BoolVar(&mountLayers, mount.LayersFlag, false, "")
+	cmd.Flags().BoolVar(&standIn, mount.StandInFlag, false, "")
 	return cmd
 }

@@ -25,16 +25,19 @@ const (
 
 	privateLockFD = ReadyFD + 1 // keeperLock, as the keeper inherits it
 
-	privateSocket  = "control.sock"
-	privateLog     = "mount.log"
-	unusedInterval = time.Second
+	privateSocket   = "control.sock"
+	privateLog      = "mount.log"
+	unusedInterval  = time.Second
+	retryPause      = 10 * time.Millisecond
+	takeOverTimeout = 2 * time.Second
 )
 
 // Private is one user's hold on a private mount.
 type Private struct {
 	dir   string
 	users *os.File
-	// Keeper is the keeper's pid if this process started it, and so is its parent.
+	// Keeper is the keeper's pid if this process started it, and so is its parent. It is also the session
+	// of all the mount's processes.
 	Keeper int
 }
 
@@ -104,16 +107,18 @@ func JoinPrivate(ctx context.Context, localDirs []string, command func(mountPoin
 		}
 	}()
 	for ctx.Err() == nil {
-		if held, err := lock(p.dir, keeperLock, unix.LOCK_EX|unix.LOCK_NB); err == nil {
-			defer held.Close()
-			return p, p.start(held, command(filepath.Join(p.dir, "mnt"), p.Socket()))
-		}
+		// Asking comes first, since the lock is also free between a keeper's death and its stand-in's start.
 		if stats, err := privateStats(ctx, p.dir); err == nil && !stats.Draining {
 			return p, nil
 		} else if err == nil && stats.Leases > 0 {
 			return nil, fmt.Errorf("the mount over %s (pid %d) is draining; wait for its jobs, or give other --local-dirs", localDirs[0], stats.KeeperPID)
+		} else if err != nil && ctx.Err() == nil {
+			if held, err := lock(p.dir, keeperLock, unix.LOCK_EX|unix.LOCK_NB); err == nil {
+				defer held.Close()
+				return p, p.start(held, command(filepath.Join(p.dir, "mnt"), p.Socket()))
+			}
 		}
-		time.Sleep(10 * time.Millisecond) // its keeper is on the way in or out
+		time.Sleep(retryPause) // its keeper is on the way in or out
 	}
 	return nil, context.Cause(ctx)
 }
@@ -144,36 +149,51 @@ func (p *Private) Leave(ctx context.Context) error {
 		return err
 	}
 	defer gate.Close()
-	keeperPID, unused := privateUnused(ctx, p.dir)
+	stats, unused := privateUnused(ctx, p.dir)
 	if !unused {
 		return nil
 	}
-	keeper, err := os.FindProcess(keeperPID)
+	for {
+		if err := p.endKeeper(ctx, stats); err != nil {
+			return err
+		}
+		// If that keeper was killed first, the mount has another.
+		if stats, err = privateStats(ctx, p.dir); err != nil {
+			return context.Cause(ctx)
+		}
+		time.Sleep(retryPause)
+	}
+}
+
+func (p *Private) endKeeper(ctx context.Context, stats control.Stats) error {
+	keeper, err := os.FindProcess(stats.KeeperPID)
 	if err != nil {
 		return err
 	}
-	if err := keeper.Signal(syscall.SIGTERM); err != nil {
-		return err
+	if !stats.Draining {
+		if err := keeper.Signal(syscall.SIGTERM); err != nil && !errors.Is(err, os.ErrProcessDone) {
+			return err
+		}
 	}
 	gone, err := awaitLock(ctx, p.dir, keeperLock)
 	if err != nil {
 		return err
 	}
-	if keeperPID == p.Keeper {
+	if stats.KeeperPID == p.Keeper {
 		_, _ = keeper.Wait()
 	}
 	return gone.Close()
 }
 
 // privateUnused reports whether a mount has neither users nor leases. It needs the gate.
-func privateUnused(ctx context.Context, dir string) (keeperPID int, unused bool) {
+func privateUnused(ctx context.Context, dir string) (stats control.Stats, unused bool) {
 	alone, err := lock(dir, usersLock, unix.LOCK_EX|unix.LOCK_NB)
 	if err != nil {
-		return 0, false
+		return stats, false
 	}
 	defer alone.Close()
-	stats, err := privateStats(ctx, dir)
-	return stats.KeeperPID, err == nil && stats.Leases == 0 && !stats.Draining
+	stats, err = privateStats(ctx, dir)
+	return stats, err == nil && stats.Leases == 0 && !stats.Draining
 }
 
 // InheritPrivate keeps what the keeper was given from its own children. It closes the other descriptors
@@ -187,6 +207,15 @@ func InheritPrivate() {
 			_ = unix.Close(fd)
 		}
 	}
+}
+
+// TakeOverPrivate gives a stand-in the lock of the keeper that died, which it must keep open. It is nil if
+// the folder was deleted or another holds it: the mount needs its keeper all the same.
+func TakeOverPrivate(localDirs []string) *os.File {
+	ctx, cancel := context.WithTimeout(context.Background(), takeOverTimeout)
+	defer cancel()
+	held, _ := awaitLock(ctx, privateDir(localDirs), keeperLock)
+	return held
 }
 
 // WatchPrivate tells the keeper when its last user has gone without ending it, as a killed one does.

@@ -159,5 +159,5 @@ func fillTime(resources []resource.Resource) measurement {
 }
 
 func restartTime(m *standingMount) (float64, error) {
-	return timed(func() error { return m.replaceServer(true) })
+	return timed(func() error { return m.replaceServer(m.killServer) })
 }

@@ -48,12 +48,13 @@ func killsUnderReaders(s *scope) (trial, error) {
 			group.Go(func() error { return load.read(ctx, seed) })
 		}
 		var pauses samples
+		ways := []func(int) error{m.killServer, m.reload, m.killKeeper}
 		group.Go(func() (err error) {
 			defer stop()
 			for i := 0; i < restarts && err == nil && ctx.Err() == nil; i++ {
 				load.reach.Store(int64(i+4) * bytesPerRestart)
 				load.longest.Store(0)
-				err = m.replaceServer(i%2 == 0)
+				err = m.replaceServer(ways[i%len(ways)])
 				load.awaitReads(ctx, 10*readers)
 				pauses = append(pauses, time.Duration(load.longest.Load()).Seconds())
 			}
@@ -62,7 +63,7 @@ func killsUnderReaders(s *scope) (trial, error) {
 		if err := group.Wait(); err != nil {
 			return 0, err
 		}
-		s.note("Pause", fmt.Sprintf("the longest read around one restart: %s, over %d checked reads.", pauses.format(milliseconds), load.reads.Load()))
+		s.note("Pause", fmt.Sprintf("the longest read around one restart: %s, over %d checked reads. A third of the restarts kill the server, a third reload it, and a third kill the keeper and start another.", pauses.format(milliseconds), load.reads.Load()))
 		return pauses.median(), nil
 	}}, err
 }

@@ -31,6 +31,7 @@ type standingMount struct {
 	scope      *scope
 	mountpoint string
 	socket     string
+	args       []string
 	client     *control.Client
 	process    *os.Process
 	exited     chan struct{}
@@ -41,37 +42,23 @@ func (s *scope) startMount() (*standingMount, error) {
 }
 
 func (s *scope) startMountAt(socket string, flags ...string) (*standingMount, error) {
-	m := &standingMount{
-		scope:      s,
-		mountpoint: filepath.Join(s.dir, "mnt"),
-		socket:     socket,
-		exited:     make(chan struct{}),
-	}
+	m := &standingMount{scope: s, mountpoint: filepath.Join(s.dir, "mnt"), socket: socket, client: control.NewClient(socket)}
 	localDir := filepath.Join(s.dir, "cache")
 	if err := errors.Join(os.Mkdir(m.mountpoint, 0o755), os.Mkdir(localDir, 0o755)); err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(s.yarnfs, slices.Concat([]string{"mount", m.mountpoint, "--local-dirs", localDir, "--socket", m.socket}, mountFlags, flags)...)
-	m.client = control.NewClient(m.socket)
-	var stderr strings.Builder
-	cmd.Stderr = &stderr
-	cmd.WaitDelay = stopTimeout
-	if err := cmd.Start(); err != nil {
+	m.args = slices.Concat([]string{"mount", m.mountpoint, "--local-dirs", localDir, "--socket", m.socket}, mountFlags, flags)
+	if err := m.startKeeper(); err != nil {
 		return nil, err
 	}
-	m.process = cmd.Process
-	var exit error
-	go func() {
-		exit = cmd.Wait()
-		close(m.exited)
-	}()
 	s.onRemove(m.stop)
 
 	deadline := time.After(startTimeout)
 	for {
 		select {
 		case <-m.exited:
-			return nil, errors.Join(fmt.Errorf("yarnfs mount ended early:\n%s", &stderr), exit)
+			log, err := os.ReadFile(m.logPath())
+			return nil, errors.Join(fmt.Errorf("yarnfs mount ended early:\n%s", log), err)
 		case <-deadline:
 			return nil, fmt.Errorf("yarnfs mount made no socket within %v", startTimeout)
 		case <-time.After(10 * time.Millisecond):
@@ -80,6 +67,29 @@ func (s *scope) startMountAt(socket string, flags ...string) (*standingMount, er
 			}
 		}
 	}
+}
+
+func (m *standingMount) logPath() string { return filepath.Join(m.scope.dir, "mount.log") }
+
+// startKeeper logs to a file, since a server that outlives its keeper would hold a pipe open.
+func (m *standingMount) startKeeper() error {
+	log, err := os.OpenFile(m.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.Command(m.scope.yarnfs, m.args...)
+	cmd.Stderr = log
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	exited := make(chan struct{})
+	m.process, m.exited = cmd.Process, exited
+	go func() {
+		_ = cmd.Wait() // the log has the cause
+		close(exited)
+	}()
+	return nil
 }
 
 func (m *standingMount) stop() error {
@@ -127,17 +137,26 @@ func (m *standingMount) hold(id string, req control.LeaseRequest) (control.Lease
 	return m.client.Lease(m.scope.ctx, id, req)
 }
 
-// replaceServer kills or reloads the server, and returns when the next one answers.
-func (m *standingMount) replaceServer(kill bool) error {
+func (m *standingMount) killServer(pid int) error { return syscall.Kill(pid, syscall.SIGKILL) }
+
+func (m *standingMount) reload(int) error { return m.process.Signal(syscall.SIGHUP) }
+
+// killKeeper has a new `yarnfs mount` adopt the server, and replace it.
+func (m *standingMount) killKeeper(int) error {
+	if err := m.process.Kill(); err != nil {
+		return err
+	}
+	<-m.exited
+	return m.startKeeper()
+}
+
+// replaceServer gives the server's pid to one of the three above, and returns when the next server answers.
+func (m *standingMount) replaceServer(way func(server int) error) error {
 	before, err := m.stats()
 	if err != nil {
 		return err
 	}
-	if kill {
-		err = syscall.Kill(before.ServerPID, syscall.SIGKILL)
-	} else {
-		err = m.process.Signal(syscall.SIGHUP)
-	}
+	err = way(before.ServerPID)
 	for deadline := time.Now().Add(startTimeout); err == nil; time.Sleep(time.Millisecond) {
 		var now control.Stats
 		if now, err = m.stats(); err == nil && now.ServerPID != before.ServerPID {

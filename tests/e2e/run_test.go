@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -211,6 +212,36 @@ func TestJobOutlivesItsKilledRun(t *testing.T) {
 		rig.Check(t, os.WriteFile(gate, nil, 0o644))
 		rig.Eventually(t, "the mount to end by itself", func() bool { return len(r.Processes()) == 0 })
 		rig.Mentions(t, p.Stdout(), "read late")
+	})
+}
+
+// The first run is the keeper's parent, so the server becomes its child.
+func TestOwnMountOutlivesItsKeeper(t *testing.T) {
+	asEachUser(t, func(t *testing.T, r *rig.Rig) {
+		dir := r.Dir()
+		run := func(words string) *rig.Command {
+			return r.Yarnfs("run", "--local-dirs", dir, "--fill", "none", "--files", r.File("data", []byte(words))).Script(`echo ready; read _ || :; cat data`)
+		}
+		killKeeper := func() {
+			var stats control.Stats
+			r.Yarnfs("cache", "stats", "--local-dirs", dir, "--json").JSON(&stats)
+			rig.Check(t, syscall.Kill(stats.KeeperPID, syscall.SIGKILL))
+		}
+		first := run("first").Start()
+		first.Await("ready")
+		killKeeper()
+		equal(t, "a run that joins", run("second").Output(), "ready\nsecond")
+		killKeeper()
+		result := first.Finish().Want(0)
+		equal(t, "the first run", result.Stdout+result.Stderr, "ready\nfirst")
+		wantNothingLeft(t, r)
+
+		// With its last run killed too, nobody tells the mount to end.
+		last := run("last").Start()
+		last.Await("ready")
+		killKeeper()
+		last.Kill()
+		rig.Eventually(t, "the mount to end by itself", func() bool { return len(r.Processes()) == 0 })
 	})
 }
 

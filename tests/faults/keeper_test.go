@@ -47,7 +47,7 @@ func TestServerIsReplacedUnderReadsAndLeases(t *testing.T) {
 	n := localNode(t, bandwidthKey+"12m") // so that fetches last long enough to be caught
 	warm := n.reader("--archives", eachFormat(n.archive, 1))
 	warm.read(part(0))
-	ways := []func(){func() { n.killServer(syscall.SIGKILL) }, n.reload, func() { n.killServer(syscall.SIGABRT) }}
+	ways := []func(){func() { n.killServer(syscall.SIGKILL) }, n.reload, func() { n.killServer(syscall.SIGABRT) }, n.adopt}
 	for range rounds(1, 20) {
 		for _, replace := range ways {
 			for caught := false; !caught; {
@@ -70,7 +70,7 @@ func TestServerIsReplacedUnderReadsAndLeases(t *testing.T) {
 	warm.finish()
 }
 
-func TestServerIsKilledAtAnyMoment(t *testing.T) {
+func TestServerOrKeeperIsKilledAtAnyMoment(t *testing.T) {
 	n := localNode(t, targetKey+"8", "yarnfs.fill.delay=1")
 	random := rand.New(rand.NewPCG(3, 4))
 	for range rounds(1, 40) {
@@ -79,7 +79,12 @@ func TestServerIsKilledAtAnyMoment(t *testing.T) {
 		for i := range parts {
 			r.ask(part(i))
 		}
-		for range 12 {
+		for kill := range 12 {
+			if kill%4 == 3 {
+				// It takes a server to outlive the keeper.
+				n.mount.Stats()
+				n.adopt()
+			}
 			// Also a server that is still starting.
 			for pid, command := range n.Processes() {
 				if strings.HasSuffix(command, " mount-server") {
@@ -234,18 +239,16 @@ func (n *node) wantOnlyHolder(direct *reader, name string) {
 	equal(n.t, "what is left", strings.Join(n.Leftovers(), ", "), "")
 }
 
-func TestKeeperIsKilled(t *testing.T) {
+func TestKeeperAndServerAreKilled(t *testing.T) {
 	n := localNode(t)
 	r, direct := n.reader("--archives", n.archive("a.zip", 2)), n.onDisk()
 	r.read(part(0))
 	for range rounds(1, 100) { // at once, as a service manager might
-		n.mount.Signal(syscall.SIGKILL)
-		n.mount.Wait()
+		n.mount.KillBoth()
 		n.mount.Start()
 		rig.Mentions(t, n.mount.Log(), "a stale mount was cleared")
 	}
-	n.mount.Signal(syscall.SIGKILL)
-	n.mount.Wait()
+	n.mount.KillBoth()
 	n.Command("stat", "-f", n.mount.Point).Run().Want(1)
 	r.Kill() // it may have slept through the gaps, or not
 	direct.read(part(0))

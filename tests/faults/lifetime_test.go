@@ -96,16 +96,18 @@ func (n *node) release(id string) {
 func TestAgentsLeaseSurvivesTheWholeMount(t *testing.T) {
 	n := localNode(t, targetKey+"0", cleanupKey+"50")
 	path := n.lease("container_1", "", resource.Private, n.archive("a.tar.gz", 3))
-	for i, stop := range [][]syscall.Signal{{syscall.SIGKILL}, {syscall.SIGTERM, syscall.SIGINT}, nil} {
+	abort := func() {
+		n.mount.Signal(syscall.SIGTERM)
+		n.mount.Signal(syscall.SIGINT)
+		n.mount.Wait()
+	}
+	for i, stop := range []func(){n.mount.KillBoth, abort, nil} {
 		n.gc()
 		r := n.reader()
 		r.read(filepath.Join(path, strconv.Itoa(i), "*"))
 		r.finish()
-		for _, sig := range stop {
-			n.mount.Signal(sig)
-		}
 		if stop != nil {
-			n.mount.Wait()
+			stop()
 			n.mount.Start()
 		}
 	}
@@ -171,8 +173,7 @@ func TestDeletionIsDelayedAndResumes(t *testing.T) {
 	if _, bytes := n.diskUse(); bytes < 2*mib {
 		t.Errorf("only %.0f bytes were kept for debugging", bytes)
 	}
-	n.mount.Signal(syscall.SIGKILL)
-	n.mount.Wait()
+	n.mount.KillBoth()
 	n.mount.Define = []string{"yarn.nodemanager.delete.debug-delay-sec=1"}
 	n.mount.Start()
 	n.awaitEmpty()

@@ -44,6 +44,13 @@ func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == readerCommand {
 		os.Exit(runReader(os.Args[2]))
 	}
+	if len(os.Args) == 4 && os.Args[1] == waiterCommand {
+		if err := runWaiter(os.Args[2], os.Args[3]); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
 	if text := os.Getenv("YARNFS_SOAK"); text != "" {
 		var err error
 		if soakTime, err = time.ParseDuration(text); err != nil {

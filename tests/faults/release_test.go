@@ -65,6 +65,15 @@ func TestMountOfTheLastReleaseIsUpgradedUnderJobs(t *testing.T) {
 	lazy.read(part(2))
 	install(rig.Binary(t))
 	n.reload()
+
+	// The new server outlives the old keeper, and is adopted.
+	n.awaitLog("a stand-in keeps the mount", n.killKeeper)
+	lazy.read(part(2))
+	n.awaitLog("reload refused", func() { n.signalKeeper(syscall.SIGHUP) })
+	n.killServer(syscall.SIGKILL)
+	n.mount.Start()
+	rig.Mentions(t, n.mount.Log(), "adopting")
+	lazy.read(part(2))
 	equal(t, "what the jobs were told", lazy.finish()+fromPack.finish()+direct.finish(), "")
 
 	n.mount.Stop()

@@ -36,6 +36,24 @@ func (m *machine) wantRemoved() {
 		find /run/yarnfs /etc /usr/bin /usr/lib/systemd -name '*yarnfs*' ! -path /run/yarnfs -o -name control.sock`).Output(), "")
 }
 
+// loseProcesses kills the keeper, and then the keeper and its server, under a job that has yet to read.
+func (m *machine) loseProcesses() {
+	m.t.Helper()
+	const mounts = "findmnt --noheadings --output ID,TARGET | grep yarnfs"
+	before := m.root(mounts).Output()
+	for _, kill := range []string{"kill -KILL $1", "kill -STOP $1; kill -KILL $2 $1"} {
+		old := m.stats()
+		m.root(kill, strconv.Itoa(old.KeeperPID), strconv.Itoa(old.ServerPID)).Output()
+		m.root("stat --file-system /run/yarnfs/mnt").Output() // which the kernel never answers by itself
+		rig.Eventually(m.t, "the unit's restart", func() bool {
+			return m.property("yarnfs-mount", "MainPID") != strconv.Itoa(old.KeeperPID) && m.property("yarnfs-mount", "ActiveState") == "active"
+		})
+		equal(m.t, "the keeper", strconv.Itoa(m.stats().KeeperPID), m.property("yarnfs-mount", "MainPID"))
+		equal(m.t, "stored descriptors", m.property("yarnfs-mount", "NFileDescriptorStore"), "3")
+		equal(m.t, "the mounts", m.root(mounts).Output(), before)
+	}
+}
+
 // TestMountFromPackage follows the mount from its install to its removal.
 func TestMountFromPackage(t *testing.T) {
 	t.Parallel()
@@ -82,6 +100,8 @@ func TestMountFromPackage(t *testing.T) {
 	m.root("dpkg --remove yarnfs").Run().Want(1, "running jobs hold leases")
 	equal(t, "the keeper", m.property("yarnfs-mount", "MainPID"), keeper)
 
+	m.loseProcesses()
+
 	stop := m.root("systemctl stop yarnfs-mount").Start()
 	rig.Eventually(t, "the drain", func() bool { return m.stats().Draining })
 	m.as(rig.Nobody, runOnMount+` --archives "$1" -- true`, archive).Run().Want(125, "draining")
@@ -89,6 +109,18 @@ func TestMountFromPackage(t *testing.T) {
 	job.finish()
 	stop.Wait().Want(0)
 	equal(t, "the unit's result", m.property("yarnfs-mount", "Result"), "success")
+	equal(t, "stored descriptors", m.property("yarnfs-mount", "NFileDescriptorStore"), "0")
+
+	// No restart follows a keeper that dies during a stop, so its server has to see the drain through.
+	m.root("systemctl start yarnfs-mount; yarnfs cache evict --all").Output()
+	job = m.startJob(runOnMount, archive)
+	stop = m.root("systemctl stop yarnfs-mount").Start()
+	rig.Eventually(t, "the drain", func() bool { return m.stats().Draining })
+	m.root("kill -KILL $1", m.property("yarnfs-mount", "MainPID")).Output()
+	stop.Wait()
+	job.finish()
+	rig.Eventually(t, "the mount's end", func() bool { return m.root("test -e /run/yarnfs/control.sock").Run().Status != 0 })
+	equal(t, "stored descriptors", m.property("yarnfs-mount", "NFileDescriptorStore"), "0")
 
 	m.root("systemctl start yarnfs-mount; dpkg --purge yarnfs").Output()
 	m.wantRemoved()

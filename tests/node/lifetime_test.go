@@ -203,10 +203,19 @@ func TestHealth(t *testing.T) {
 	wantText(t, a.output(shell("cat data", a.file("data", "back"))), "back")
 }
 
-func TestOwnMountIsStartedAgain(t *testing.T) {
+func TestOwnMountOutlivesItsKeeperAndIsStartedAgain(t *testing.T) {
 	a := startNode(t).newApp(t)
+	before, err := a.mount.Stats(t.Context())
+	rig.Check(t, err)
+	rig.Check(t, syscall.Kill(before.KeeperPID, syscall.SIGKILL))
+	rig.Eventually(t, "the keeper's end", func() bool { return syscall.Kill(before.KeeperPID, 0) != nil })
+	wantText(t, a.output(shell("cat data", a.file("data", "kept"))), "kept")
 	stats, err := a.mount.Stats(t.Context())
 	rig.Check(t, err)
+	if stats.ServerPID != before.ServerPID {
+		t.Error("the server did not outlive its keeper")
+	}
+
 	rig.Check(t, syscall.Kill(stats.KeeperPID, syscall.SIGTERM))
 	rig.Eventually(t, "the mount's end", func() bool { return a.Processes()[stats.KeeperPID] == "" })
 	wantText(t, a.output(shell("cat data", a.file("data", "x"))), "x")

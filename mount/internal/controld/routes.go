@@ -257,7 +257,7 @@ func (s *Server) clean(r *request) (any, error) {
 }
 
 func (s *Server) stats() control.Stats {
-	stats := control.Stats{Totals: s.Cache.Totals(), MountPoint: s.Spec.MountPoint, ServerPID: os.Getpid(), KeeperPID: os.Getppid(),
+	stats := control.Stats{Totals: s.Cache.Totals(), MountPoint: s.Spec.MountPoint, ServerPID: os.Getpid(),
 		Restarts: int(s.Memory.Restarts.Load()), Draining: s.draining()}
 	stats.Layers, stats.LayerBytes = s.Layers.Count()
 	s.Describe(&stats)

@@ -58,17 +58,20 @@ func (c *Calls) settle(crashed bool) (refusing bool) {
 	return refusing
 }
 
+// Crashed reports whether the last server has left the report of a crash in the memory's file.
+func Crashed(f *os.File) bool {
+	info, err := f.Stat()
+	return err == nil && info.Size() > crashReportAt
+}
+
 // TakeOver is for a server. It maps the memory, and settles what the last server's end left there.
 func TakeOver(f *os.File) (*Memory, error) {
-	size, err := f.Seek(0, io.SeekEnd)
+	crashed := Crashed(f)
+	m, err := resetMemory(f)
 	if err != nil {
 		return nil, err
 	}
-	m, err := mapMemory(f)
-	if err != nil {
-		return nil, err
-	}
-	if m.Calls.settle(size > crashReportAt) {
+	if m.Calls.settle(crashed) {
 		// That call is the likelier cause of the crashes, so other jobs' reads get one more try.
 		for i, crashes := range m.Crashes {
 			m.Crashes[i] = min(crashes, MaxCrashes-1)

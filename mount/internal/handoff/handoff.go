@@ -3,7 +3,6 @@
 package handoff
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"syscall"
@@ -18,14 +17,15 @@ import (
 const Version = 1
 
 // ServerCommand is the hidden subcommand that runs a server. With CheckFlag it only says whether it
-// could, and with InvalidateFlag it is the helper that drops the kernel's pages.
+// could, with InvalidateFlag it is the helper that drops the kernel's pages, and with StandInFlag a keeper.
 const (
 	ServerCommand  = "mount-server"
 	CheckFlag      = "check"
 	InvalidateFlag = "invalidate"
+	StandInFlag    = "stand-in"
 )
 
-// What a server inherits.
+// What a server inherits. A stand-in gets the device, the memory and the socket.
 const (
 	BinaryFD = 3 + iota
 	DeviceFD
@@ -51,28 +51,6 @@ const (
 	// minHangTimeout leaves room for two tickers that are out of step.
 	minHangTimeout = 3 * PulseInterval
 )
-
-// Spec reaches a server on its standard input.
-type Spec struct {
-	Version    int                `json:"shared_version"`
-	MountPoint string             `json:"mount_point"`
-	LocalDirs  []string           `json:"local_dirs"`
-	Conf       *hadoopconf.Config `json:"conf"`
-	Log        LogOptions         `json:"log"`
-	Private    bool               `json:"private"`
-}
-
-// ReadSpec is for a server.
-func ReadSpec() (spec Spec, err error) {
-	if err := json.NewDecoder(os.Stdin).Decode(&spec); err != nil {
-		return spec, fmt.Errorf("this command is for `yarnfs mount` to start: %w", err)
-	}
-	if spec.Version != Version {
-		return spec, fmt.Errorf("the keeper has version %d of the request slots, and this server %d; drain the mount and start it again",
-			spec.Version, Version)
-	}
-	return spec, nil
-}
 
 // StartTimeout is the only key that the keeper reads. The others are for the server to judge, since it
 // may be of a newer release.

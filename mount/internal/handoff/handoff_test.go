@@ -16,7 +16,11 @@ func TestLayoutIsVersion1(t *testing.T) {
 		unsafe.Offsetof(m.InitLength), unsafe.Offsetof(m.InitPending), unsafe.Offsetof(m.Init), unsafe.Offsetof(m.Crashes),
 		unsafe.Offsetof(m.PulsesLeft), unsafe.Offsetof(m.Failures),
 	}, [...]uintptr{slots + 4, slots + 8, slots + 12, slots + 16, slots + 24, slots + 28, slots + 32, slots + 544, slots + 2592, slots + 2596})
-	check.Equal(t, "the crash report lies behind the memory", unsafe.Sizeof(*m) < crashReportAt, true)
+	const calls = slots + 2600
+	const marks = calls + 4096*8
+	check.Equal(t, "later offsets", [...]uintptr{unsafe.Offsetof(m.Calls), unsafe.Offsetof(m.Interrupted), unsafe.Offsetof(m.Finished), unsafe.Offsetof(m.CleanedUp), unsafe.Offsetof(m.specAt)},
+		[...]uintptr{calls, marks, marks + 2048*8, marks + 2048*8 + 4, marks + 2048*8 + 8})
+	check.Equal(t, "the specs and the crash report lie behind the memory", unsafe.Sizeof(*m) < firstSpecAt, true)
 }
 
 func TestCallIsRefusedOnceAfterTwoCrashes(t *testing.T) {

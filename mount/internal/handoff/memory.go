@@ -45,8 +45,16 @@ type Memory struct {
 	// Failures counts the servers that ended without being asked to, or hung.
 	Failures atomic.Uint32
 
-	// Calls is for servers alone. It comes last, since a keeper need not know of it.
+	// The keeper of an older release knows nothing of what follows.
+
 	Calls Calls
+	// Interrupted names, for each slot, the last request in it whose caller has had a signal.
+	Interrupted [SlotCount]atomic.Uint64
+	// Finished is ExitFinished for a keeper that is not the server's parent.
+	Finished atomic.Uint32
+	// CleanedUp keeps a late stand-in away from paths that may be a newer mount's.
+	CleanedUp atomic.Uint32
+	specAt    atomic.Uint32
 }
 
 // Slot starts with the request's length, as the kernel writes it. 0 means free.
@@ -65,18 +73,23 @@ func CreateMemory() (*os.File, *Memory, error) {
 		return nil, nil, fmt.Errorf("memfd_create: %w", err)
 	}
 	f := os.NewFile(uintptr(fd), "slots")
-	m, err := mapMemory(f)
+	m, err := resetMemory(f)
 	if err == nil {
 		m.version = Version
 	}
 	return f, m, err
 }
 
-// mapMemory also cuts off the report of a crash. The file is sparse, so its size costs nothing.
-func mapMemory(f *os.File) (*Memory, error) {
+// resetMemory maps the memory, and cuts off the report of a crash. The file is sparse, so its size costs nothing.
+func resetMemory(f *os.File) (*Memory, error) {
 	if err := f.Truncate(crashReportAt); err != nil {
 		return nil, err
 	}
+	return OpenMemory(f)
+}
+
+// OpenMemory maps the memory as it is.
+func OpenMemory(f *os.File) (*Memory, error) {
 	mapped, err := unix.Mmap(int(f.Fd()), 0, int(unsafe.Sizeof(Memory{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
 		return nil, fmt.Errorf("map the request slots: %w", err)

@@ -1,22 +1,21 @@
 // Package keeper is the process that mounts, holds what must outlive a crash, and starts the servers.
+// It also has the server's side of that: a Ward starts a stand-in for a keeper that has died.
 package keeper
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"os/exec"
 	"os/signal"
 	"syscall"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-
 	"github.com/coreos/go-systemd/v22/daemon"
 	"golang.org/x/sys/unix"
 
-	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/mount/internal/handoff"
@@ -40,9 +39,10 @@ type Options struct {
 	MountPoint string
 	LocalDirs  []string
 	Socket     string
-	// LoadConfig is called at the start, and again for each SIGHUP.
-	LoadConfig func() (*hadoopconf.Config, error)
-	Log        handoff.LogOptions
+	// ConfSource is read, and given to CheckConfig, at the start and again for each SIGHUP.
+	ConfSource  *handoff.ConfSource
+	CheckConfig func(*hadoopconf.Config) error
+	Log         handoff.LogOptions
 	// Private marks the mount that `yarnfs run` starts for itself, which ends when it is unused.
 	Private bool
 	// ReportReady is launch.ReadyFlag.
@@ -53,19 +53,24 @@ type keeper struct {
 	opts       Options
 	log        *slog.Logger
 	executable string
-	device     *os.File
+	shield     oomShield
+	signals    chan os.Signal
+	held       holdings
 	socket     *controlSocket
-	memoryFile *os.File
 	memory     *handoff.Memory
 
-	current  *generation
-	previous *generation // to go back to, until a server of current has started
-	server   *serverProcess
-	failures int                         // starts in a row
-	kills    int                         // starts in a row that were killed from outside
-	pauses   *backoff.ExponentialBackOff // between failed starts
-	served   bool                        // some server has been ready
-	gate     *os.File                    // see launch.WatchPrivate
+	current     *generation
+	previous    *generation // to go back to, until a server of current has started
+	server      *serverProcess
+	spare       *exec.Cmd
+	failures    int                         // starts in a row
+	kills       int                         // starts in a row that were killed from outside
+	pauses      *backoff.ExponentialBackOff // between failed starts
+	served      bool                        // some server has been ready
+	announced   bool                        // the caller has been told of that
+	stored      bool                        // systemd gave us the holdings, and so has them
+	gate        *os.File                    // see launch.WatchPrivate
+	privateLock *os.File                    // see launch.TakeOverPrivate
 	// abort is set by the second SIGTERM.
 	abort bool
 	// kill is set while the server has been told to stop.
@@ -74,31 +79,68 @@ type keeper struct {
 	setback string
 }
 
-// Keep mounts, and serves until the mount has drained or been unmounted.
-func Keep(opts Options) (err error) {
+func newKeeper(opts Options) (k *keeper, err error) {
 	unix.Umask(0o022)
+	k = &keeper{opts: opts, log: opts.Log.Logger(), shield: raiseShield(), signals: make(chan os.Signal, 8),
+		pauses: background.Backoff(200*time.Millisecond, 2*time.Second)}
+	signal.Notify(k.signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	signal.Ignore(syscall.SIGPIPE) // the log's reader may go away
+	k.executable, err = os.Executable()
+	return k, err
+}
+
+// Keep mounts, or adopts a mount that has lost its keeper. It serves until that has drained or been unmounted.
+func Keep(opts Options) error {
 	if opts.Private {
 		launch.InheritPrivate()
 	}
 	if opts.ReportReady {
 		unix.CloseOnExec(launch.ReadyFD)
 	}
-	k := &keeper{opts: opts, log: opts.Log.Logger(), pauses: background.Backoff(200*time.Millisecond, 2*time.Second)}
-	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-	signal.Ignore(syscall.SIGPIPE) // the log's reader may go away
-	if k.executable, err = os.Executable(); err != nil {
+	k, err := newKeeper(opts)
+	if err != nil {
 		return err
 	}
-	if k.memoryFile, k.memory, err = handoff.CreateMemory(); err != nil {
+	adopted, err := k.adopt()
+	if err == nil && !adopted {
+		err = k.mount()
+	}
+	if err != nil {
 		return err
 	}
-	if k.socket, err = listen(opts.Socket); err != nil {
+	return k.keep()
+}
+
+// mount leaves nothing behind if it fails.
+func (k *keeper) mount() (err error) {
+	if k.held.memory, k.memory, err = handoff.CreateMemory(); err != nil {
 		return err
 	}
-	defer k.socket.remove()
+	if err := handoff.Keeper.Take(k.held.memory); err != nil {
+		return err
+	}
+	if k.socket, err = listen(k.opts.Socket); err != nil {
+		return err
+	}
+	k.held.socket = k.socket.file
+	if err := k.attach(); err != nil {
+		k.socket.remove()
+		return err
+	}
+	n, err := unix.Read(int(k.held.device.Fd()), k.memory.Slots[0].Bytes())
+	if err != nil {
+		k.cleanUp(true)
+		return fmt.Errorf("read the kernel's INIT request: %w", err)
+	}
+	k.memory.InitLength = uint32(copy(k.memory.Init[:], k.memory.Slots[0].Bytes()[:n]))
+	k.memory.InitPending = 1
+	k.memory.Slots[0].Length.Store(0)
+	return nil
+}
+
+func (k *keeper) attach() (err error) {
 	var cleared bool
-	if k.opts.MountPoint, cleared, err = kernel.PrepareMountPoint(opts.MountPoint); err != nil {
+	if k.opts.MountPoint, cleared, err = kernel.PrepareMountPoint(k.opts.MountPoint); err != nil {
 		return err
 	} else if cleared {
 		k.memory.Failures.Add(1) // the last server died with its keeper
@@ -107,38 +149,26 @@ func Keep(opts Options) (err error) {
 	if k.current, err = k.loadGeneration("/proc/self/exe"); err != nil {
 		return err
 	}
-	if k.device, err = kernel.Attach(k.opts.MountPoint); err != nil {
-		return err
-	}
-	defer func() { k.unmount(err != nil) }()
-	n, err := unix.Read(int(k.device.Fd()), k.memory.Slots[0].Bytes())
-	if err != nil {
-		return fmt.Errorf("read the kernel's INIT request: %w", err)
-	}
-	k.memory.InitLength = uint32(copy(k.memory.Init[:], k.memory.Slots[0].Bytes()[:n]))
-	k.memory.InitPending = 1
-	k.memory.Slots[0].Length.Store(0)
-	return k.supervise(signals)
+	k.held.device, err = kernel.Attach(k.opts.MountPoint)
+	return err
 }
 
-// unmount leaves the disks' views after a failure, since the jobs that are linked to them can go on.
-func (k *keeper) unmount(failed bool) {
-	if err := kernel.Unmount(k.opts.MountPoint, k.device); err != nil {
-		k.log.Error("unmount failed", "error", err)
-	}
-	if k.served && !failed { // otherwise the disks may be another mount's
-		kernel.RemoveLayers(k.opts.MountPoint)
-		for _, dir := range k.opts.LocalDirs {
-			kernel.RemoveView(cacheapi.DiskRoot(dir))
-		}
-		k.log.Info("unmounted", "mount_point", k.opts.MountPoint)
-	}
+// keep does not defer the clean-up: after a panic of the keeper, the server must serve on.
+func (k *keeper) keep() error {
+	err := k.supervise()
+	k.cleanUp(err != nil)
+	return err
 }
 
-func (k *keeper) supervise(signals <-chan os.Signal) error {
+func (k *keeper) supervise() error {
 	feedWatchdog, pulse := handoff.StartWatchdog(), time.Tick(handoff.PulseInterval)
 	if err := k.startServer(); err != nil {
-		return err
+		if !k.served {
+			return err
+		}
+		if err := k.restartServer(err); err != nil {
+			return err
+		}
 	}
 	var unused <-chan *os.File
 	for {
@@ -148,7 +178,7 @@ func (k *keeper) supervise(signals <-chan os.Signal) error {
 			k.checkPulse()
 		case <-k.server.ready:
 			k.server.ready = nil
-			if !k.served && k.opts.Private {
+			if unused == nil && k.opts.Private {
 				unused = launch.WatchPrivate(k.opts.LocalDirs)
 			}
 			if err := k.serverReady(); err != nil {
@@ -165,7 +195,7 @@ func (k *keeper) supervise(signals <-chan os.Signal) error {
 			k.server.signal(syscall.SIGKILL)
 		case k.gate = <-unused:
 			k.drain()
-		case sig := <-signals:
+		case sig := <-k.signals:
 			k.handle(sig)
 		}
 	}
@@ -192,6 +222,9 @@ func (k *keeper) drain() {
 }
 
 func (k *keeper) stopServer(sig os.Signal) {
+	if !k.abort {
+		k.startSpare()
+	}
 	k.server.signal(sig)
 	if k.kill == nil {
 		k.kill = time.After(stopTimeout)
@@ -201,6 +234,16 @@ func (k *keeper) stopServer(sig os.Signal) {
 // reload replaces the server with the binary and configuration that are now on disk, if those can work.
 func (k *keeper) reload() {
 	k.tellSystemd(daemon.SdNotifyReloading, "reloading")
+	if !k.renew() {
+		k.tellSystemd(daemon.SdNotifyReady, k.setback)
+		return
+	}
+	k.log.Info("reloading")
+	k.stopServer(syscall.SIGTERM)
+}
+
+// renew makes what is now on disk the generation of the next server, unless it cannot work.
+func (k *keeper) renew() bool {
 	next, err := k.loadGeneration(k.executable)
 	if err == nil {
 		if err = next.check(); err != nil {
@@ -210,27 +253,39 @@ func (k *keeper) reload() {
 	if err != nil {
 		k.log.Error("reload refused; the running server stays", "error", err)
 		k.setback = "the last reload was refused: " + err.Error()
-		k.tellSystemd(daemon.SdNotifyReady, k.setback)
-		return
+		return false
 	}
-	k.log.Info("reloading")
 	if k.previous == nil {
 		k.previous = k.current
 	} else {
 		k.current.close()
 	}
 	k.current, k.setback = next, ""
-	k.stopServer(syscall.SIGTERM)
+	return true
 }
 
+// startServer watches the server that another keeper has left, if there is one.
 func (k *keeper) startServer() (err error) {
 	k.kill = nil
+	if pid := handoff.Server.Holder(k.held.memory); pid != 0 {
+		// It may still be starting, and so have left no pulse.
+		k.memory.PulsesLeft.CompareAndSwap(0, uint32(k.current.startTimeout/handoff.PulseInterval))
+		k.server = watchServer(pid, k.held.memory, k.memory)
+		if k.previous != nil { // so that an adopter's binary, configuration and log take effect
+			k.server.ready = nil
+			k.stopServer(syscall.SIGTERM)
+		}
+		return nil
+	}
 	k.memory.PulsesLeft.Store(0)
-	k.server, err = k.current.start(k.device, k.memoryFile, k.socket.file)
+	k.server, err = k.current.start(k.held)
 	return err
 }
 
 func (k *keeper) serverReady() error {
+	if k.kill == nil { // or this server too has been told to stop
+		k.endSpare()
+	}
 	k.failures, k.kills = 0, 0
 	k.pauses.Reset()
 	if k.previous != nil && k.server.generation == k.current {
@@ -242,47 +297,70 @@ func (k *keeper) serverReady() error {
 		if err := k.socket.publish(); err != nil {
 			return err
 		}
-		k.log.Info("mounted", "mount_point", k.opts.MountPoint, "socket", k.opts.Socket, "local_dirs", k.opts.LocalDirs)
-		if k.opts.ReportReady {
-			launch.ReportReady()
-		}
+	}
+	if !k.announced {
+		k.announce()
 	}
 	k.tellSystemd(daemon.SdNotifyReady, cmp.Or(k.setback, "serving"))
 	return nil
 }
 
+func (k *keeper) announce() {
+	k.announced = true
+	if !k.stored {
+		if err := fillStore(k.held); err != nil {
+			k.log.Warn("systemd does not hold the mount", "error", err)
+		}
+	}
+	k.log.Info("mounted", "mount_point", k.opts.MountPoint, "socket", k.opts.Socket, "local_dirs", k.opts.LocalDirs)
+	if k.opts.ReportReady {
+		launch.ReportReady()
+	}
+}
+
 // serverExited starts the next server, or reports that the mount is over.
 func (k *keeper) serverExited() (done bool, err error) {
 	old := k.server
-	end := old.ending()
-	if end == endFinished || k.abort {
+	if old.ending == endFinished || k.abort {
 		return true, nil
+	}
+	// Ours has come second to a server that the last keeper started as it died. That is no request's fault.
+	if !old.wasReady && k.kill == nil && handoff.Server.Holder(k.held.memory) != 0 {
+		err = k.restartServer(nil)
+		return err != nil, err
 	}
 	if k.kill == nil {
 		k.memory.Failures.Add(1)
 	}
-	cause := cmp.Or(old.failure, errors.New(old.state.String()))
-	if end == endCrashed {
+	if old.ending == endCrashed {
 		k.memory.BlameRequests()
-		k.log.Error("the server failed", "pid", old.pid, "error", cause)
+		k.log.Error("the server failed", "pid", old.pid, "error", old.cause)
 	} else {
-		k.log.Info("the server ended, and is replaced", "pid", old.pid, "status", old.state.String())
+		k.log.Info("the server ended, and is replaced", "pid", old.pid, "status", old.cause)
 	}
-	failed := !old.wasReady && k.kill == nil && (end == endCrashed || k.killedTooOften())
+	var failure error
+	if !old.wasReady && k.kill == nil && (old.ending == endCrashed || k.killedTooOften()) {
+		failure = old.cause
+	}
+	err = k.restartServer(failure)
+	return err != nil, err
+}
+
+// restartServer is told why the last start failed, if it did. It fails when the keeper gives up.
+func (k *keeper) restartServer(failure error) error {
 	for {
-		if failed {
+		if failure != nil {
 			if !k.served {
-				return true, cause
+				return failure
 			}
-			if err := k.afterFailedStart(cause); err != nil {
-				return true, err
+			if err := k.afterFailedStart(failure); err != nil {
+				return err
 			}
 		}
 		k.memory.Restarts.Add(1)
-		if cause = k.startServer(); cause == nil {
-			return false, nil
+		if failure = k.startServer(); failure == nil {
+			return nil
 		}
-		failed = true
 	}
 }
 

@@ -45,6 +45,15 @@ func listen(path string) (*controlSocket, error) {
 	return s, err
 }
 
+// publishedSocket is for one that another keeper has made. It has no info if nothing is at the path.
+func publishedSocket(file *os.File, path string) *controlSocket {
+	s := &controlSocket{file: file, path: path}
+	if info, err := os.Lstat(path); err == nil {
+		s.info = info
+	}
+	return s
+}
+
 func clearStaleSocket(path string) error {
 	info, err := os.Lstat(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -66,9 +75,21 @@ func clearStaleSocket(path string) error {
 	return errors.Join(fmt.Errorf("another mount is listening on %s", path), err)
 }
 
-func (s *controlSocket) publish() error { return os.Rename(s.temp, s.path) }
+func (s *controlSocket) publish() error {
+	s.removeOffer() // of a stand-in that was killed with its server
+	return os.Rename(s.temp, s.path)
+}
+
+func (s *controlSocket) removeOffer() {
+	if s.path != "" {
+		_ = os.Remove(s.path + adoptionSuffix)
+	}
+}
 
 func (s *controlSocket) remove() {
+	if s.temp == "" {
+		s.removeOffer()
+	}
 	for _, name := range []string{s.temp, s.path} {
 		if now, err := os.Lstat(name); err == nil && os.SameFile(now, s.info) {
 			_ = os.Remove(name)

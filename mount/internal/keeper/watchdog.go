@@ -1,16 +1,13 @@
 package keeper
 
 import (
-	"strings"
 	"syscall"
-
-	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/yarnfs/yarnfs/mount/internal/handoff"
 )
 
 // The keeper watches the server, and systemd watches the two together. Each of them feeds systemd's
-// watchdog, so that it ends the mount, and with it jobs, only when neither serving nor mending goes on.
+// watchdog, so that it restarts the unit only when neither serving nor mending goes on.
 //
 // The keeper does not probe through the mount: were it killed with a request in flight, that thread
 // would hold /dev/fuse open, and wait for ever.
@@ -24,14 +21,4 @@ func (k *keeper) checkPulse() {
 	k.log.Error("the server is stuck, and is replaced", "pid", k.server.pid, "key", handoff.HangTimeoutKey)
 	k.stopServer(syscall.SIGABRT) // which has it log its stacks
 	k.server.signal(syscall.SIGCONT)
-}
-
-// tellSystemd reports a state, and the line that `systemctl status` shows. A drain is the last state.
-func (k *keeper) tellSystemd(state, status string) {
-	if k.memory.Draining.Load() != 0 {
-		state, status = daemon.SdNotifyStopping, "draining: the mount ends with the last lease"
-	} else if !k.served {
-		return
-	}
-	_, _ = daemon.SdNotify(false, state+"\n"+daemon.SdNotifyMonotonicUsec()+"STATUS="+strings.ReplaceAll(status, "\n", " "))
 }

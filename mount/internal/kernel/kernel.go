@@ -85,7 +85,7 @@ func topMount(path string) (*mountinfo.Info, error) {
 	return mounts[len(mounts)-1], err
 }
 
-// PrepareMountPoint makes the directory, clears a mount whose keeper was killed, and returns the
+// PrepareMountPoint makes the directory, clears a mount whose processes were all killed, and returns the
 // path as the kernel will list it.
 func PrepareMountPoint(path string) (resolved string, cleared bool, err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
@@ -123,13 +123,18 @@ func Visible(mountPoint string) (bool, error) {
 	return m != nil && m.FSType == fsType, err
 }
 
+// Ended tells whether the device's mount has been unmounted or aborted.
+func Ended(device *os.File) bool {
+	fds := []unix.PollFd{{Fd: int32(device.Fd())}}
+	_, err := unix.Poll(fds, 0)
+	return err == nil && fds[0].Revents&unix.POLLERR != 0
+}
+
 // Unmount closes the device, and detaches its mount.
 func Unmount(mountPoint string, device *os.File) error {
 	ours, err := Visible(mountPoint)
 	// If someone else has unmounted or aborted the mount, the path may be a newer mount's by now.
-	fds := []unix.PollFd{{Fd: int32(device.Fd())}}
-	_, pollErr := unix.Poll(fds, 0)
-	ended := pollErr == nil && fds[0].Revents&unix.POLLERR != 0
+	ended := Ended(device)
 	// Closing first fails the requests that still wait, and the helper's own look at the path too.
 	_ = device.Close()
 	if ours && (!ended || unix.Statfs(mountPoint, new(unix.Statfs_t)) != nil) {

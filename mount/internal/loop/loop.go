@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/fs"
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/mount/internal/handoff"
 )
 
@@ -28,6 +29,8 @@ type Loop struct {
 	log      *slog.Logger
 	replies  sync.Pool
 	idle     atomic.Int32
+	// interrupted wakes watchInterrupted.
+	interrupted chan struct{}
 	// Requests counts what this server has been asked.
 	Requests atomic.Int64
 	// Ended gets the reason why the device can no longer be read, or nil when the mount is gone.
@@ -39,7 +42,7 @@ type Loop struct {
 
 // Start answers INIT if nobody has, then what the last server left, and then serves.
 func Start(device int, s *handoff.Memory, c fs.Cache, log *slog.Logger) (*Loop, error) {
-	l := &Loop{device: device, memory: s, log: log, Ended: make(chan error, 1)}
+	l := &Loop{device: device, memory: s, log: log, Ended: make(chan error, 1), interrupted: make(chan struct{}, 1)}
 	l.replies.New = func() any { return new(make([]byte, replySize)) }
 	p, reply, err := newProtocol(c, s.Init[:s.InitLength])
 	if err != nil {
@@ -62,6 +65,8 @@ func Start(device int, s *handoff.Memory, c fs.Cache, log *slog.Logger) (*Loop, 
 	for _, i := range left {
 		go l.run(i, true)
 	}
+	background.Wake(l.interrupted) // the last server may have left marks
+	go l.watchInterrupted()
 	l.addReader()
 	return l, nil
 }
@@ -143,10 +148,12 @@ func (l *Loop) serve(i uint32) bool {
 	l.Requests.Add(1)
 	s := &l.memory.Slots[i]
 	request := s.Bytes()[:s.Length.Load()]
-	if l.memory.Crashes[i] >= handoff.MaxCrashes && wantsReply(request) {
+	if unique, isInterrupt := interruptedBy(request); isInterrupt {
+		l.markInterrupted(unique)
+	} else if l.memory.Crashes[i] >= handoff.MaxCrashes && wantsReply(request) {
 		h := header(request)
 		l.log.Error("a request was in flight during two crashes, and gets EIO", "opcode", h.Opcode, "node", h.NodeId, "pid", h.Pid)
-		l.send(errorReply(request, fuse.EIO))
+		l.send(errorReply(h.Unique, fuse.EIO))
 	} else {
 		buffer := l.replies.Get().(*[]byte)
 		defer l.replies.Put(buffer)
@@ -165,7 +172,7 @@ func (l *Loop) send(reply []byte) {
 	if reply == nil {
 		return
 	}
-	// ENOENT: the last server had answered already, or the mount is gone.
+	// ENOENT: the request has been answered already, or the mount is gone.
 	if _, err := unix.Write(l.device, reply); err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENODEV) {
 		l.log.Error("the kernel refused a reply", "error", err)
 	}

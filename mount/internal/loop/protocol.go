@@ -76,25 +76,33 @@ func (p *protocol) answer(request, buffer []byte) (reply []byte, done bool) {
 	n, status := p.server.HandleRequest([][]byte{request}, [][]byte{buffer})
 	switch {
 	case !status.Ok():
-		return errorReply(request, status), true
+		return errorReply(header(request).Unique, status), true
 	case n < outHeaderSize:
-		return errorReply(request, fuse.ENOSYS), true
+		return errorReply(header(request).Unique, fuse.ENOSYS), true
 	}
 	return buffer[:n], replyStatus(buffer) != fs.ErrHandOver
 }
 
-// wantsReply is false for FORGET, since we count no lookups, and for INTERRUPT, since fetches are shared.
+// wantsReply is false for FORGET, since we count no lookups, and for INTERRUPT, which is about another request.
 func wantsReply(request []byte) bool {
 	op := header(request).Opcode
 	return op != opForget && op != opBatchForget && op != opInterrupt
+}
+
+// interruptedBy returns the request that an INTERRUPT is about.
+func interruptedBy(request []byte) (unique uint64, isInterrupt bool) {
+	if header(request).Opcode != opInterrupt {
+		return 0, false
+	}
+	return (*fuse.InterruptIn)(unsafe.Pointer(&request[0])).Unique, true
 }
 
 func replyStatus(reply []byte) fuse.Status {
 	return fuse.Status(-(*fuse.OutHeader)(unsafe.Pointer(&reply[0])).Status)
 }
 
-func errorReply(request []byte, status fuse.Status) []byte {
+func errorReply(unique uint64, status fuse.Status) []byte {
 	reply, _ := binary.Append(nil, binary.NativeEndian,
-		fuse.OutHeader{Length: uint32(outHeaderSize), Status: -int32(status), Unique: header(request).Unique})
+		fuse.OutHeader{Length: uint32(outHeaderSize), Status: -int32(status), Unique: unique})
 	return reply
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
@@ -73,6 +75,33 @@ func (m *Mount) Stop() {
 	m.Signal(syscall.SIGTERM)
 	m.Wait().Want(0)
 	m.Client.Close()
+}
+
+// Freeze stops a process of the mount, and returns when it has stopped.
+func (m *Mount) Freeze(pid int) {
+	m.rig.tb.Helper()
+	Check(m.rig.tb, syscall.Kill(pid, syscall.SIGSTOP))
+	Eventually(m.rig.tb, "the process to stop", func() bool {
+		threads, _ := procfs.AllThreads(pid)
+		return !slices.ContainsFunc(threads, func(thread procfs.Proc) bool {
+			stat, err := thread.Stat()
+			return err == nil && stat.State != "T"
+		})
+	})
+}
+
+// KillBoth kills the keeper and the server, so that neither can replace the other. That leaves a stale mount.
+func (m *Mount) KillBoth() {
+	m.rig.tb.Helper()
+	server := m.Stats().ServerPID
+	m.Freeze(m.PID)
+	Check(m.rig.tb, syscall.Kill(server, syscall.SIGKILL))
+	m.Signal(syscall.SIGKILL)
+	m.Wait()
+	Eventually(m.rig.tb, "the server to end", func() bool {
+		threads, _ := procfs.AllThreads(server)
+		return len(threads) <= 1 && m.rig.Processes()[server] == "" // at most its zombie
+	})
 }
 
 // finish does not wait for leases. Only a keeper that was killed is excused for leaving its mounts.

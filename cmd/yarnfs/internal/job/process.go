@@ -73,9 +73,11 @@ func (caught caughtSignals) cancelOnEnd() (_ context.Context, stopWatching func(
 // process runs a command, and waits for all that it starts. The kernel does not tell the mount of
 // open files, so a lease must last until the last process that could read under it is gone.
 type process struct {
-	signals   caughtSignals
-	notify    func(string)
-	unrelated int // a child of ours that is no part of the job
+	signals caughtSignals
+	notify  func(string)
+	// unrelated is the keeper that we started, or 0. It and its session are no part of the job, though its
+	// server becomes our child if it is killed.
+	unrelated int
 
 	pid    int // the command's; 0 once it has ended
 	status int
@@ -178,7 +180,7 @@ func (p *process) onlyUnrelatedLeft() bool {
 func (p *process) children() (pids []int) {
 	all, _ := procfs.AllProcs()
 	for _, proc := range all {
-		if stat, err := proc.Stat(); err == nil && stat.PPID == os.Getpid() && proc.PID != p.unrelated {
+		if stat, err := proc.Stat(); err == nil && stat.PPID == os.Getpid() && (p.unrelated == 0 || stat.Session != p.unrelated) {
 			pids = append(pids, proc.PID)
 		}
 	}
