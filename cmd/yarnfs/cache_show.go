@@ -53,7 +53,7 @@ func (c *cacheCommands) ls() *cobra.Command {
 }
 
 func printResources(all []resource.Status, row func(...any)) {
-	row("ID", "STATE", "SECURED", "SIZE", "RESIDENT", "PACK", "LEASES", "BLOCKED", "LAST USED", "VISIBILITY", "USER", "APP", "URL")
+	row("ID", "STATE", "SIZE", "RESIDENT", "PACK", "LEASES", "BLOCKED", "LAST USED", "VISIBILITY", "USER", "APP", "SECURED", "URL")
 	for _, r := range all {
 		resident, used := percent(r.ResidentBytes, r.Size), humanize.Time(r.LastUsed)
 		if r.State == resource.Preparing {
@@ -66,7 +66,8 @@ func printResources(all []resource.Status, row func(...any)) {
 		if r.PackBytes > 0 {
 			pack = size(r.PackBytes)
 		}
-		row(r.ID, r.State, yesOrNo(r.Secured), size(r.Size), resident, pack, r.Leases, r.BlockedReads, used, r.Visibility, dash(r.User), dash(r.App), r.URL)
+		row(r.ID, r.State, size(r.Size), resident, pack, r.Leases, r.BlockedReads, used, r.Visibility, dash(r.User), dash(r.App),
+			yesOrNo(r.Secured), r.URL)
 	}
 	for _, r := range all {
 		if r.LastError != "" {

@@ -110,8 +110,8 @@ func (r *Resolver) Check(ctx context.Context, res resource.Resource) (none Resol
 	if res.Timestamp != 0 && res.Timestamp != top.ModTime.UnixMilli() {
 		const layout = "2006-01-02T15:04:05.000-0700"
 		// YARN's own words, which its users search for.
-		return none, fmt.Errorf("Resource %s changed on src filesystem - expected: %q, was: %q, current time: %q", //nolint:staticcheck // as above
-			res.URL, time.UnixMilli(res.Timestamp).Format(layout), top.ModTime.Format(layout), time.Now().Format(layout))
+		return none, otherTimestamp(fmt.Sprintf("Resource %s changed on src filesystem - expected: %q, was: %q, current time: %q",
+			res.URL, time.UnixMilli(res.Timestamp).Format(layout), top.ModTime.Format(layout), time.Now().Format(layout)))
 	}
 	res.Timestamp = top.ModTime.UnixMilli()
 	parts, err := List(ctx, src, top, r.MaxEntries)
@@ -139,3 +139,9 @@ func checkReads(ctx context.Context, src remote.FS, parts Parts) error {
 		return src.CheckRead(ctx, parts[i].Info)
 	})
 }
+
+// otherTimestamp is remote.ErrChanged, in other words.
+type otherTimestamp string
+
+func (e otherTimestamp) Error() string { return string(e) }
+func (otherTimestamp) Unwrap() error   { return remote.ErrChanged }

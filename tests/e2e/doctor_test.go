@@ -75,7 +75,7 @@ func TestDoctorTriesDisks(t *testing.T) {
 		Has("disks", "failed", full+" is full").
 		Has("disks", "failed", readOnly, "read-only file system").
 		Has("disks", "warning", noExec, "noexec").
-		Has("disks", "warning", noACLs, "ACLs").
+		Has("disks", "ok", noACLs).
 		Has("disks", "ok", good).
 		Has("disks", "failed", others, "must belong to uid 0").
 		Has("disks", "failed", newer, `layout version "99"`)

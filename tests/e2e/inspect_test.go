@@ -53,8 +53,8 @@ func TestCacheLs(t *testing.T) {
 	job.Bash("dd if=quarter of=/dev/null bs=1 count=1 skip=1500000").Output()
 	n.cache("warm", "--files", n.put("alices", noise(2, kib)), "--user", "alice", "--visibility", "private")
 	n.cache("warm", "--files", n.put("bobs", nil), "--user", "bob", "--visibility", "application", "--app", "app_1")
-	rig.Mentions(t, n.cache("ls"), "ID STATE SIZE RESIDENT PACK LEASES BLOCKED LAST USED VISIBILITY USER APP URL\n",
-		"10 partial 4.0 MiB 25% - 1 0 in use PUBLIC - - "+url, "11 complete 1.0 KiB 100% - 0 0", "PRIVATE alice - ", "APPLICATION bob app_1 ")
+	rig.Mentions(t, n.cache("ls"), "ID STATE SIZE RESIDENT PACK LEASES BLOCKED LAST USED VISIBILITY USER APP SECURED URL\n",
+		"10 partial 4.0 MiB 25% - 1 0 in use PUBLIC - - no "+url, "11 complete 1.0 KiB 100% - 0 0", "PRIVATE alice - yes ", "APPLICATION bob app_1 ")
 	for filter, want := range map[string]string{
 		"--user alice": "alices", "--app app_1": "bobs", "--state Partial": "quarter", "--state complete": "alices bobs", "--user alice --app app_1": "",
 	} {
@@ -117,7 +117,7 @@ func TestCacheStat(t *testing.T) {
 	n.Bash(`cp -P "$1" mount; cp -P "$2" disk`, job.Path("x"), direct.Path("x")).In(kept).Output()
 	job.Finish().Want(0)
 	direct.Finish().Want(0)
-	rig.Mentions(t, n.cache("stat", kept+"/mount"), "held by nobody")
+	rig.Mentions(t, n.mount.Yarnfs("cache", "stat", kept+"/mount").Run().Want(1, "its job has ended").Stdout, "nobody; it may be evicted")
 	rig.Mentions(t, n.cache("evict", kept+"/disk/small"), "evicted 10 3.0 MiB "+url)
 	for _, link := range []string{"/mount", "/mount/small", "/disk"} {
 		result := n.mount.Yarnfs("cache", "stat", "--json", kept+link).Run().Want(1, "dangles", "evicted")

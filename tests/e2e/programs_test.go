@@ -107,7 +107,7 @@ func TestFileToolsBehave(t *testing.T) {
 	wantSameTree(t, unpack(n.Rig, filepath.Join(copies, "again.tar")), want, allFacts)
 }
 
-func TestWritesAreRefused(t *testing.T) {
+func TestWritesToAnotherUsersPublicResourceAreRefused(t *testing.T) {
 	n := newNode(t)
 	url := n.putFile(packed(n.Rig, "a.zip", twoFiles+"; mkdir dir"))
 	const attempts = `for write in 'echo >x/small' 'echo >>x/small' 'touch x/new' 'touch x/small' 'mkdir x/new' \
@@ -117,11 +117,7 @@ func TestWritesAreRefused(t *testing.T) {
 		done
 		[[ -x x/small && ! -w x/small ]]; cat x/small; echo own >file; cat file`
 	for _, fill := range []string{"none", "eager"} {
-		for uid, visibilities := range map[int][]string{0: {"public", "private"}, rig.Nobody: {"private", "public"}} {
-			for _, visibility := range some(1, visibilities...) {
-				result := n.mount.Run("--fill", fill, "--visibility", visibility, "--archives", url+"#x").As(uid).Script(attempts).Run()
-				wantLines(t, result.Want(0, "Read-only file system").Stdout, "hello own")
-			}
-		}
+		result := n.mount.Run("--fill", fill, "--visibility", "public", "--archives", url+"#x").As(rig.Nobody).Script(attempts).Run()
+		wantLines(t, result.Want(0, "Read-only file system").Stdout, "hello own")
 	}
 }

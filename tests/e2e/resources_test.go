@@ -60,7 +60,7 @@ func TestPublicIsSharedAndPrivateIsNot(t *testing.T) {
 	for _, r := range all {
 		for _, path := range []string{r.Path, r.DiskPath} {
 			readable := n.Command("cat", path).As(rig.Nobody).Run().Status == 0
-			equal(t, "nobody can read "+path, readable, r.Visibility == resource.Public || r.User == nobody.Username)
+			equal(t, "nobody can read "+path, readable, r.Visibility == resource.Public || r.User == nobody.Username && path == r.Path)
 		}
 	}
 	var seen []resource.Status

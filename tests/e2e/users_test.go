@@ -174,7 +174,7 @@ func TestHadoopUserAndAnotherReader(t *testing.T) {
 	n.wantOnlyReader(agents, rig.Nobody, owner)
 
 	req.Fill = resource.FillEager
-	onDisk := n.lease(rig.Nobody, "c", req, http.StatusOK, "yarnfs-ro")
+	onDisk := n.lease(rig.Nobody, "c", req, http.StatusOK, "-disk/")
 	n.wantOnlyReader(onDisk, owner, rig.Nobody, stranger)
 	req.User = ownerName // the reader's own name has no right to it
 	n.lease(rig.Nobody, "d", req, http.StatusUnprocessableEntity, "denied")
@@ -192,19 +192,18 @@ func TestPrivateResourcesAreClosedToOthers(t *testing.T) {
 
 	direct, err := os.Readlink(job.Path("x"))
 	rig.Check(t, err)
-	rig.Mentions(t, direct, "yarnfs-ro")
+	rig.Mentions(t, direct, "-disk/")
 	n.wantOnlyReader(direct+"/secret-member", owner, stranger, rig.Nobody)
-	n.Bash(`echo >>"$1"`, direct+"/secret-member").Run().Want(1, "Read-only")
 	for _, r := range n.mount.List() {
 		if r.Type == resource.Archive {
 			n.wantOnlyReader(r.Path+"/secret-member", owner, stranger, rig.Nobody)
-			n.wantOnlyReader(r.DiskPath+"/secret-member", owner, stranger, rig.Nobody)
+			n.wantOnlyReader(r.DiskPath+"/secret-member", 0, owner, stranger, rig.Nobody)
 			n.Bash(`chmod u+w "$1" || touch "$1/new"`, r.DiskPath).As(owner).Run().Want(1)
 		}
 	}
 
 	// Of every file that root can find, the stranger can open none that is about the secrets.
-	places := []string{n.mount.Point, n.mount.LocalDirs[0]}
+	places := []string{n.mount.Point, n.mount.Point + "-rw", n.mount.LocalDirs[0]}
 	all := strings.Fields(n.Command("find", places...).Args("-type", "f").Output())
 	opened := n.Bash(`for f; do if head -c 1M "$f"; then echo "$f"; fi; done`, all...).As(stranger).Output()
 	rig.Mentions(t, opened, "shared")

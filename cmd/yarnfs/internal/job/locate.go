@@ -66,6 +66,9 @@ func (s *Session) Locate(ctx context.Context, path string) (*Location, error) {
 		if missing != nil {
 			loc.Reason, member = fmt.Sprintf("%s has no %q", r.URL, member), ""
 		}
+		if _, err := os.Lstat(layerTop.FindString(target)); layerTop.MatchString(target) && err != nil {
+			loc.Reason = "its job has ended, and the job's writable layer has gone with it"
+		}
 		loc.InLayer = layerTop.MatchString(target)
 		e, err := s.Explain(ctx, r.ID, member)
 		if err != nil && loc.InLayer { // the job may have added it
