@@ -26,12 +26,6 @@ func (n *node) container(id, archive string, fill resource.Fill) string {
 	return granted.Resources[0].Path
 }
 
-func (n *node) release(id string) {
-	n.t.Helper()
-	_, err := n.mount.Client.Release(n.mount.Context(), id)
-	rig.Check(n.t, err)
-}
-
 func TestApplicationsChangesOutliveRestarts(t *testing.T) {
 	n := localNode(t)
 	archives := map[resource.Fill]string{resource.FillNone: n.archive("lazy.zip", 2), resource.FillEager: n.archive("whole.zip", 2)}
