@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
@@ -98,6 +99,18 @@ func (c *Cache) FindLease(id string) (cacheapi.Lease, bool) { return c.catalog.L
 
 // Leases describes every lease, in the order of their ids.
 func (c *Cache) Leases() []cacheapi.Lease { return c.catalog.Leases() }
+
+// Applications describes those that the caller may see, in the order of their ids.
+func (c *Cache) Applications(may cacheapi.Filter) []resource.App {
+	visible := []resource.App{}
+	for _, app := range c.catalog.Applications() {
+		if may.AdmitsResource(resource.Application, app.Reader) {
+			visible = append(visible, app)
+		}
+	}
+	slices.SortFunc(visible, func(a, b resource.App) int { return cmp.Compare(a.ID, b.ID) })
+	return visible
+}
 
 // Idle reports whether there is no lease. It takes the catalog's lock, and so shows that this is free.
 func (c *Cache) Idle() bool {

@@ -91,6 +91,12 @@ func (f *FS) OpenDir(<-chan struct{}, *fuse.OpenIn, *fuse.OpenOut) fuse.Status {
 // Flush gives ENOSYS, so that close needs no request.
 func (f *FS) Flush(<-chan struct{}, *fuse.FlushIn) fuse.Status { return fuse.ENOSYS }
 
+// ListXAttr gives none, as for a file that was just unpacked. Getting one stays unsupported, since the
+// kernel would then ask at each exec, and a layer at each lookup.
+func (f *FS) ListXAttr(<-chan struct{}, *fuse.InHeader, []byte) (uint32, fuse.Status) {
+	return 0, fuse.OK
+}
+
 // Lookup finds a name in a directory.
 func (f *FS) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
 	dir, err := f.node(in.NodeId)

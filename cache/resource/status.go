@@ -130,6 +130,16 @@ type Holding struct {
 	Failures []string `json:"failures,omitempty"`
 }
 
+// App describes one user's application, from its first lease on the node until its end.
+type App struct {
+	ID     string `json:"id"`
+	User   string `json:"user"`
+	Reader uint32 `json:"reader"`
+	// Leases counts those that it holds now, and LastLease is the id of the last that was taken or renewed.
+	Leases    int    `json:"leases"`
+	LastLease string `json:"last_lease"`
+}
+
 // Explanation says where one path comes from.
 type Explanation struct {
 	Resource Status `json:"resource"`

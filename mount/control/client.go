@@ -73,7 +73,12 @@ func (c *Client) Leases(ctx context.Context) ([]resource.Holding, error) {
 	return call[[]resource.Holding](ctx, c, http.MethodGet, "/leases", nil)
 }
 
-// EndApplication removes an application's resources, each as soon as it is not leased.
+// Applications lists those that the mount knows of, and that the caller may see.
+func (c *Client) Applications(ctx context.Context) ([]resource.App, error) {
+	return call[[]resource.App](ctx, c, http.MethodGet, "/apps", nil)
+}
+
+// EndApplication removes an application's resources and layers, as soon as it has no lease.
 func (c *Client) EndApplication(ctx context.Context, app string) error {
 	_, err := call[struct{}](ctx, c, http.MethodDelete, "/apps/"+url.PathEscape(app), nil)
 	return err

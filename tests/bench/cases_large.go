@@ -62,12 +62,15 @@ func (s *scope) passOver(copies int) (measurement, error) {
 			_, err := m.run([]string{"--archives", remote.url + "#env"}, fmt.Sprintf("env/%d/bin/python", copies-1), "-c", "import os")
 			return err
 		})
-		stats, statsErr := m.stats()
-		if err = errors.Join(err, statsErr); err == nil && copies == largeCopies {
-			s.note("Large pass", "ten copies of the environment, "+humanize.Bytes(uint64(stats.ResidentBytes))+" unpacked; it and its peer are packed alike.")
+		all, listErr := m.client.Resources(s.ctx)
+		if err := errors.Join(err, listErr); err != nil {
+			return 0, err
+		}
+		if copies == largeCopies {
+			s.note("Large pass", "ten copies of the environment, "+humanize.Bytes(uint64(all[0].Size))+" unpacked; it and its peer are packed alike.")
 			s.largePeak, err = m.peakMemory()
 		}
-		return elapsed / float64(stats.ResidentBytes), err
+		return elapsed / float64(all[0].Size), err
 	}, err
 }
 

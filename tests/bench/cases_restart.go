@@ -3,10 +3,12 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -18,7 +20,7 @@ import (
 )
 
 var restartCases = []benchCase{
-	{"node/kills", "median pause in 1,000 kills and reloads under readers, with no error or wrong byte", milliseconds, atMost(200, milliseconds), killsUnderReaders},
+	{"node/kills", "median pause in 1,000 kills and reloads under readers and writers, with no error or wrong byte", milliseconds, atMost(200, milliseconds), killsUnderReaders},
 }
 
 const (
@@ -26,12 +28,17 @@ const (
 	readers  = 3
 	// The readers move through the file with the restarts, so that fetches are cut off to the end.
 	bytesPerRestart = 1 << 20
+	writtenBytes    = 2 << 20
 )
 
 func killsUnderReaders(s *scope) (trial, error) {
 	want := make([]byte, (restarts+8)*bytesPerRestart)
 	_, _ = rand.NewChaCha8([32]byte{1}).Read(want)
 	remote, err := s.upload("data", bytes.NewReader(want))
+	if err != nil {
+		return trial{}, err
+	}
+	written, err := s.upload("written", bytes.NewReader(want[:writtenBytes]))
 	return trial{rounds: 1, yarnfs: func(s *scope) (float64, error) {
 		m, err := s.startMount()
 		if err != nil {
@@ -47,6 +54,8 @@ func killsUnderReaders(s *scope) (trial, error) {
 		for seed := range uint64(readers) {
 			group.Go(func() error { return load.read(ctx, seed) })
 		}
+		var writes atomic.Int64
+		group.Go(func() error { return writeInLayers(ctx, m, written.url, want[:writtenBytes], &writes) })
 		var pauses samples
 		ways := []func(int) error{m.killServer, m.reload, m.killKeeper}
 		group.Go(func() (err error) {
@@ -63,9 +72,44 @@ func killsUnderReaders(s *scope) (trial, error) {
 		if err := group.Wait(); err != nil {
 			return 0, err
 		}
-		s.note("Pause", fmt.Sprintf("the longest read around one restart: %s, over %d checked reads. A third of the restarts kill the server, a third reload it, and a third kill the keeper and start another.", pauses.format(milliseconds), load.reads.Load()))
+		s.note("Pause", fmt.Sprintf("the longest read around one restart: %s, over %d checked reads. Beside them, %d jobs edited a file in a layer of their own. A third of the restarts kill the server, a third reload it, and a third kill the keeper and start another.", pauses.format(milliseconds), load.reads.Load(), writes.Load()))
 		return pauses.median(), nil
 	}}, err
+}
+
+// writeInLayers runs one job after another. Each gets a resource that is new to the node, copies it up by
+// writing in it, and checks the result.
+func writeInLayers(ctx context.Context, m *standingMount, url string, original []byte, jobs *atomic.Int64) error {
+	for ; ctx.Err() == nil; jobs.Add(1) {
+		id := fmt.Sprint("writer-", jobs.Load())
+		lease, err := m.client.Lease(m.scope.ctx, id, control.LeaseRequest{App: id, EndsApp: true, Fill: resource.FillNone, Writable: true,
+			Resources: []resource.Resource{{URL: url, Type: resource.File, Visibility: resource.Application}}})
+		if err != nil {
+			return err
+		}
+		err = editAndCheck(lease.Resources[0].Path, original, id)
+		_, releaseErr := m.client.Release(m.scope.ctx, id)
+		if err := errors.Join(err, releaseErr); err != nil {
+			return fmt.Errorf("%s: %w", id, err)
+		}
+	}
+	return nil
+}
+
+func editAndCheck(path string, original []byte, edit string) error {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(edit)
+	if err := errors.Join(err, f.Close()); err != nil {
+		return err
+	}
+	got, err := os.ReadFile(path)
+	if err == nil && !bytes.Equal(got, slices.Concat([]byte(edit), original[len(edit):])) {
+		return errors.New("wrong bytes")
+	}
+	return err
 }
 
 // readLoad reads random ranges past the page cache, so that each is a request to the server.

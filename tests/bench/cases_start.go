@@ -31,7 +31,7 @@ var figureCases = []startCase{
 }
 
 var targetCases = []startCase{
-	faster("pack-tgz", "`import numpy`, empty cache, tar.gz with a start pack", 10, numpyJob, packed, unpackFirst),
+	faster("pack-tgz", "`import numpy`, empty cache, tar.gz with a start pack", 18, numpyJob, packed, unpackFirst),
 	faster("pack-zip", "`import numpy`, empty cache, zip with a start pack", 10, numpyJob, packedZip, unzipFirst),
 	faster("other-stdlib", stdlibJob.title+", with the pack from `import numpy`", 4, stdlibJob, packed, unpackFirst),
 	faster("other-pyarrow", pyarrowJob.title+", with the pack from `import numpy`", 4, pyarrowJob, packed, unpackFirst),
@@ -43,8 +43,8 @@ var targetCases = []startCase{
 	besideRatarmount(2),
 	inOrderRate(0.9),
 	shareSent(0.1),
-	nearly("warm", "all five packages, warm through the mount, beside the unpacked tree", 1.25, fiveJob, warm, unpacked),
-	nearly("complete", "all five packages, complete on disk, beside the unpacked tree", 1.05, fiveJob, complete, unpacked),
+	nearly("warm", "all five packages, warm through a layer on the mount, beside the unpacked tree", 1.2, fiveJob, warm, unpacked),
+	nearly("complete", "all five packages, through a layer on the complete tree, beside the unpacked tree", 1.08, fiveJob, complete, unpacked),
 	nearly("ten-times", "`import numpy` from ten environments in one tar.gz, beside one", 1.5, numpyJob, packedLarge, packed),
 }
 

@@ -123,7 +123,14 @@ func (m *standingMount) leadsThroughFUSE(flags []string, link string) (bool, err
 		return false, err
 	}
 	mountpoint, err := filepath.EvalSymlinks(m.mountpoint)
-	return strings.HasPrefix(destination, mountpoint+"/"), err
+	return liesOnMount(destination, mountpoint), err
+}
+
+// liesOnMount is true of a path in the mount, or in a layer on it.
+func liesOnMount(path, mountpoint string) bool {
+	below, inLayer := strings.CutPrefix(path, mountpoint+"-rw/")
+	layer, _, _ := strings.Cut(below, "/")
+	return strings.HasPrefix(path, mountpoint+"/") || inLayer && strings.HasSuffix(layer, "-mount")
 }
 
 func (m *standingMount) stats() (control.Stats, error) { return m.client.Stats(m.scope.ctx) }

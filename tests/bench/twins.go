@@ -66,7 +66,7 @@ func (y *stockCluster) fromMount(path string) bool {
 }
 
 func (y *stockCluster) throughFUSE(path string) bool {
-	return slices.ContainsFunc(y.mounts, func(m *standingMount) bool { return strings.HasPrefix(path, m.mountpoint+"/") })
+	return slices.ContainsFunc(y.mounts, func(m *standingMount) bool { return liesOnMount(path, m.mountpoint) })
 }
 
 // totals adds up the mounts' misses and the packs that they used.

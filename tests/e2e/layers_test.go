@@ -93,6 +93,7 @@ func TestLayerBelongsToOneApplication(t *testing.T) {
 	n.ask(0, "GET", "/metrics", "", http.StatusOK, "\nyarnfs_layers 2\n", "\nyarnfs_secured_resources 1\n")
 
 	n.ask(rig.Nobody, "DELETE", "leases/first", "", http.StatusOK)
+	n.ask(rig.Nobody, "GET", "apps", "", http.StatusOK, `"id":"app_1","user":"alice","reader":65534,"leases":0,"last_lease":"first"`)
 	equal(t, "a later container's path", ask("later", "app_1", resource.FillNone), first)
 	n.ask(rig.Nobody, "DELETE", "apps/app_1", "", http.StatusOK)
 	n.Bash(`test -s "$1/written"`, first).As(rig.Nobody).Output()
@@ -211,6 +212,16 @@ func TestOrdinaryUserAsksForALayer(t *testing.T) {
 	run("--writable", "--", "no-such-command").Run().Want(127, "not found")
 	run("--writable").Script("exit 7").Run().Want(7)
 	equal(t, "left", strings.Join(r.Leftovers(), " "), "")
+}
+
+func TestCallerWhoWouldNotSeeALayerGetsTheMount(t *testing.T) {
+	n := newNode(t)
+	run := func(flags ...string) *rig.Command {
+		return n.Command("unshare", "--mount", "--propagation", "private", "yarnfs", "run", "--socket", n.mount.Socket).
+			Args("--files", n.File("data", []byte("words"))).Args(flags...).Args("--", "cat", "data").Env("HADOOP_CONF_DIR=" + cluster.ConfDir)
+	}
+	equal(t, "the output", run().Run().Want(0, "is read-only", "mount namespace").Stdout, "words")
+	run("--writable").Run().Want(exitFailed, "mount namespace")
 }
 
 func TestMountWithoutLayersRefusesOnlyWhoInsists(t *testing.T) {

@@ -123,9 +123,10 @@ public class Master {
     for (JsonNode resource : launch.get("Resources")) {
       Path source = new Path(resource.get("URL").asText());
       FileStatus status = source.getFileSystem(CONF).getFileStatus(source);
+      long declared = resource.get("Timestamp").asLong();
       resources.put(resource.get("Link").asText(), LocalResource.newInstance(URL.fromPath(status.getPath()),
           LocalResourceType.valueOf(resource.get("Type").asText()), LocalResourceVisibility.valueOf(resource.get("Visibility").asText()),
-          status.getLen(), status.getModificationTime()));
+          status.getLen(), declared != 0 ? declared : status.getModificationTime()));
     }
     Map<String, String> env = new HashMap<>();
     launch.get("Env").fields().forEachRemaining(pair -> env.put(pair.getKey(), pair.getValue().asText()));

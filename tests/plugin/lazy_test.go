@@ -29,7 +29,7 @@ func testSameBytes(c *cluster) {
 			got := k.mount.Resource(r.URL)
 			// The first node makes the pass over a tar.gz, and publishes the index for the second.
 			pass := node == 1 && strings.HasSuffix(r.URL, ".gz")
-			if string(got.Visibility) != r.Visibility || got.Leases != 1 || (got.ResidentBytes > 0) != pass {
+			if string(got.Visibility) != r.Visibility || got.Leases != 1 || got.ResidentBytes > 0 || got.Secured != pass {
 				c.t.Errorf("before any read, node %d has %+v", node, got)
 			}
 			if pass {

@@ -35,6 +35,7 @@ func TestOnTwoNodes(t *testing.T) {
 	c.run("observe", testObserve)
 	c.run("server killed", testServerKilled)
 	c.run("NodeManager killed", testNodeManagerKilled)
+	c.run("same outcomes as under YARN", testSameOutcomes)
 	if os.Getenv("YARNFS_SOAK") != "" {
 		c.run("slow lease", testSlowLease)
 		c.run("release while the mount is absent", testReleaseWhileAbsent)

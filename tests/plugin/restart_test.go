@@ -40,7 +40,9 @@ func testNodeManagerKilled(c *cluster) {
 	small, smallDigest := c.file("small", "PRIVATE", 10)
 	a := c.submit("alice", "default")
 	want := a.downloaded(archive)
-	survivor, ended := a.start(2, nil, readOn, archive, small), a.start(2, nil, pause+digest, archive)
+	a.start(2, nil, "mkdir env.zip/../written", archive).output()
+	const changed = "test -d env.zip/../written\n"
+	survivor, ended := a.start(2, nil, readOn+changed, archive, small), a.start(2, nil, pause+digest, archive)
 	before := survivor.awaitPause().lease()
 	ended.awaitPause()
 
@@ -50,7 +52,7 @@ func testNodeManagerKilled(c *cluster) {
 	rig.Check(c.t, c.StartDaemon(hadooptest.NodeManager(2)))
 	ended.want(want, archive.Link).awaitRelease()
 
-	a.start(2, nil, digest, archive).want(want, archive.Link)
+	a.start(2, nil, changed+digest, archive).want(want, archive.Link)
 	if after := survivor.lease(); !after.Created.Equal(before.Created) || !slices.Equal(after.Resources, before.Resources) {
 		c.t.Errorf("the lease %+v has become %+v", before, after)
 	}
@@ -109,7 +111,8 @@ func testRecoveryWhileLocalizing(c *cluster) {
 // That is also how a NodeManager without recovery comes back.
 func testStateLost(c *cluster) {
 	file, want := c.file("file", "APPLICATION", fileSize)
-	a := c.submit("alice", "default")
+	a, between := c.submit("alice", "default"), c.submit("alice", "default")
+	between.start(2, nil, digest, file).want(want, file.Link).awaitRelease()
 	k := a.start(2, nil, pause+digest, file).awaitPause()
 	rig.Check(c.t, c.StopDaemon(hadooptest.NodeManager(2)))
 	k.resume()
@@ -119,4 +122,6 @@ func testStateLost(c *cluster) {
 	rig.Check(c.t, c.StartDaemon(hadooptest.NodeManager(2)))
 	k.awaitRelease()
 	a.awaitNoResources(2)
+	between.awaitNoResources(2)
+	c.await("the layers to go", func() bool { return k.mount.Stats().Layers == 0 })
 }

@@ -65,7 +65,7 @@ func (c *Catalog[T]) noteGrant(l *lease[T]) {
 	if len(l.Who.Tokens) > 0 {
 		app.Who = l.Who
 	}
-	app.granted = true
+	app.granted, app.LastLease = true, l.id
 	c.dirtyApps[app.Job] = true
 }
 
@@ -141,6 +141,18 @@ func (c *Catalog[T]) ForgetIdleApplications(idle time.Duration) {
 			c.forgetApplication(app)
 		}
 	}
+}
+
+// Applications describes those that have not ended, in no order.
+func (c *Catalog[T]) Applications() (all []resource.App) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for job, app := range c.apps {
+		if app.granted && !app.Ended {
+			all = append(all, resource.App{ID: job.App, User: job.User, Reader: job.Reader, Leases: app.leases, LastLease: app.LastLease})
+		}
+	}
+	return all
 }
 
 // Knows reports whether a job may go on. After the loss of the store, any may.

@@ -190,8 +190,9 @@ type Application struct {
 	Job    cacheapi.Job `json:"job"`
 	Caller uint32       `json:"caller"`
 	// Who has the last tokens that any of its leases brought.
-	Who      remote.Identity `json:"who"`
-	LastUsed time.Time       `json:"last_used"`
+	Who       remote.Identity `json:"who"`
+	LastUsed  time.Time       `json:"last_used"`
+	LastLease string          `json:"last_lease"`
 	// Ended applications go with their last lease.
 	Ended bool `json:"ended,omitempty"`
 }

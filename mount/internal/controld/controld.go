@@ -32,6 +32,7 @@ type Leases interface {
 	// Idle reports whether there is no lease.
 	Idle() bool
 	PublishPacks(ctx context.Context, id string) ([]resource.Pack, error)
+	Applications(may cacheapi.Filter) []resource.App
 	EndApplication(app string, may cacheapi.Filter)
 }
 
@@ -52,7 +53,7 @@ type Resources interface {
 type Layers interface {
 	// Problem says why the server cannot mount any, or is nil.
 	Problem() error
-	Cover(job cacheapi.Job, owner cacheapi.Owner, lowers []cacheapi.Lower) (paths []string, err error)
+	Cover(job cacheapi.Job, owner cacheapi.Owner, lowers []cacheapi.Lower, callerPID int) (paths []string, err error)
 	Describe(job cacheapi.Job) []control.Layer
 	// Settle and SettleApplication remove the layers of jobs that have ended. Sweep does so for all.
 	Settle(job cacheapi.Job)

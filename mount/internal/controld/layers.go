@@ -23,7 +23,7 @@ func (s *Server) offerLayers(req *cacheapi.Request, asked *control.LeaseRequest,
 		req.Writes = underYARN
 	}
 	req.Cover = func(job cacheapi.Job, owner cacheapi.Owner, lowers []cacheapi.Lower) ([]string, error) {
-		return s.Layers.Cover(layerJob(job, req.ID), owner, lowers)
+		return s.Layers.Cover(layerJob(job, req.ID), owner, lowers, c.pid)
 	}
 }
 

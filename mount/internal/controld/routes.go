@@ -30,6 +30,7 @@ func (s *Server) routes() http.Handler {
 		{"DELETE", "/leases/{id}", "release", s.deleteLease},
 		{"POST", "/leases/{id}/packs", "publish packs", s.publishPacks},
 		{"GET", "/leases", "list leases", s.listLeases},
+		{"GET", "/apps", "list applications", s.listApplications},
 		{"DELETE", "/apps/{id}", "end application", s.endApplication},
 		{"GET", "/resources", "list", s.listResources},
 		{"GET", "/resources/{id}", "explain", s.explain},
@@ -175,6 +176,10 @@ func (s *Server) listLeases(r *request) (any, error) {
 		}
 	}
 	return visible, nil
+}
+
+func (s *Server) listApplications(r *request) (any, error) {
+	return s.Cache.Applications(r.caller.filter()), nil
 }
 
 func (s *Server) endApplication(r *request) (any, error) {

@@ -64,6 +64,17 @@ func (p *place) mount(layers []*layer) error {
 	return nil
 }
 
+// checkSeenBy is for a caller in a mount namespace of its own, such as a container's. That may have been
+// given the mount, and yet get no mount that is made later.
+func (p *place) checkSeenBy(pid int, l *layer) error {
+	ours, _ := os.Readlink("/proc/self/ns/mnt")
+	theirs, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid))
+	if err != nil || theirs == ours || isMounted(fmt.Sprintf("/proc/%d/root%s", pid, p.target(l))) {
+		return nil //nolint:nilerr // a caller that has gone needs no layer
+	}
+	return fmt.Errorf("the caller's mount namespace does not receive the mounts below %s", kernel.LayersRoot(p.mountPoint))
+}
+
 // Helper mounts the layers on its standard input.
 func Helper() error {
 	var layers []control.Layer

@@ -180,8 +180,8 @@ func (j *job) find(lower cacheapi.Lower) *layer {
 	return nil
 }
 
-// Cover is cacheapi.Cover.
-func (s *Set) Cover(key cacheapi.Job, owner cacheapi.Owner, lowers []cacheapi.Lower) ([]string, error) {
+// Cover is cacheapi.Cover. It fails if the calling process would not see the layers.
+func (s *Set) Cover(key cacheapi.Job, owner cacheapi.Owner, lowers []cacheapi.Lower, callerPID int) ([]string, error) {
 	j := s.lockJob(key)
 	defer s.unlockJob(key, j)
 	s.dropUnusable(j)
@@ -200,7 +200,10 @@ func (s *Set) Cover(key cacheapi.Job, owner cacheapi.Owner, lowers []cacheapi.Lo
 	if os.Geteuid() != 0 {
 		return paths, nil // the caller mounts them
 	}
-	return paths, s.mount(used)
+	if err := s.mount(used); err != nil {
+		return nil, err
+	}
+	return paths, s.checkSeenBy(callerPID, used[0])
 }
 
 // dropUnusable forgets the layers whose changes are lost, as with their disk. Those stay mounted, as

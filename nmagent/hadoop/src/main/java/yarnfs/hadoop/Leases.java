@@ -165,6 +165,7 @@ final class Leases {
         lastRenewal = Time.monotonicNow();
         held.values().forEach(this::renew);
         releaseStrays();
+        findApplications();
       }
       endApplications();
     } catch (Fallback e) {
@@ -199,6 +200,16 @@ final class Leases {
         lessees.remove(id);
         applications.add(Node.applicationOf(id));
         releaseSoon(id);
+      }
+    }
+  }
+
+  /** Finds those that an earlier NodeManager has leased for. They may have ended meanwhile, and have layers. */
+  private void findApplications() throws Fallback {
+    for (JsonNode app : mount.call("GET", "/apps", null)) {
+      ContainerId id = containerOf(app.path("last_lease").asText());
+      if (id != null) {
+        applications.add(Node.applicationOf(id));
       }
     }
   }
