@@ -1,12 +1,14 @@
 package faults
 
 import (
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/mount/control"
@@ -64,10 +66,13 @@ func TestServerIsKilledWhileLayersComeAndGo(t *testing.T) {
 		done
 		echo round
 	done`
+	random := rand.New(rand.NewPCG(5, 6))
 	stop := filepath.Join(n.Dir(), "stop")
 	runs := n.Bash(jobs, lazy, whole, stop).Env("YARNFS_SOCKET=" + n.mount.Socket).As(rig.Nobody).Start()
 	for i := 0; runs.Running() && (i < rounds(25, 500) || strings.Count(runs.Stdout(), "round") < 3); i++ {
 		n.killServer(syscall.SIGKILL)
+		n.mount.Stats()
+		time.Sleep(time.Duration(random.IntN(60)) * time.Millisecond)
 	}
 	rig.Check(t, os.WriteFile(stop, nil, 0o644))
 	equal(t, "what the jobs were told", runs.Wait().Want(0).Stderr, "")

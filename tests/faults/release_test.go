@@ -121,6 +121,10 @@ func TestLeaseThatMeetsTwoCrashesIsRefusedAndCostsNoRead(t *testing.T) {
 			n.mount.Signal(syscall.SIGTERM)
 			n.mount.Wait()
 			bystander.Finish()
+			if keeper != rig.Binary(t) { // it knows of no layers, so the next mount clears up
+				n.mount.Start()
+				rig.Eventually(t, "the layers to go", func() bool { return len(n.layerMounts()) == 0 })
+			}
 		})
 	}
 }

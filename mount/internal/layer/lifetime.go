@@ -28,7 +28,7 @@ const (
 )
 
 // Resume takes up the layers that an earlier server left. newMount says that the kernel's mount is new,
-// so that those which lay on the old one are dead. A job's next lease mounts them again, with its changes.
+// so that those which lay on the old one are dead.
 func (s *Set) Resume(cache Cache, newMount bool) error {
 	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err != nil {
@@ -61,6 +61,21 @@ func (s *Set) Resume(cache Cache, newMount bool) error {
 		s.settle(key)
 	}
 	return nil
+}
+
+// Remount is for a new mount that has begun to serve. It brings the layers back, with their changes, so
+// that the links of a job whose lease has outlasted the old mount lead somewhere again.
+func (s *Set) Remount() {
+	if os.Geteuid() != 0 {
+		return
+	}
+	var all []*layer
+	for _, key := range s.jobKeys() {
+		all = append(all, s.settle(key)...)
+	}
+	if err := s.mount(all); err != nil {
+		s.log.Warn("some layers are mounted only at their jobs' next leases", "error", err)
+	}
 }
 
 // Close unmounts every layer, at the end of the mount. Those of applications that go on keep their changes.
