@@ -61,6 +61,8 @@ type IndexedInput interface {
 // Options adjust how an archive is indexed.
 type Options struct {
 	Limits Limits
+	// Name is the archive's. It tells a jar from a zip, whose members YARN names by other rules.
+	Name string
 	// Pattern keeps only the members of a zip whose names it matches.
 	Pattern *regexp.Regexp
 	// JarName, if set, adds the whole zip to the top under this name.

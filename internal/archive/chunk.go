@@ -43,7 +43,12 @@ const (
 	framedZipDeflated                // a local header, then a deflate stream
 	framedGzipMember                 // a gzip header
 	framedGzipBlock                  // a deflate block within a gzip member
+	framedZipBzip2                   // a local header, then a bzip2 stream
 )
+
+func (f framing) isZipMember() bool {
+	return f == framedZipStored || f == framedZipDeflated || f == framedZipBzip2
+}
 
 type chunk struct {
 	start                      int64 // in the stream; the next chunk's start is the end

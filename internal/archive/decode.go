@@ -56,7 +56,7 @@ func fetchTable(r io.ReaderAt, fileSize int64) (encoded []byte, windowBytes int6
 	if string(footer[footerMagicAt:]) != indexMagic {
 		return nil, 0, corruptf("not an index, or a truncated one")
 	}
-	if v := le.Uint32(footer[footerVersionAt:]); v != formatVersion {
+	if v := le.Uint32(footer[footerVersionAt:]); v < firstVersion || v > bzip2Version {
 		return nil, 0, failf(ErrStale, "unknown format version %d", v)
 	}
 	windows, length := le.Uint64(footer[footerWindowsAt:]), le.Uint64(footer[footerTableAt:])
@@ -190,7 +190,7 @@ func (t *tableReader) readChunks() {
 	}
 	var sourceEnd, windowEnd int64
 	for len(ix.chunks) < count && t.err == nil {
-		c := chunk{start: ix.streamSize, framing: framing(t.number(int64(framedGzipBlock)))}
+		c := chunk{start: ix.streamSize, framing: framing(t.number(int64(framedZipBzip2)))}
 		ix.streamSize += t.number(maxOffset - ix.streamSize)
 		c.sourceOffset = sourceEnd + t.signed()
 		c.sourceLength = t.number(ix.sourceSize)

@@ -124,6 +124,48 @@ func TestVersion1StillDecodes(t *testing.T) {
 	check(t, err)
 }
 
+func TestVersion2StillDecodes(t *testing.T) {
+	t.Parallel()
+	data := bzip2Zip(t)
+	encoded, err := os.ReadFile("testdata/v2.index")
+	check(t, err)
+	ix, err := decode(encoded, len(data), Limits{})
+	check(t, err)
+	if got := list(t, ix, inputOf(data))["d/words"].content; got != strings.Repeat("word ", 1000) {
+		t.Errorf("got %.30q", got)
+	}
+}
+
+// bzip2Zip is the archive that testdata/v2.index describes.
+func bzip2Zip(t testing.TB) []byte {
+	data, err := os.ReadFile("testdata/v2.zip")
+	check(t, err)
+	return data
+}
+
+// A release that knows only version 1 ignores any other, and so must get version 1 wherever that will do.
+func TestOnlyBzip2NeedsVersion2(t *testing.T) {
+	t.Parallel()
+	for want, data := range map[uint32][]byte{1: zipOf(t, file("a.z", "a")), 2: bzip2Zip(t)} {
+		_, in := mustBuild(t, Zip, data)
+		version := in.index[len(in.index)-footerSize+footerVersionAt:]
+		if got := le.Uint32(version); got != want {
+			t.Errorf("got version %d, want %d", got, want)
+		}
+		le.PutUint32(version, 3)
+		_, err := decode(in.index, len(data), Limits{})
+		wantError(t, err, ErrStale, "version 3")
+	}
+}
+
+func TestDamagedBzip2Member(t *testing.T) {
+	t.Parallel()
+	data := bzip2Zip(t)
+	ix, in := mustBuild(t, Zip, flipped(data, bytes.Index(data, []byte("BZh"))+17))
+	_, err := extractAll(ix, in)
+	wantError(t, err, ErrCorrupt, "d/words")
+}
+
 func TestEntryAndLookupDoNotAllocate(t *testing.T) {
 	ix, _ := mustBuild(t, Tar, tarOf(t, symlink("link", "target")))
 	if n := testing.AllocsPerRun(100, func() {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -16,8 +17,11 @@ import (
 )
 
 const (
-	indexMagic    = "yarnfsix"
-	formatVersion = 1
+	indexMagic = "yarnfsix"
+
+	firstVersion = 1
+	// bzip2Version adds framedZipBzip2. Only an index that has one is given it, so older releases read the others.
+	bzip2Version = 2
 
 	// Places within the footer. The version and magic come last, where a
 	// reader finds them whatever size a later footer has.
@@ -90,7 +94,15 @@ func (ix *Index) encode(version string) (*encodedTable, error) {
 	if table.Len() > maxTable {
 		return nil, tableTooLarge()
 	}
-	return &encodedTable{version, appendFooter(table.Bytes(), ix.windowBytes)}, nil
+	return &encodedTable{version, appendFooter(table.Bytes(), ix.windowBytes, ix.formatVersion())}, nil
+}
+
+// formatVersion is the oldest that can hold this index.
+func (ix *Index) formatVersion() uint32 {
+	if slices.ContainsFunc(ix.chunks, func(c chunk) bool { return c.framing == framedZipBzip2 }) {
+		return bzip2Version
+	}
+	return firstVersion
 }
 
 // tableEncoders has a pool for each level. An encoder takes half a megabyte, however small the table.
@@ -108,7 +120,7 @@ func tableTooLarge() error {
 	return failf(ErrLimit, "the index's table is larger than %d bytes", maxTable)
 }
 
-func appendFooter(table []byte, windowBytes int64) []byte {
+func appendFooter(table []byte, windowBytes int64, formatVersion uint32) []byte {
 	out := le.AppendUint64(table, uint64(windowBytes))
 	out = le.AppendUint64(out, uint64(len(table)))
 	out = le.AppendUint32(out, crc32.ChecksumIEEE(out))

@@ -135,7 +135,7 @@ func (x *extraction) copyPiece(ctx context.Context, n int, piece extent) (uint32
 		return 0, err
 	}
 	x.position = piece.start + piece.length
-	if c.framing == framedZipStored || c.framing == framedZipDeflated {
+	if c.framing.isZipMember() {
 		if err := x.cursor.endZipMember(c.framing, c.sourceEnd()); err != nil {
 			return 0, x.cursor.classify(err)
 		}

@@ -50,6 +50,8 @@ func fuzzArchive(t *testing.T, format Format, data []byte) {
 
 func FuzzZip(f *testing.F) {
 	f.Add(zipOf(f, fuzzMembers...))
+	f.Add(bzip2Zip(f))
+	f.Add([]byte(strings.Repeat("#", 40) + string(zipOf(f, symlink("bin/p", "/p"), symlink(`a\..\q`, "bin/../bin/p"))) + "end"))
 	f.Add(zipWith(f, withExtra(extraZip64, make([]byte, 24)), fuzzMembers...))
 	f.Fuzz(func(t *testing.T, data []byte) { fuzzArchive(t, Zip, data) })
 }
@@ -96,7 +98,7 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, source uint8, table []byte) {
 		n := int(source) % len(inputs)
-		ix, err := decode(appendFooter(encoder.EncodeAll(table, nil), windowBytes[n]), len(inputs[n].parts[0]), fuzzLimits)
+		ix, err := decode(appendFooter(encoder.EncodeAll(table, nil), windowBytes[n], bzip2Version), len(inputs[n].parts[0]), fuzzLimits)
 		wantRefusal(t, err)
 		if err != nil {
 			return

@@ -36,6 +36,8 @@ with zipfile.ZipFile(sys.argv[1], "w", zipfile.ZIP_DEFLATED) as z:
 func TestArchivesOfRealTools(t *testing.T) {
 	t.Parallel()
 	short, large, sparse := treeTraits{shortNames: true}, treeTraits{large: maxWholeStored + 1}, treeTraits{sparse: true}
+	// A zip's names follow YARN and not unzip where they are not UTF-8, or have backslashes.
+	largeUTF8 := treeTraits{large: large.large, utf8Only: true}
 	utf8, spans := treeTraits{utf8Only: true}, treeTraits{large: 2 * spanTarget}
 	for n, tc := range []struct {
 		name, tools, script string
@@ -63,13 +65,13 @@ func TestArchivesOfRealTools(t *testing.T) {
 		{"git.tar.gz", "git", gitArchive, treeTraits{}},
 		{"python.tgz", "python3", pythonTar, treeTraits{}},
 
-		{"info.zip", "zip", "zip -qry $A .", large},
-		{"stored.zip", "zip", "zip -qry0 $A .", large},
+		{"info.zip", "zip", "zip -qry $A .", largeUTF8},
+		{"stored.zip", "zip", "zip -qry0 $A .", largeUTF8},
 		{"dos-times.zip", "zip", "zip -qryXD $A .", utf8},
 		{"zip64.zip", "zip", "zip -qry -fz $A .", utf8},
-		{"streamed.zip", "zip", "zip -qr - . | cat > $A", treeTraits{noSymlinks: true}},
+		{"streamed.zip", "zip", "zip -qr - . | cat > $A", treeTraits{utf8Only: true, noSymlinks: true}},
 		{"standard-input.zip", "zip", "seq 9999 | zip -q | cat > $A", utf8},
-		{"shebang.zip", "zip", "zip -qry0 $A ." + withShebang, large},
+		{"shebang.zip", "zip", "zip -qry0 $A ." + withShebang, largeUTF8},
 		{"shebang-zip64.zip", "zip", "zip -qry -fz $A ." + withShebang, utf8},
 		{"shebang-adjusted.zip", "zip", "zip -qry $A ." + withShebang + "; zip -qA $A", utf8},
 		{"bsdtar.zip", "bsdtar", "bsdtar --format zip -cf - . | cat > $A", utf8},
@@ -130,6 +132,9 @@ func compareWithTool(t *testing.T, archive string) *Index {
 		if it.kind == filetree.Directory { // some file systems do not count their links
 			it.links = got[path].links
 		}
+		if format == Zip && it.kind == filetree.Symlink && !exists(filepath.Join(oracle, path)) {
+			it.kind = filetree.Regular
+		}
 		want[path] = it
 	}
 	sameListing(t, got, want)
@@ -142,6 +147,11 @@ func compareWithTool(t *testing.T, archive string) *Index {
 		}
 	}
 	return built
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 func regularFiles(l listing) listing {

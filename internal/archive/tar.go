@@ -20,6 +20,7 @@ const (
 	typeGNUDumpDir     = 'D'
 	typeGNUMultiVolume = 'M'
 	typeGNUVolumeLabel = 'V'
+	typeSolarisHeader  = 'X'
 )
 
 // tarStream is the bytes of a tar. Its errors are final: the walk passes them on.
@@ -94,10 +95,7 @@ func (w *tarWalk) nextHeader() (*tar.Header, error) {
 		return nil, w.failure
 	case err == nil, errors.Is(err, tar.ErrInsecurePath):
 		return header, nil
-	case errors.Is(err, io.EOF) && len(w.raw) > 0 && len(bytes.TrimLeft(w.raw, "\x00")) == 0:
-		if len(w.raw) == tarBlockSize {
-			w.b.warnf("the tar ends with one zero block instead of two")
-		}
+	case w.isAtEnd():
 		return nil, nil
 	case errors.Is(err, tar.ErrFieldTooLong):
 		return nil, failf(ErrLimit, "a tar header is too long")
@@ -109,6 +107,30 @@ func (w *tarWalk) nextHeader() (*tar.Header, error) {
 		return nil, truncatedTar()
 	}
 	return nil, corruptf("bad tar header before byte %d: %v", w.stream.position(), err)
+}
+
+// isAtEnd reports whether the blocks that gave no header end the tar, as they do for GNU tar. It warns of an
+// end that may be a cut, unless the gzip CRC will show that it is none.
+func (w *tarWalk) isAtEnd() bool {
+	hasChecksum := w.b.ix.format == TarGzip
+	switch {
+	case len(w.raw) < tarBlockSize:
+		if w.headers == 0 || !isZeros(w.raw) {
+			return false
+		}
+		if !hasChecksum {
+			w.b.warnf("the tar has no end marker, so members may be missing after %.300q", w.last)
+		}
+	case !isZeros(w.raw):
+		// Without a checksum, a lone zero block may be a header that was wiped.
+		if w.headers == 0 || !hasChecksum || !isZeros(w.raw[:tarBlockSize]) {
+			return false
+		}
+		w.b.warnf("ignored what follows a lone zero block in the tar")
+	case len(w.raw) < 2*tarBlockSize && !hasChecksum:
+		w.b.warnf("the tar ends with one zero block instead of two")
+	}
+	return true
 }
 
 func (w *tarWalk) describeStart() string {
@@ -127,6 +149,11 @@ func (w *tarWalk) apply(h *tar.Header) error {
 	var err error
 	switch h.Typeflag {
 	case tar.TypeXGlobalHeader:
+		if h.PAXRecords["path"]+h.PAXRecords["linkpath"]+h.PAXRecords["size"] != "" {
+			err = corruptf("it is a global header that sets the name or size of later members")
+		}
+	case typeSolarisHeader:
+		err = corruptf("it is an extended header of Solaris's tar; pack the archive in the pax or GNU format")
 	case typeGNUVolumeLabel:
 		err = w.skipContent(h)
 	case typeGNUMultiVolume:

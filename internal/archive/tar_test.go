@@ -162,7 +162,8 @@ func TestDamagedTars(t *testing.T) {
 		"gzip of text":    {TarGzip, gzipOf(t, prose(seeded(1), 2000)), "not a tar"},
 		"gzip of nothing": {TarGzip, gzipOf(t, nil), "not a tar"},
 		"header checksum": {Tar, flipped(plain, 1024), `after member "first"`},
-		"between members": {Tar, plain[:1024], "truncated"},
+		"within a header": {Tar, plain[:1100], "truncated"},
+		"wiped header":    {Tar, slices.Concat(plain[:1024], make([]byte, tarBlockSize), plain[1536:]), "bad tar header"},
 		"within a member": {TarGzip, gzipOf(t, plain[:1536]), `"second"`},
 		"gzip CRC":        {TarGzip, flipped(packed, len(packed)-5), "gzip CRC"},
 		"gzip length":     {TarGzip, flipped(packed, len(packed)-1), "gzip length"},
@@ -185,12 +186,16 @@ func TestTruncationAnywhere(t *testing.T) {
 		}
 		for size := 0; size < len(data); size += step {
 			ix, err := build(format, inputOf(data[:size]), Options{}, nil)
-			if format == Tar && size == len(data)-tarBlockSize { // old writers end with one zero block
+			switch {
+			case format == Tar && size >= len(data)-tarBlockSize:
 				check(t, err)
 				wantWarning(t, ix, "one zero block")
-				continue
+			case format == Tar && (size == 2*tarBlockSize || size >= len(data)-2*tarBlockSize): // between members
+				check(t, err)
+				wantWarning(t, ix, "no end marker")
+			default:
+				wantError(t, err, ErrCorrupt)
 			}
-			wantError(t, err, ErrCorrupt)
 		}
 	}
 }
@@ -206,6 +211,11 @@ func TestWarnings(t *testing.T) {
 
 	ix, _ = mustBuild(t, TarGzip, append(gzipOf(t, tarOf(t)), "\x00signature"...))
 	wantWarning(t, ix, "trailing garbage")
+
+	ix, _ = mustBuild(t, TarGzip, gzipOf(t, tarOf(t, file("a", "a"))[:2*tarBlockSize]))
+	if len(ix.Warnings()) > 0 {
+		t.Errorf("the gzip CRC vouches for a tar without an end marker, yet: %q", ix.Warnings())
+	}
 }
 
 func TestTarScanSkipsLargeMembers(t *testing.T) {

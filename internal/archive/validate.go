@@ -170,8 +170,7 @@ func (ix *Index) isValidChunk(n, pieces int) bool {
 	case Tar:
 		return c.framing == framedRaw && c.sourceOffset == c.start && c.sourceLength == length
 	case Zip:
-		fits := c.framing == framedZipStored || c.framing == framedZipDeflated ||
-			(c.framing == framedRaw && c.sourceLength == length)
+		fits := c.framing.isZipMember() || (c.framing == framedRaw && c.sourceLength == length)
 		return fits && pieces == 1 && c.size == length
 	case TarGzip:
 		if n == 0 {

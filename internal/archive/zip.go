@@ -3,6 +3,7 @@ package archive
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -23,17 +24,13 @@ const (
 )
 
 // readZip indexes a zip or jar of the given size from its central directory.
-// Of the rest it reads only symlinks and the local headers of large stored members.
-func readZip(ctx context.Context, in Input, size int64, opt Options) (*builder, error) {
-	tail, err := readZipTail(ctx, in, size)
+// Of the rest it reads only symlinks and a few local headers.
+func readZip(ctx context.Context, source Input, size int64, opt Options) (*builder, error) {
+	tail, dir, err := readZipEnd(ctx, source, size)
 	if err != nil {
 		return nil, err
 	}
-	dir, err := tail.findDirectory()
-	if err != nil {
-		return nil, err
-	}
-	in = tailInput{in, tail}
+	in := tailInput{source, tail}
 	b := newBuilder(Zip, size, opt.Limits, opt.ModTime)
 	members, err := readZipMembers(ctx, in, dir, opt)
 	if err != nil {
@@ -43,13 +40,17 @@ func readZip(ctx context.Context, in Input, size int64, opt Options) (*builder, 
 	if err != nil {
 		return nil, err
 	}
+	if err := (localCheck{in, opt.zipNaming()}).run(ctx, dir, inOrder); err != nil {
+		return nil, err
+	}
+	inOrder = slices.DeleteFunc(inOrder, func(m *zipMember) bool { return !m.wanted })
 	if err := probeZipMembers(ctx, in, inOrder); err != nil {
 		return nil, err
 	}
 	b.reserve(len(inOrder))
-	for i := range members {
-		if err := b.addZipMember(&members[i]); err != nil {
-			return nil, inMember(members[i].name, err)
+	for _, m := range inOrder {
+		if err := b.addZipMember(m); err != nil {
+			return nil, inMember(m.name, err)
 		}
 	}
 	var jar nodeID
@@ -58,6 +59,7 @@ func readZip(ctx context.Context, in Input, size int64, opt Options) (*builder, 
 			return nil, fmt.Errorf("add the whole jar as %q: %w", opt.JarName, err)
 		}
 	}
+	b.flattenBadLinks(inOrder)
 	for _, m := range inOrder {
 		b.placeZipMember(m)
 	}
@@ -79,12 +81,13 @@ func readZipMembers(ctx context.Context, in Input, dir zipDirectory, opt Options
 	}
 	defer c.close()
 
+	naming := opt.zipNaming()
 	members := make([]zipMember, 0, min(int64(dir.count), (dir.end-dir.start)/zipCentralSize))
 	for c.position() < dir.end {
 		if len(members) == most {
 			return nil, budget.limits.tooManyEntries()
 		}
-		m, err := c.readCentralHeader()
+		m, err := c.readCentralHeader(naming)
 		if err != nil {
 			return nil, fmt.Errorf("record %d of the central directory: %w", len(members)+1, c.classify(err))
 		}
@@ -110,21 +113,19 @@ func (m *zipMember) check(budget *tree) error {
 		return nil
 	case m.encrypted:
 		return corruptf("it is encrypted")
-	case m.method != zipStore && m.method != zipDeflate:
-		return corruptf("it uses compression method %d; only store and deflate are supported", m.method)
+	case m.size > 0 && m.framing() == framedRaw:
+		return corruptf("it uses compression method %d; only store, deflate and bzip2 are supported", m.method)
 	case m.method == zipStore && m.size != m.packedSize:
 		return corruptf("it is stored in %d bytes but its size is %d", m.packedSize, m.size)
 	case m.size == 0 && m.crc != 0:
 		return badCRC(0, m.crc)
-	case m.kind == filetree.Symlink && m.size > maxPath:
-		return targetTooLong()
 	case m.kind == filetree.Symlink:
 		return budget.addText(int(m.size))
 	}
 	return budget.addBytes(m.size)
 }
 
-// orderZipMembers returns the wanted members in source order, each with its end.
+// orderZipMembers returns the members in source order, each with its end.
 // It refuses members that overlap, with which a small zip could unpack to petabytes.
 func orderZipMembers(members []zipMember, end int64) ([]*zipMember, error) {
 	inOrder := make([]*zipMember, len(members))
@@ -139,7 +140,7 @@ func orderZipMembers(members []zipMember, end int64) ([]*zipMember, error) {
 		m.end = min(end, m.offset+maxZipLocalHeader+m.packedSize)
 		end = m.offset
 	}
-	return slices.DeleteFunc(inOrder, func(m *zipMember) bool { return !m.wanted }), nil
+	return inOrder, nil
 }
 
 func (m *zipMember) isSplit() bool {
@@ -217,6 +218,9 @@ func (m *zipMember) readTarget(c *cursor) error {
 		return badCRC(crc, m.crc)
 	}
 	m.target = string(target)
+	if checkTarget(m.target) != nil {
+		m.kind = filetree.Regular
+	}
 	return c.endZipMember(m.framing(), m.end)
 }
 
@@ -230,19 +234,32 @@ func (b *builder) reserve(members int) {
 }
 
 func (b *builder) addZipMember(m *zipMember) error {
-	if !m.wanted {
-		return nil
+	if m.kind == filetree.Directory {
+		return b.addZipDirectory(m)
 	}
 	modTime := time.Unix(m.seconds, 0)
-	member := newInode(m.kind, 0, modTime)
-	if m.kind == filetree.Regular {
-		member.size = m.size
-	}
+	member := newInode(filetree.Regular, m.size, modTime)
 	if m.kind == filetree.Symlink {
 		member = newSymlink(m.target, modTime)
 	}
-	id, err := b.add(m.name, member)
-	m.inode = b.nodes[id].inode
+	id, err := b.add(withoutDetours(m.name), member)
+	m.node, m.inode = id, b.nodes[id].inode
+	return err
+}
+
+// addZipDirectory leaves out a directory that is in the way of a file or has no place, since YARN ignores them all.
+func (b *builder) addZipDirectory(m *zipMember) error {
+	name := withoutDetours(m.name)
+	key, err := b.locate(name, true)
+	if errors.Is(err, ErrLimit) {
+		return err
+	}
+	id, taken := b.children[key]
+	if err != nil || taken && b.inodeOf(id).kind != filetree.Directory {
+		b.warnf("skipped the directory %.300q, which has no place in the tree", m.name)
+		return nil
+	}
+	_, err = b.add(name, newInode(filetree.Directory, 0, time.Unix(m.seconds, 0)))
 	return err
 }
 

@@ -75,14 +75,13 @@ func TestMembersApplyAsInUnzip(t *testing.T) {
 	late := le.AppendUint32([]byte{1}, 1<<31+1001)
 	unicode := append(le.AppendUint32([]byte{1}, crc32.ChecksumIEEE([]byte("a"))), "ä"...)
 	for name, data := range map[string][]byte{
-		"last wins":        zipOf(t, file("a", "old"), file("b.z", "b"), file("a", "new")),
-		"empty things":     zipOf(t, directory("d/"), file("e", ""), file("e.z", "")),
-		"leading slash":    zipOf(t, file("/etc/a", "a"), file("./b", "b")),
-		"DOS backslashes":  zipOf(t, file(`d\e\f`, "f"), file(`g/h\i`, "i")),
-		"Unix backslashes": zipWith(t, func(h *zip.FileHeader) { h.SetMode(0o644) }, file(`d\e`, "e")),
-		"old Unix time":    zipWith(t, withExtra(extraOldUnix, stamps), file("a", "a")),
-		"PKWARE time":      zipWith(t, withExtra(extraPKWareUnix, append(stamps, 0, 0, 0, 0)), file("a", "a")),
-		"negative time":    zipWith(t, withExtra(extraTimestamp, late), file("a", "a")),
+		"last wins":       zipOf(t, file("a", "old"), file("b.z", "b"), file("a", "new")),
+		"empty things":    zipOf(t, directory("d/"), file("e", ""), file("e.z", "")),
+		"leading slash":   zipOf(t, file("/etc/a", "a"), file("./b", "b")),
+		"DOS backslashes": zipOf(t, file(`d\e\f`, "f"), file(`g/h\i`, "i")),
+		"old Unix time":   zipWith(t, withExtra(extraOldUnix, stamps), file("a", "a")),
+		"PKWARE time":     zipWith(t, withExtra(extraPKWareUnix, append(stamps, 0, 0, 0, 0)), file("a", "a")),
+		"negative time":   zipWith(t, withExtra(extraTimestamp, late), file("a", "a")),
 		"Unicode path": zipWith(t, func(h *zip.FileHeader) {
 			h.SetMode(0o644)
 			withExtra(extraUnicodePath, unicode)(h)
@@ -121,7 +120,7 @@ func TestNearbySymlinksShareARange(t *testing.T) {
 	var members []member
 	for group := range 3 {
 		for n := range 50 {
-			members = append(members, symlink(fmt.Sprint(group, "/", n), fmt.Sprint("target", n)))
+			members = append(members, symlink(fmt.Sprint(group, "/", n), fmt.Sprint("../far", group)))
 		}
 		members = append(members, file(fmt.Sprint("far", group), strings.Repeat("x", 2*maxGap)))
 	}
@@ -129,7 +128,7 @@ func TestNearbySymlinksShareARange(t *testing.T) {
 	if in.ranges.Load() != 1+3 {
 		t.Errorf("read %d ranges", in.ranges.Load())
 	}
-	if got := list(t, ix, in)["2/49"]; got.kind != filetree.Symlink || got.content != "target49" {
+	if got := list(t, ix, in)["2/49"]; got.kind != filetree.Symlink || got.content != "../far2" {
 		t.Errorf("got %v", got)
 	}
 }
@@ -138,7 +137,7 @@ func TestPatternJar(t *testing.T) {
 	t.Parallel()
 	data := zipWith(t, func(h *zip.FileHeader) {
 		if h.Name == "other" {
-			h.Method = 12
+			h.Method = 9
 		}
 	}, file("lib/a.z", "a"), file("other", strings.Repeat("x", rawChunkSize)), file("job.jar", "inner"), file("lib/b", "b"))
 	in := inputOf(data)
@@ -167,19 +166,20 @@ func TestRefusedZips(t *testing.T) {
 		class error
 		words string
 	}{
-		"text":        {prose(seeded(1), 200_000), ErrCorrupt, "not a zip"},
-		"cut fat jar": {nested[:bytes.Index(nested, []byte("content"))+1], ErrCorrupt, "truncated"},
-		"cut head":    {nested[10:], ErrCorrupt, "outside the file"},
-		"encrypted":   {one(func(h *zip.FileHeader) { h.Flags |= 1 }), ErrCorrupt, "encrypted"},
-		"bzip2":       {one(func(h *zip.FileHeader) { h.Method = 12 }), ErrCorrupt, "method 12"},
-		"stored size": {one(func(h *zip.FileHeader) { h.Method = 0 }), ErrCorrupt, "stored in"},
-		"zero size":   {one(func(h *zip.FileHeader) { h.UncompressedSize64 = 0 }), ErrCorrupt, "CRC"},
-		"huge":        {one(func(h *zip.FileHeader) { h.UncompressedSize64 = 1 << 63 }), ErrLimit, `"m.z"`},
-		"overlap":     {bomb, ErrCorrupt, "overlaps"},
-		"link CRC":    {flipped(link, bytes.Index(link, []byte("target"))), ErrCorrupt, "CRC"},
-		"NUL":         {zipOf(t, file("a\x00b", "")), ErrCorrupt, "NUL"},
-		"parent":      {zipOf(t, file(`..\a`, "")), ErrUnsafe, `"../a"`},
-		"via symlink": {zipOf(t, symlink("s", ".."), file("s/a", "")), ErrUnsafe, `"s/a"`},
+		"text":                {prose(seeded(1), 200_000), ErrCorrupt, "not a zip"},
+		"cut fat jar":         {nested[:bytes.Index(nested, []byte("content"))+1], ErrCorrupt, "truncated"},
+		"cut behind a script": {slices.Concat(make([]byte, 2*maxPreamble), nested[:bytes.Index(nested, []byte("content"))+1]), ErrCorrupt, "truncated"},
+		"cut head":            {nested[10:], ErrCorrupt, "outside the file"},
+		"encrypted":           {one(func(h *zip.FileHeader) { h.Flags |= 1 }), ErrCorrupt, "encrypted"},
+		"deflate64":           {one(func(h *zip.FileHeader) { h.Method = 9 }), ErrCorrupt, "method 9"},
+		"stored size":         {one(func(h *zip.FileHeader) { h.Method = 0 }), ErrCorrupt, "stored in"},
+		"zero size":           {one(func(h *zip.FileHeader) { h.UncompressedSize64 = 0 }), ErrCorrupt, "CRC"},
+		"huge":                {one(func(h *zip.FileHeader) { h.UncompressedSize64 = 1 << 63 }), ErrLimit, `"m.z"`},
+		"overlap":             {bomb, ErrCorrupt, "overlaps"},
+		"link CRC":            {flipped(link, bytes.Index(link, []byte("target"))), ErrCorrupt, "CRC"},
+		"NUL":                 {zipOf(t, file("a\x00b", "")), ErrCorrupt, "NUL"},
+		"parent":              {zipOf(t, file(`..\a`, "")), ErrUnsafe, `"../a"`},
+		"via symlink":         {zipOf(t, symlink("s", ".."), file("s/a", "")), ErrUnsafe, `"s/a"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := build(Zip, inputOf(tc.data), Options{}, nil)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"io"
 )
 
@@ -18,9 +19,13 @@ const (
 
 	// zipTailSize holds the end records behind the longest comment, and the whole directory of most jars.
 	zipTailSize = 128 << 10
+	// maxZipTail is searched when that is not enough, as after padding to a large block.
+	maxZipTail = 4 << 20
 	// inZip64 stands in for a value that is in a zip64 record.
 	inZip64 = 0xffffffff
 )
+
+var errNoDirectory = corruptf("not a zip archive, or a truncated one: it has no central directory")
 
 // zipDirectory is where the central directory lies.
 type zipDirectory struct {
@@ -29,6 +34,8 @@ type zipDirectory struct {
 	prefix int64
 	// count is modulo 65,536 when a writer without zip64 had more members.
 	count uint64
+	// hasTrailer says that other bytes than zeros follow the zip.
+	hasTrailer bool
 }
 
 // zipTail is the last bytes of a zip.
@@ -37,16 +44,20 @@ type zipTail struct {
 	offset int64
 }
 
-func readZipTail(ctx context.Context, in Input, size int64) (zipTail, error) {
-	tail := zipTail{offset: max(size-zipTailSize, 0)}
-	source, err := openRange(ctx, in, 0, tail.offset, size)
-	if err != nil {
-		return tail, err
+// readZipEnd finds the central directory, and returns the tail that it has read for that.
+func readZipEnd(ctx context.Context, in Input, size int64) (tail zipTail, dir zipDirectory, err error) {
+	for _, length := range []int64{zipTailSize, maxZipTail} {
+		tail.offset = max(size-length, 0)
+		tail.data, err = readBytes(ctx, in, tail.offset, size-tail.offset)
+		if err != nil {
+			break
+		}
+		dir, err = tail.findDirectory()
+		if !errors.Is(err, errNoDirectory) || tail.offset == 0 {
+			break
+		}
 	}
-	defer source.close()
-	tail.data = make([]byte, size-tail.offset)
-	_, err = io.ReadFull(source, tail.data)
-	return tail, err
+	return tail, dir, err
 }
 
 // findDirectory tries end records from the last, since a comment may hold the same magic.
@@ -68,16 +79,16 @@ func (t zipTail) findDirectory() (zipDirectory, error) {
 			refusal = cmp.Or(refusal, err)
 			continue
 		}
-		// With other bytes on both sides, this is a zip stored within a truncated one.
-		if dir.prefix == 0 || len(bytes.TrimLeft(t.data[end:], "\x00")) == 0 {
-			return dir, nil
+		dir.hasTrailer = !isZeros(t.data[end:])
+		if refusal != nil && dir.prefix > 0 && dir.hasTrailer {
+			break // this zip is stored within the one that was refused
 		}
+		return dir, nil
 	}
-	if refusal != nil {
-		return zipDirectory{}, refusal
-	}
-	return zipDirectory{}, corruptf("not a zip archive, or a truncated one: it has no central directory")
+	return zipDirectory{}, cmp.Or(refusal, errNoDirectory)
 }
+
+func isZeros(data []byte) bool { return len(bytes.TrimLeft(data, "\x00")) == 0 }
 
 func (t zipTail) parseEnd(at int) (zipDirectory, error) {
 	end := t.data[at:]

@@ -1,8 +1,8 @@
 package archive
 
 import (
+	"compress/bzip2"
 	"errors"
-	"hash/crc32"
 	"io"
 	"strings"
 	"time"
@@ -20,9 +20,11 @@ const (
 
 	zipStore   = 0
 	zipDeflate = 8
+	zipBzip2   = 12
 
-	zipEncrypted = 1 << 0
-	zipUTF8      = 1 << 11
+	zipEncrypted     = 1 << 0
+	zipHasDescriptor = 1 << 3
+	zipUTF8          = 1 << 11
 
 	hostDOS  = 0
 	hostUnix = 3
@@ -49,22 +51,24 @@ type zipMember struct {
 	size, packedSize int64
 	seconds          int64
 	crc              uint32
+	node             nodeID
 	inode            inodeID
+	nameLength       uint16 // as it is stored
 	method           uint16
 	kind             filetree.Kind
 	encrypted        bool
+	hasDescriptor    bool
 	wanted           bool
 }
 
-func (m *zipMember) framing() framing {
-	if m.method == zipDeflate {
-		return framedZipDeflated
-	}
-	return framedZipStored
-}
+// zipFramings has the compression methods that can be read.
+var zipFramings = map[uint16]framing{zipStore: framedZipStored, zipDeflate: framedZipDeflated, zipBzip2: framedZipBzip2}
+
+// framing is framedRaw for a method that cannot be read.
+func (m *zipMember) framing() framing { return zipFramings[m.method] }
 
 // readCentralHeader reads the record at the cursor.
-func (c *cursor) readCentralHeader() (zipMember, error) {
+func (c *cursor) readCentralHeader(naming zipNaming) (zipMember, error) {
 	header := c.scratch[:zipCentralSize]
 	if _, err := io.ReadFull(c, header); err != nil {
 		return zipMember{}, err
@@ -81,14 +85,16 @@ func (c *cursor) readCentralHeader() (zipMember, error) {
 
 	host, flags, mode := header[5], le.Uint16(header[8:]), le.Uint16(header[40:])
 	m := zipMember{
-		name:       zipName(name, extra, host, flags),
-		encrypted:  flags&zipEncrypted != 0,
-		method:     le.Uint16(header[10:]),
-		seconds:    zipSeconds(le.Uint32(header[12:]), extra),
-		crc:        le.Uint32(header[16:]),
-		packedSize: int64(le.Uint32(header[20:])),
-		size:       int64(le.Uint32(header[24:])),
-		offset:     int64(le.Uint32(header[42:])),
+		name:          naming(name, extra, le.Uint16(header[6:]), flags),
+		nameLength:    uint16(nameLength),
+		hasDescriptor: flags&zipHasDescriptor != 0,
+		encrypted:     flags&zipEncrypted != 0,
+		method:        le.Uint16(header[10:]),
+		seconds:       zipSeconds(le.Uint32(header[12:]), extra),
+		crc:           le.Uint32(header[16:]),
+		packedSize:    int64(le.Uint32(header[20:])),
+		size:          int64(le.Uint32(header[24:])),
+		offset:        int64(le.Uint32(header[42:])),
 	}
 	wide := extraField(extra, extraZip64)
 	for _, value := range []*int64{&m.size, &m.packedSize, &m.offset} {
@@ -99,7 +105,7 @@ func (c *cursor) readCentralHeader() (zipMember, error) {
 	switch {
 	case strings.HasSuffix(m.name, "/"):
 		m.kind = filetree.Directory
-	case host == hostUnix && mode&unixTypeMask == unixSymlink && m.size > 0:
+	case host == hostUnix && mode&unixTypeMask == unixSymlink && m.size > 0 && m.size <= maxPath:
 		m.kind = filetree.Symlink
 	}
 	return m, nil
@@ -117,19 +123,6 @@ func extraField(extra []byte, tag uint16) []byte {
 		extra = extra[end:]
 	}
 	return nil
-}
-
-func zipName(raw, extra []byte, host byte, flags uint16) string {
-	// The field holds a version, the CRC of the name that it translates, and the UTF-8.
-	if field := extraField(extra, extraUnicodePath); flags&zipUTF8 == 0 && len(field) > 5 &&
-		field[0] == 1 && le.Uint32(field[1:]) == crc32.ChecksumIEEE(raw) {
-		raw = field[5:]
-	}
-	name := string(raw)
-	if host == hostDOS && !strings.Contains(name, "/") {
-		return strings.ReplaceAll(name, `\`, "/")
-	}
-	return name
 }
 
 // zipSeconds chooses a member's modification time as unzip does.
@@ -175,13 +168,18 @@ func (c *cursor) openZipMember(kind framing, offset int64) (io.Reader, error) {
 	if err := c.skipTo(data); err != nil {
 		return nil, err
 	}
-	if kind == framedZipDeflated {
+	switch kind {
+	case framedZipDeflated:
 		return c.inflate(nil, 0), nil
+	case framedZipBzip2:
+		return bzip2.NewReader(c), nil
+	default:
+		return c, nil
 	}
-	return c, nil
 }
 
-// endZipMember checks that a member is over once its stated size has been read.
+// endZipMember checks that a member is over once its stated size has been read. A bzip2 reader cannot be
+// asked, as it would take what follows for another stream.
 func (c *cursor) endZipMember(kind framing, end int64) error {
 	if kind == framedZipDeflated {
 		n, err := c.inflater.Read(c.scratch[:1])

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/remote"
@@ -49,7 +50,7 @@ func (f remoteFile) ReadAt(p []byte, offset int64) (int, error) {
 
 // MakeIndex reads an archive, and makes the index for target: that same file, or a copy of its bytes.
 func (a Archive) MakeIndex(ctx context.Context, target remote.Info, opt archive.Options) (*archive.Index, error) {
-	opt.Version, opt.ModTime = target.Version(), target.ModTime
+	opt.Name, opt.Version, opt.ModTime = path.Base(target.Path), target.Version(), target.ModTime
 	ix, err := a.Format.Index(ctx, a, a.File.Size, opt)
 	if err != nil && !errors.Is(err, archive.ErrCorrupt) {
 		return nil, err

@@ -287,6 +287,26 @@ func (c *Cluster) environment() []string {
 	}
 }
 
+// JavaWithYARN runs a class or a source file with YARN's jars on the class path. It needs no cluster.
+func JavaWithYARN(tb testing.TB, class string, args ...string) string {
+	tb.Helper()
+	script, err := findScript(Options{NodeManagers: 1})
+	Require(tb, err)
+	dir := tb.TempDir()
+	cmd := exec.CommandContext(tb.Context(), "sh", append([]string{"-ec",
+		// The script goes by this file in choosing the jars.
+		`dir=$1; shift; mkdir "$dir/conf"; echo '<configuration/>' >"$dir/conf/yarn-site.xml"; "$0" "$dir" jars; exec "$0" "$dir" java "$@"`,
+		script, dir, class}, args...)...)
+	cmd.Env = append(os.Environ(), "LC_ALL=C.UTF-8", "JVM_FLAGS=-XX:TieredStopAtLevel=1")
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		tb.Fatalf("java %s: %v\n%s%s", class, err, output, &stderr)
+	}
+	return string(output)
+}
+
 // findScript looks upwards from the working directory, which `go test` sets inside the module.
 func findScript(opts Options) (string, error) {
 	name, tools := "cluster", []string{"java", "mvn", "curl"}
