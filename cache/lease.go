@@ -43,7 +43,7 @@ func (c *Cache) Lease(ctx context.Context, req cacheapi.Request) (*cacheapi.Gran
 	}
 	defer endWith(change.Context())()
 	l := &localizer{cache: c, req: &req, change: change}
-	l.resolver = &resolve.Resolver{Files: c.opts.Sources.As(change.Terms.Who), MaxEntries: c.settings.limits.Entries}
+	l.resolver = &resolve.Resolver{Files: c.opts.Sources.As(change.Terms.Who), MaxEntries: c.settings.limits.Entries, Cached: l.cached}
 	held, err := l.run(ctx)
 	// A request that ended early may have failed in any way, so the reason for its end comes first.
 	if err := cmp.Or(context.Cause(c.work.Context()), context.Cause(change.Context()), err); err != nil {

@@ -143,6 +143,13 @@ func (l *localizer) holdSecured(it *item.Item, i int) bool {
 	return true
 }
 
+// cached tells the resolver whether there is an item for a source, and whether that can do without it.
+func (l *localizer) cached(res resolve.Resolved) (known, whole bool) {
+	it, found, _ := l.change.Current(l.change.Terms.KeyOf(res.Resource))
+	known = found && it.Spec().Version == res.Parts.Version() && l.suits(it)
+	return known, known && it.Usable()
+}
+
 // possibleKeys returns the keys that res may have, or none if only its source can tell.
 func (l *localizer) possibleKeys(res resource.Resource) []record.Key {
 	terms := &l.change.Terms

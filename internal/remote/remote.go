@@ -91,6 +91,13 @@ type Replicator interface {
 	ReplicateLike(ctx context.Context, path, model string) error
 }
 
+// Prover is a Reader whose bytes come by another way than its answers to CheckRead.
+type Prover interface {
+	// ProveData follows CheckRead, and fails within seconds unless the file's bytes can be had. A recent
+	// read of a like file is proof enough, unless afresh is set.
+	ProveData(ctx context.Context, file Info, afresh bool) error
+}
+
 // Namer is a Reader that may know the name under which its file system sees the identity.
 type Namer interface {
 	// UserName is empty where a ticket or a token decides the name.

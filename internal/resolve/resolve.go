@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/remote"
 )
@@ -36,6 +37,8 @@ type Resolver struct {
 	Files remote.Files
 	// MaxEntries bounds what a source directory may hold.
 	MaxEntries int
+	// Cached, if set, reports whether the asker has this version already, and whether it has all of it.
+	Cached func(Resolved) (known, whole bool)
 
 	ancestors sync.Map // a directory's URL to func() (remote.Info, error), so that each is asked for once
 }
@@ -90,7 +93,7 @@ func (r *Resolver) Expand(ctx context.Context, asked []resource.Resource) (all [
 	return all, warnings, nil
 }
 
-// Check tests the timestamp, the rule for PUBLIC, and the right to read.
+// Check tests the timestamp, the rule for PUBLIC, the right to read, and that the bytes can be had.
 func (r *Resolver) Check(ctx context.Context, res resource.Resource) (none Resolved, err error) {
 	// The request was valid, but a wildcard's child is new, and a URL grows when it is escaped.
 	if err := res.Validate(); err != nil {
@@ -118,25 +121,70 @@ func (r *Resolver) Check(ctx context.Context, res resource.Resource) (none Resol
 	if err != nil {
 		return none, err
 	}
+	settle := sync.OnceValues(func() (Resolved, error) {
+		visibility, err := r.visibility(ctx, src, name, res, parts)
+		found := Resolved{res, parts}
+		found.Visibility = visibility
+		return found, err
+	})
+	needed := sync.OnceValue(func() proof {
+		found, err := settle()
+		if err != nil {
+			return noProof
+		}
+		return r.proofFor(found, path.Base(name))
+	})
 	readable := make(chan error, 1)
 	checking, stop := context.WithCancel(ctx)
 	defer stop()
-	go func() { readable <- checkReads(checking, src, parts) }()
-	if res.Visibility, err = r.visibility(ctx, src, name, res, parts); err != nil {
+	go func() { readable <- checkReads(checking, src, parts, needed) }()
+	found, err := settle()
+	if err != nil {
 		stop()
 		<-readable // the first refusal is the one to report
 		return none, err
 	}
-	return Resolved{res, parts}, <-readable
+	return found, <-readable
 }
 
-// checkReads succeeds only if it has proven the right to read every file.
-func checkReads(ctx context.Context, src remote.FS, parts Parts) error {
+// proof is how sure a check must be that a resource's bytes can be had.
+type proof int
+
+const (
+	noProof proof = iota
+	recentProof
+	freshProof
+)
+
+func (r *Resolver) proofFor(found Resolved, name string) proof {
+	var known, whole bool
+	if r.Cached != nil {
+		known, whole = r.Cached(found)
+	}
+	isArchive := found.Type != resource.File && len(found.Parts) == 1 && archive.FormatOf(name) != archive.Plain
+	switch {
+	case whole:
+		return noProof
+	case isArchive && !known:
+		// Its index is about to be read, with all the patience of a running job.
+		return freshProof
+	}
+	return recentProof
+}
+
+// checkReads succeeds only if it has proven the right to read every file, and the way to its bytes.
+func checkReads(ctx context.Context, src remote.FS, parts Parts, needed func() proof) error {
+	prover, canProve := src.Reader.(remote.Prover)
 	return background.ForEach(ctx, len(parts), parallelChecks, func(ctx context.Context, i int) error {
-		if parts[i].Info.Mode.IsDir() {
+		file := parts[i].Info
+		if file.Mode.IsDir() {
 			return nil
 		}
-		return src.CheckRead(ctx, parts[i].Info)
+		err := src.CheckRead(ctx, file)
+		if err != nil || !canProve || needed() == noProof {
+			return err
+		}
+		return prover.ProveData(ctx, file, needed() == freshProof)
 	})
 }
 

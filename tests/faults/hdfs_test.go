@@ -92,14 +92,15 @@ func testStalledSource(t *testing.T) {
 		local := n.reader("--archives", eachFormat(n.archive, 1)+","+n.File("pass.tgz", n.pack("pass.tar.gz", 1)))
 		local.read(part(0))
 		local.finish()
-		again := n.reader("--archives", archives)
-		again.read(part(0))
-		again.finish()
 		n.mount.Yarnfs("cache", "ls").Output()
 		n.Command("ls", "-lR", n.mount.Point).Output()
 		n.gc()
 	}
 	others()
+	// Only this server has seen the DataNodes answer. The next would keep this lease waiting for them.
+	again := n.reader("--archives", archives)
+	again.read(part(0))
+	again.finish()
 	n.killServer(syscall.SIGKILL)
 	n.awaitBlocked(stalled + 1)
 	others()

@@ -36,6 +36,8 @@ type Backend struct {
 	defaults  recent.Table[caller, wire.Message] // the reply that each new library client would ask for
 	slowNodes recent.Table[string, struct{}]     // DataNodes that a hedge has outrun
 
+	proofs proofs
+
 	hedges        *semaphore.Weighted
 	calls         callLimit
 	answering     sync.Map // authority to the index of the NameNode that last answered
@@ -58,6 +60,7 @@ func New(conf *hadoopconf.Config, log *slog.Logger) (*Backend, error) {
 	b.locations = recent.New[fileKey, *location](512, time.Minute)
 	b.defaults = recent.New[caller, wire.Message](256, time.Minute)
 	b.slowNodes = recent.New[string, struct{}](64, slowNodeMemory)
+	b.proofs.init(proofLifetime)
 	b.hedges = semaphore.NewWeighted(settings.maxHedges)
 	return b, nil
 }

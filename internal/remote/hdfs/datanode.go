@@ -30,6 +30,7 @@ type transfer struct {
 	anyUnreachable bool     // some replica was out of reach during this read
 	bounded        bool     // the newest connection ends with the range
 	avoid          string   // the DataNode that a hedge is racing
+	evenIfSlow     bool     // the only replica on offer is to be asked, whatever hedges have found
 	passedOver     []string // the slow DataNodes that were not dialled during this read
 }
 
@@ -54,7 +55,7 @@ func (s *session) dialDataNode(address string) (net.Conn, error) {
 			s.anyUnreachable = true
 			return nil, errors.Join(errors.New("gave up on the DataNodes"), s.cut)
 		}
-		if address == s.avoid || s.avoid == "" && backend.isSlow(address) {
+		if address == s.avoid || s.avoid == "" && !s.evenIfSlow && backend.isSlow(address) {
 			s.passedOver, s.anyUnreachable = append(s.passedOver, address), true
 			return nil, fmt.Errorf("DataNode %s was slow", address)
 		}

@@ -59,6 +59,13 @@ func (h *hdfsFS) firstRetrier(name string) *retrier {
 	return retries
 }
 
+// checkRetrier is for a lease, which is better refused than kept waiting for DataNodes or the KMS.
+func (h *hdfsFS) checkRetrier(name string) *retrier {
+	retries := h.firstRetrier(name)
+	retries.patience = h.backend.patience
+	return retries
+}
+
 // ask runs calls that need only the NameNode. f gets the cleaned name.
 func (h *hdfsFS) ask(ctx context.Context, op, name string, f func(client *hdfs.Client, name string) error) error {
 	if !path.IsAbs(name) {

@@ -1,6 +1,7 @@
 package hdfs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,7 @@ func (h *hdfsFS) fileKey(file remote.Info) fileKey {
 // be made without asking again. It never changes.
 type location struct {
 	replies map[string]wire.Message
+	blocks  []block
 }
 
 // blockReader is an open file. It serves one range at a time.
@@ -85,6 +87,7 @@ func (h *hdfsFS) open(ctx context.Context, retries *retrier, file remote.Info, k
 	}
 	s.useReplies(nil, false)
 	if known == nil {
+		r.location.blocks = blocksIn(r.location.replies[locateMethod], h.caller, file.Size)
 		h.backend.locations.Put(h.fileKey(file), r.location)
 	}
 	return r, nil
@@ -100,7 +103,8 @@ func (r *blockReader) open(ctx context.Context, file remote.Info) (err error) {
 	open := func() (*hdfs.FileReader, error) { return r.client.Open(inodePath(file)) }
 	if file.Encrypted {
 		// The library asks the KMS for the key, with no timeout.
-		limit := r.fs.backend.timeout
+		_, retries := r.current()
+		limit := cmp.Or(retries.patience, r.fs.backend.timeout)
 		ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w: no key from the KMS for %v", remote.ErrUnavailable, limit))
 		defer cancel()
 		r.file, err = remote.Detach(ctx, open, nil)

@@ -19,7 +19,7 @@ func (h *hdfsFS) CheckRead(ctx context.Context, file remote.Info) error {
 	r := h.newRange(ctx, file, 0, 0)
 	defer r.Close()
 	r.useKnown = false
-	return remote.OpError("read", h.url(file.Path), r.open(h.firstRetrier(file.Path)))
+	return remote.OpError("read", h.url(file.Path), r.open(h.checkRetrier(file.Path)))
 }
 
 func (h *hdfsFS) ReadRange(ctx context.Context, file remote.Info, offset, length int64) (io.ReadCloser, error) {
@@ -72,6 +72,9 @@ func (r *hdfsRange) open(retries *retrier) error {
 			return err
 		}
 		r.useKnown = false
+		if retries.patience > 0 {
+			retries.limit = retries.patience // an answer of the NameNode has lifted it
+		}
 		if err := retries.pause(r.ctx, err); err != nil {
 			return err
 		}
@@ -111,7 +114,9 @@ func (r *hdfsRange) read(b []byte) (int, error) {
 			}
 		}
 		r.reader.step(retries)
+		known := r.reader.location
 		n, err := r.readHedged(b)
+		r.noteOutcome(known, err)
 		fault, transient := errors.AsType[dataNodeFault](err)
 		if !transient {
 			return n, err
@@ -134,6 +139,16 @@ func (r *hdfsRange) read(b []byte) (int, error) {
 		}
 	}
 	return 0, context.Cause(r.ctx)
+}
+
+// noteOutcome makes each read a proof of its route, or the end of the proofs that there are.
+func (r *hdfsRange) noteOutcome(known *location, err error) {
+	switch proofs, b := &r.fs.backend.proofs, known.blockAt(r.offset); {
+	case err == nil && b != nil:
+		proofs.confirm(b.route)
+	case err != nil && r.ctx.Err() == nil:
+		proofs.withdraw(r.fs.authority)
+	}
 }
 
 func (r *hdfsRange) releaseIfDone() {

@@ -18,8 +18,10 @@ type retrier struct {
 	url     string
 	started time.Time
 	limit   time.Duration
-	pauses  *backoff.ExponentialBackOff
-	logged  bool
+	// patience, if set, is a shorter limit for others than the NameNode.
+	patience time.Duration
+	pauses   *backoff.ExponentialBackOff
+	logged   bool
 }
 
 func newRetrier(log *slog.Logger, url string, limit time.Duration) *retrier {

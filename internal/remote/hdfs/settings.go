@@ -17,6 +17,7 @@ type settings struct {
 	timeout        time.Duration // without progress, until ErrUnavailable
 	stallTimeout   time.Duration // of silence, until a connection is dropped
 	firstContact   time.Duration // for a lone NameNode that has never answered
+	patience       time.Duration // of a check, with DataNodes and the KMS
 	connLifetime   time.Duration // a connection outlives its token's cancellation by at most this
 	dataSocketIdle time.Duration
 	hedgeAfter     time.Duration // of waiting, until a second replica is asked
@@ -54,6 +55,7 @@ func readSettings(conf *hadoopconf.Config) (settings, error) {
 		blockSize:         r.Bytes("dfs.blocksize", 0),
 	}
 	s.stallTimeout = r.Duration("yarnfs.source.stall-timeout", min(20*time.Second, s.timeout/4), time.Second)
+	s.patience = min(s.timeout, max(s.stallTimeout/2, 5*time.Second))
 
 	problems := []error{r.Err()}
 	bad := func(key, want string) { problems = append(problems, conf.Invalid(key, want)) }

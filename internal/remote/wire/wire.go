@@ -31,12 +31,18 @@ func (m Message) WithText(field protowire.Number, value string) Message {
 
 // Uint reads an unsigned or enum field, or gives 0.
 func (m Message) Uint(field protowire.Number) (value uint64) {
+	m.EachUint(field, func(next uint64) { value = next })
+	return value
+}
+
+// EachUint visits the values of a repeated unsigned or enum field that is not packed.
+func (m Message) EachUint(field protowire.Number, visit func(uint64)) {
 	m.scan(func(number protowire.Number, kind protowire.Type, raw []byte) {
 		if number == field && kind == protowire.VarintType {
-			value, _ = protowire.ConsumeVarint(raw)
+			value, _ := protowire.ConsumeVarint(raw)
+			visit(value)
 		}
 	})
-	return value
 }
 
 // Bytes reads a bytes or message field, or gives nil.
