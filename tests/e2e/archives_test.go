@@ -18,6 +18,9 @@ func TestArchiveGivesTheTreeOfRealExtraction(t *testing.T) {
 			n := newNode(t)
 			source := n.Dir()
 			randomTree(t, source, byte(seed), true)
+			if name == "a.zip" || name == "a.jar" { // there it would follow YARN, and not unzip
+				rig.Check(t, os.Remove(filepath.Join(source, "dangling")))
+			}
 			archive := pack(n.Rig, source, name)
 			want, url := unpack(n.Rig, archive), n.putFile(archive)
 			if strings.HasPrefix(name, "indexed") {
