@@ -111,8 +111,8 @@ func newPush(g *globals) *cobra.Command {
 		Use:   "push LOCAL URL",
 		Short: "Upload a file, with its index where it needs one",
 		Long: `Uploads LOCAL to URL, or into it if that is a directory or ends in a slash. It makes missing
-directories, and replaces an existing file in one step. The upload has LOCAL's permissions, without
-write access for group and others.`,
+directories, and replaces an existing file, which it keeps under a hidden name for running jobs.
+The upload has LOCAL's permissions, without write access for group and others.`,
 		Example: "  yarnfs push env.tar.gz hdfs://namenode:8020/apps/",
 		Args:    exactArgs(2),
 	}

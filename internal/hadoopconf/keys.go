@@ -48,6 +48,7 @@ var ownKeys = []string{
 	"yarnfs.plugin.mode",
 	"yarnfs.plugin.queues",
 	"yarnfs.plugin.users",
+	"yarnfs.push.keep-old",
 	"yarnfs.resourcemanager.max-applications",
 	"yarnfs.resourcemanager.token-linger",
 	"yarnfs.scheduler.cache-affinity.enabled",

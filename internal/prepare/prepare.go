@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/account"
@@ -42,6 +43,7 @@ type Preparer struct {
 	files    remote.Files
 	trust    sidecar.Trust
 	progress remote.Progress
+	keepOld  time.Duration
 }
 
 // New reads the keys that a node would apply. progress may be nil.
@@ -50,7 +52,13 @@ func New(conf *hadoopconf.Config, files remote.Files, progress remote.Progress) 
 		progress = func(string, int64) func(int) { return func(int) {} }
 	}
 	keys := conf.Reader()
-	p := &Preparer{archive.ReadLimits(keys), files, sidecar.Trust{ServiceUsers: conf.Strings(account.ServiceUsersKey)}, progress}
+	p := &Preparer{
+		Limits:   archive.ReadLimits(keys),
+		files:    files,
+		trust:    sidecar.Trust{ServiceUsers: conf.Strings(account.ServiceUsersKey)},
+		progress: progress,
+		keepOld:  keys.Duration(keepOldKey, 24*time.Hour, time.Second),
+	}
 	return p, keys.Err()
 }
 
@@ -162,7 +170,8 @@ func describe(location string, a sidecar.Archive, ix *archive.Index) *Prepared {
 }
 
 // Push uploads a file, with its index where it needs one. A target that is a directory, or ends in
-// a slash, gets the file under its own name. A damaged archive replaces nothing.
+// a slash, gets the file under its own name. A damaged archive replaces nothing, and a file that is
+// replaced stays readable for the jobs that have it.
 func (p *Preparer) Push(ctx context.Context, local, target string) (*Prepared, error) {
 	from, err := p.open(ctx, local)
 	if err != nil {
@@ -197,7 +206,7 @@ func (p *Preparer) upload(ctx context.Context, from sidecar.Archive, target stri
 	var uploaded remote.Info
 	var encoded *os.File
 	defer func() { _ = encoded.Close() }() // it may be nil
-	err = dst.Replace(ctx, name, from.File.Mode.Perm()&0o755, body, func(temp string) (err error) {
+	examine := func(temp string) (err error) {
 		if uploaded, err = dst.Stat(ctx, temp); err != nil || from.Format == archive.Plain {
 			return errors.Join(err, from.FS.Verify(ctx, from.File))
 		}
@@ -205,19 +214,31 @@ func (p *Preparer) upload(ctx context.Context, from sidecar.Archive, target stri
 			ix, err = p.makeIndex(ctx, from, uploaded, encoded)
 		}
 		return err
+	}
+	old := &handover{dst: dst, name: name, keep: p.keepOld}
+	err = dst.Replace(ctx, name, from.File.Mode.Perm()&0o755, body, func(temp string) error {
+		if err := examine(temp); err != nil {
+			return err
+		}
+		return old.setAside(ctx, uploaded)
 	})
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, old.undo(ctx))
 	}
 	stored := sidecar.Archive{FS: dst, Format: from.Format}
 	if stored.File, err = dst.Stat(ctx, name); err != nil {
 		return nil, err
 	}
+	warnings := old.finish(ctx, stored.File)
+	done := describe(target, stored, ix)
 	if stored.Format.NeedsPass() && stored.File.Version() != uploaded.Version() { // a rename changes a local file's ctime
-		return p.Index(ctx, target)
+		done, err = p.Index(ctx, target)
+	} else {
+		err = p.publish(ctx, stored, encoded)
 	}
-	if err := p.publish(ctx, stored, encoded); err != nil {
+	if err != nil {
 		return nil, fmt.Errorf("%s is uploaded, but its index is not: %w", target, err)
 	}
-	return describe(target, stored, ix), nil
+	done.Warnings = append(done.Warnings, warnings...)
+	return done, nil
 }

@@ -91,6 +91,12 @@ type Replicator interface {
 	ReplicateLike(ctx context.Context, path, model string) error
 }
 
+// Linker is a Writer that has hard links.
+type Linker interface {
+	// Link gives a file a second name, which must be free.
+	Link(ctx context.Context, oldPath, newPath string) error
+}
+
 // Prover is a Reader whose bytes come by another way than its answers to CheckRead.
 type Prover interface {
 	// ProveData follows CheckRead, and fails within seconds unless the file's bytes can be had. A recent

@@ -55,6 +55,9 @@ func List(ctx context.Context, src remote.FS, top remote.Info, maxEntries int) (
 			return err
 		}
 		for _, name := range slices.Sorted(maps.Keys(children)) {
+			if remote.IsAsideFolder(name, children[name]) {
+				continue
+			}
 			if err := walk(Part{strings.TrimPrefix(p.Name+"/"+name, "/"), children[name]}, append(above, p.Info.Path)); err != nil {
 				return err
 			}

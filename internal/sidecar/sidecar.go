@@ -88,7 +88,7 @@ func (t Trust) Publish(ctx context.Context, src remote.FS, archive remote.Info, 
 		if err := t.shareLike(ctx, src, temp, archive); err != nil {
 			return err
 		}
-		if err := src.Verify(ctx, archive); err != nil || lastCheck == nil {
+		if err := checkInPlace(ctx, src, archive); err != nil || lastCheck == nil {
 			return err
 		}
 		return lastCheck()
@@ -100,6 +100,19 @@ func (t Trust) Publish(ctx context.Context, src remote.FS, archive remote.Info, 
 		}
 	}
 	return err
+}
+
+// checkInPlace fails unless the archive still has its path. Verify alone would pass one that a push has set aside,
+// whose sidecar would then replace its successor's.
+func checkInPlace(ctx context.Context, src remote.FS, archive remote.Info) error {
+	now, err := src.Stat(ctx, archive.Path)
+	if err != nil {
+		return remote.GoneIfMissing(err)
+	}
+	if err := remote.SameContent(archive, now); err != nil {
+		return remote.OpError("verify", src.URL(archive.Path), err)
+	}
+	return src.Verify(ctx, archive)
 }
 
 // shareLike gives a new sidecar the archive's owner, group, mode and replication, as far as it may.

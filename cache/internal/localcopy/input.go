@@ -36,7 +36,7 @@ func (in fromSource) ReadIndex(ctx context.Context, offset, length int64) ([]byt
 		return p, nil
 	}
 	// Another node may have published the same index anew, which makes it another file.
-	info, err := in.src.Stat(ctx, sidecar.Index.Path(in.lay.parts[0].Info.Path))
+	info, err := sidecar.FindWindows(ctx, in.src, in.lay.parts[0].Info)
 	if err != nil {
 		return nil, err
 	}

@@ -140,26 +140,44 @@ func (l *localFS) open(name string) (*os.File, remote.Info, error) {
 	return file, info, nil
 }
 
+// openVersion finds a version at its path, or where a push has set it aside.
 func (l *localFS) openVersion(ctx context.Context, file remote.Info) (*os.File, error) {
 	return runLocal(ctx, l, "read", file.Path, func() (*os.File, error) {
-		opened, now, err := l.open(file.Path)
-		if err != nil {
-			return nil, remote.GoneIfMissing(err)
+		opened, err := l.openAt(file.Path, file)
+		if err == nil {
+			return opened, nil
 		}
-		switch err = remote.SameContent(file, now); {
-		case err != nil:
-		case now.Mode.IsDir():
-			err = remote.ErrIsDirectory
-		case now.ChangeTime != file.ChangeTime && (accountNames{}).apply(now).Owner != file.Owner:
-			// A deleted file's inode number is soon reused. The new file's owner could give it the old size and time.
-			err = fmt.Errorf("%w: it has another owner", remote.ErrChanged)
-		}
-		if err != nil {
-			_ = opened.Close()
+		aside, asideErr := l.openAt(remote.AsidePath(file), file)
+		if asideErr != nil {
 			return nil, err
 		}
-		return opened, nil
+		return aside, nil
 	}, func(opened *os.File) { _ = opened.Close() })
+}
+
+func (l *localFS) openAt(name string, file remote.Info) (*os.File, error) {
+	opened, now, err := l.open(name)
+	if err != nil {
+		return nil, remote.GoneIfMissing(err)
+	}
+	if err := sameFile(file, now); err != nil {
+		_ = opened.Close()
+		return nil, err
+	}
+	return opened, nil
+}
+
+func sameFile(file, now remote.Info) error {
+	switch err := remote.SameContent(file, now); {
+	case err != nil:
+		return err
+	case now.Mode.IsDir():
+		return remote.ErrIsDirectory
+	case now.ChangeTime != file.ChangeTime && (accountNames{}).apply(now).Owner != file.Owner:
+		// A deleted file's inode number is soon reused. The new file's owner could give it the old size and time.
+		return fmt.Errorf("%w: it has another owner", remote.ErrChanged)
+	}
+	return nil
 }
 
 func (l *localFS) CheckRead(ctx context.Context, file remote.Info) error {
@@ -182,17 +200,33 @@ func (l *localFS) ReadRange(ctx context.Context, file remote.Info, offset, lengt
 }
 
 func (l *localFS) Verify(ctx context.Context, file remote.Info) error {
-	_, err := runLocal(ctx, l, "verify", file.Path, func() (remote.Info, error) {
-		now, err := l.stat(file.Path)
-		if err != nil {
-			return now, remote.GoneIfMissing(err)
+	_, err := runLocal(ctx, l, "verify", file.Path, func() (none struct{}, err error) {
+		err = l.verifyInPlace(file)
+		if err != nil && l.isAside(file) {
+			return none, nil
 		}
-		if err = remote.SameContent(file, now); err == nil && now.ChangeTime != file.ChangeTime {
-			err = fmt.Errorf("%w: its content, permissions or links changed, though its modification time is the same", remote.ErrChanged)
-		}
-		return now, err
+		return none, err
 	}, nil)
 	return err
+}
+
+func (l *localFS) verifyInPlace(file remote.Info) error {
+	now, err := l.stat(file.Path)
+	if err != nil {
+		return remote.GoneIfMissing(err)
+	}
+	if err = remote.SameContent(file, now); err == nil && now.ChangeTime != file.ChangeTime {
+		err = fmt.Errorf("%w: its content, permissions or links changed, though its modification time is the same", remote.ErrChanged)
+	}
+	return err
+}
+
+// isAside reports whether a push has set this version aside. That gave the file a new change time, but the
+// folder's name vouches for the one that it had until then.
+func (l *localFS) isAside(file remote.Info) bool {
+	name := remote.AsidePath(file)
+	now, err := l.stat(name)
+	return err == nil && now.Path == name && sameFile(file, now) == nil
 }
 
 type localRange struct {

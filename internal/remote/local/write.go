@@ -90,7 +90,17 @@ func (l *localFS) SetAccess(ctx context.Context, name string, perm fs.FileMode, 
 }
 
 func (l *localFS) Rename(ctx context.Context, oldPath, newPath string) error {
-	return l.change(ctx, "rename", oldPath, func() error {
+	return l.changeNames(ctx, "rename", oldPath, newPath, unix.Renameat)
+}
+
+func (l *localFS) Link(ctx context.Context, oldPath, newPath string) error {
+	return l.changeNames(ctx, "link", oldPath, newPath, func(oldDir int, oldName string, newDir int, newName string) error {
+		return unix.Linkat(oldDir, oldName, newDir, newName, 0)
+	})
+}
+
+func (l *localFS) changeNames(ctx context.Context, op, oldPath, newPath string, call func(int, string, int, string) error) error {
+	return l.change(ctx, op, oldPath, func() error {
 		from, err := l.resolve(oldPath, false)
 		if err != nil {
 			return err
@@ -101,7 +111,7 @@ func (l *localFS) Rename(ctx context.Context, oldPath, newPath string) error {
 			return err
 		}
 		defer to.close()
-		return unix.Renameat(from.dir, from.name, to.dir, to.name)
+		return call(from.dir, from.name, to.dir, to.name)
 	})
 }
 

@@ -1,0 +1,28 @@
+package remote
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"strings"
+)
+
+// asidePrefix starts with a dot, so Hadoop's input formats and our wildcards skip such a folder.
+const asidePrefix = ".yarnfs-old-"
+
+// AsidePath is where this version of a file lies once a push has replaced it. It follows from the version,
+// so that a reader can find it. It has a folder to itself, whose time says when it was set aside: the file's
+// own time is part of its version.
+func AsidePath(file Info) string {
+	dir, name := path.Split(file.Path)
+	digest := sha256.Sum256([]byte(name + "/" + file.Version()))
+	return fmt.Sprintf("%s%s%x/%s", dir, asidePrefix, digest[:asideDigestBytes], name)
+}
+
+const asideDigestBytes = 12
+
+// IsAsideFolder reports whether a directory's child is the folder of an AsidePath.
+func IsAsideFolder(name string, info Info) bool {
+	digest, found := strings.CutPrefix(name, asidePrefix)
+	return found && len(digest) == 2*asideDigestBytes && info.Mode.IsDir()
+}
