@@ -2,6 +2,7 @@ package hdfs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -109,6 +110,21 @@ func TestOneBadDataNodeRefusesNothing(t *testing.T) {
 			t.Error("no bad DataNode was met")
 		}
 	}
+}
+
+func TestEmptyAndGrowingFilesAreProven(t *testing.T) {
+	c := sharedCluster(t)
+	fsys := openFS(t, newBackend(t, c.ConfDir), c.URL, remotetest.Me(t))
+	empty, _ := putFile(t, c, fsys, 0)
+	check.OK(t, prove(t.Context(), fsys, empty))
+	check.OK(t, c.Do(func(client *hdfs.Client) error {
+		w, err := client.Append(empty.Path)
+		check.OK(t, err)
+		_, err = w.Write(make([]byte, remotetest.BlockSize+kib))
+		check.OK(t, errors.Join(err, w.Flush()))
+		check.OK(t, prove(t.Context(), fsys, remotetest.Stat(t, fsys, empty.Path)))
+		return hadooptest.CloseFile(w)
+	}))
 }
 
 func TestLifeOfAProof(t *testing.T) {

@@ -94,7 +94,9 @@ func testDelegation(t *testing.T, c *hadooptest.Cluster, file remote.Info, data 
 		return err != nil
 	})
 	remotetest.WantError(t, err, remote.ErrCredentials, "cancelled", file.Path)
-	check.OK(t, openFS(t, server, c.URL, tokenOf(t, c, "alice")).CheckRead(t.Context(), file))
+	owner := openFS(t, server, c.URL, tokenOf(t, c, "alice"))
+	check.OK(t, owner.CheckRead(t.Context(), file))
+	check.OK(t, owner.(remote.Prover).ProveData(t.Context(), file, true))
 }
 
 func testRefusals(t *testing.T, c *hadooptest.Cluster, level string) {
