@@ -26,7 +26,7 @@ func hdfsSubject(t *testing.T) remotetest.Subject {
 					return err
 				}
 				_, err = file.Write(data)
-				return errors.Join(err, hadooptest.CloseFile(file))
+				return errors.Join(err, hadooptest.CloseFile(client, name, file))
 			})
 		},
 		Truncate: func(name string, size int64) error {

@@ -150,7 +150,7 @@ func TestFileUnderConstructionIsClamped(t *testing.T) {
 		remotetest.WantContent(t, s, file, data[:file.Size])
 		_, err = remotetest.ReadRange(t, s, file, 0, file.Size+1)
 		remotetest.WantError(t, err, fs.ErrInvalid)
-		return hadooptest.CloseFile(w)
+		return hadooptest.CloseFile(client, s.Dir+"/growing", w)
 	}))
 }
 

@@ -123,7 +123,7 @@ func TestEmptyAndGrowingFilesAreProven(t *testing.T) {
 		_, err = w.Write(make([]byte, remotetest.BlockSize+kib))
 		check.OK(t, errors.Join(err, w.Flush()))
 		check.OK(t, prove(t.Context(), fsys, remotetest.Stat(t, fsys, empty.Path)))
-		return hadooptest.CloseFile(w)
+		return hadooptest.CloseFile(client, empty.Path, w)
 	}))
 }
 

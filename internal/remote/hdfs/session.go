@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,6 +37,8 @@ type session struct {
 	replies map[string]wire.Message // by method; answered without the NameNode
 	record  bool                    // add to replies
 	conns   map[*dataConn]struct{}
+	// lastBlock is that of the file which the session is closing.
+	lastBlock wire.Message
 
 	dataNode atomic.Pointer[visit] // where a read is now
 
@@ -134,6 +137,8 @@ func (s *session) call(request ipc.Request) (reply wire.Message, err error) {
 		// The library cannot write erasure-coded files, so ask for replicas even in such a directory.
 		const flagsField, shouldReplicate = 4, 0x80
 		request.Body = request.Body.WithUint(flagsField, request.Body.Uint(flagsField)|shouldReplicate)
+	case "complete":
+		request.Body = s.withLastBlock(request.Body)
 	}
 	if !known {
 		ctx, retries := s.current()
@@ -149,6 +154,20 @@ func (s *session) call(request ipc.Request) (reply wire.Message, err error) {
 		s.replies[method] = reply
 	}
 	return reply, err
+}
+
+// withLastBlock names a file's last block in each request to complete it. The library does so only in the first,
+// which the NameNode ignores while the block before has no replica. The file could then never be closed.
+func (s *session) withLastBlock(request wire.Message) wire.Message {
+	const lastField = 3
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if last := request.Bytes(lastField); last != nil {
+		s.lastBlock = slices.Clone(last)
+	} else if s.lastBlock != nil {
+		return slices.Clone(request).WithBytes(lastField, s.lastBlock)
+	}
+	return request
 }
 
 // leaseRenewal is a third of the time after which HDFS lets another writer take a file.

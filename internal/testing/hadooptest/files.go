@@ -58,16 +58,24 @@ func (c *Cluster) PutFrom(name string, content io.Reader) error {
 			return err
 		}
 		_, err = io.Copy(file, content)
-		return errors.Join(err, CloseFile(file))
+		return errors.Join(err, CloseFile(client, name, file))
 	})
 }
 
 // CloseFile closes a file written through Do, waiting until the NameNode has heard of its blocks.
-func CloseFile(file *hdfs.FileWriter) error {
+func CloseFile(client *hdfs.Client, name string, file *hdfs.FileWriter) error {
 	err := file.Close()
-	for tries := 0; hdfs.IsErrReplicating(err) && tries < 3000; tries++ {
+	for tries := 0; hdfs.IsErrReplicating(err) && tries < 300; tries++ {
 		time.Sleep(10 * time.Millisecond)
 		err = file.Close()
+	}
+	// The library names the last block only in its first request. If the NameNode ignored that one, only a
+	// recovery closes the file. Asking for it again begins it anew, so it gets time.
+	for tries := 0; hdfs.IsErrReplicating(err) && tries < 10; tries++ {
+		if closed, _ := client.RecoverLease(name); closed {
+			return nil
+		}
+		time.Sleep(3 * time.Second)
 	}
 	return err
 }
