@@ -38,9 +38,10 @@ func (n *node) signalKeeper(sig syscall.Signal) {
 // awaitEnd waits for a mount that the test has no process of.
 func (n *node) awaitEnd() {
 	n.t.Helper()
-	rig.Eventually(n.t, "the mount's end", func() bool { return len(n.Leftovers()) == 0 })
-	sockets, _ := filepath.Glob(n.mount.Socket + "*")
-	equal(n.t, "sockets that are left", strings.Join(sockets, " "), "")
+	rig.Eventually(n.t, "no socket, process or mount to be left", func() bool {
+		sockets, _ := filepath.Glob(n.mount.Socket + "*")
+		return len(sockets) == 0 && len(n.Leftovers()) == 0
+	})
 }
 
 func TestServerGetsAStandInForItsKeeper(t *testing.T) {
@@ -48,7 +49,7 @@ func TestServerGetsAStandInForItsKeeper(t *testing.T) {
 	n := newNode(t)
 	site := n.File("yarn-site.xml", []byte("<configuration/>"))
 	n.mount = n.Mount(rig.MountOptions{Conf: filepath.Dir(site), Define: []string{cleanupKey + "12345"}})
-	r, direct := n.reader("--archives", n.archive("a.zip", 6)), n.onDisk()
+	r, direct := n.reader("--visibility", "private", "--archives", n.archive("a.zip", 5)), n.onDisk()
 	server := n.mount.Stats().ServerPID
 	rig.Check(t, os.WriteFile(site, []byte("<broken"), 0o644)) // a stand-in starts without it
 	n.awaitLog("a stand-in keeps the mount", n.killKeeper)
@@ -85,8 +86,7 @@ func TestServerThatEndsWithoutAKeeperStrandsNoMount(t *testing.T) {
 		n.mount.Freeze(stats.KeeperPID)
 		n.mount.Freeze(stats.ServerPID)
 		end(stats.ServerPID)
-		rig.Check(t, syscall.Kill(stats.KeeperPID, syscall.SIGKILL))
-		rig.Eventually(t, "the keeper to end", func() bool { return n.Processes()[stats.KeeperPID] == "" })
+		n.mount.KillAndAwait(stats.KeeperPID)
 		_ = syscall.Kill(stats.ServerPID, syscall.SIGCONT) // the kernel does so too, for an orphaned group
 	}
 	for i, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP} {
@@ -120,7 +120,7 @@ func TestKeeperDiesBetweenTwoServers(t *testing.T) {
 
 func TestNextMountAdoptsTheServer(t *testing.T) {
 	n := localNode(t)
-	r := n.reader("--archives", n.archive("a.zip", 4))
+	r := n.reader("--visibility", "private", "--archives", n.archive("a.zip", 4)) // and so through a layer
 	mount := func(binary, point, dir string) *rig.Command {
 		return n.Command(binary, "mount", point, "--socket", n.mount.Socket, "--local-dirs", dir)
 	}

@@ -41,6 +41,7 @@ func (m *machine) loseProcesses() {
 	m.t.Helper()
 	const mounts = "findmnt --noheadings --output ID,TARGET | grep yarnfs"
 	before := m.root(mounts).Output()
+	rig.Mentions(m.t, before, "/run/yarnfs/mnt-rw/") // the job's layer
 	for _, kill := range []string{"kill -KILL $1", "kill -STOP $1; kill -KILL $2 $1"} {
 		old := m.stats()
 		m.root(kill, strconv.Itoa(old.KeeperPID), strconv.Itoa(old.ServerPID)).Output()
@@ -67,6 +68,8 @@ func TestMountFromPackage(t *testing.T) {
 		archive, network = hdfs.URL+"/apps/env.tar.gz", "this-network"
 	}
 	m := bootMachine(t, r, network)
+	// A layer cannot keep its changes on the machine's root, which is an overlay itself.
+	m.root(`mkdir -p "$2"; mount --bind "$1" "$2"`, m.Dir(), "/var/lib/yarnfs/local").Output()
 
 	commands := slices.Collect(strings.Lines(strings.NewReplacer(documentedURL, archive, "amd64", runtime.GOARCH).
 		Replace(documented(t, installPage, "Installing", "sh"))))
@@ -86,7 +89,7 @@ func TestMountFromPackage(t *testing.T) {
 	rig.Mentions(t, m.root("source /usr/share/bash-completion/completions/yarnfs; complete -p yarnfs").Output(), "__start_yarnfs")
 
 	m.root("yarnfs cache evict --all").Output()
-	job, keeper := m.startJob(runOnMount, archive), m.property("yarnfs-mount", "MainPID")
+	job, keeper := m.startJob(runOnMount+" --visibility private", archive), m.property("yarnfs-mount", "MainPID")
 	equal(t, "the first version", m.stats().Version, old.version)
 	m.configure("<property><name>yarn.nodemanager.localizer.cache.target-size-mb</name><value>77</value></property>")
 	m.install(next)

@@ -81,12 +81,21 @@ func (m *Mount) Stop() {
 func (m *Mount) Freeze(pid int) {
 	m.rig.tb.Helper()
 	Check(m.rig.tb, syscall.Kill(pid, syscall.SIGSTOP))
-	Eventually(m.rig.tb, "the process to stop", func() bool {
-		threads, _ := procfs.AllThreads(pid)
-		return !slices.ContainsFunc(threads, func(thread procfs.Proc) bool {
-			stat, err := thread.Stat()
-			return err == nil && stat.State != "T"
-		})
+	Eventually(m.rig.tb, "the process to stop", func() bool { return allThreadsAre("T", pid) })
+}
+
+// KillAndAwait kills a process of the mount, and returns when it holds no descriptor any more.
+func (m *Mount) KillAndAwait(pid int) {
+	m.rig.tb.Helper()
+	Check(m.rig.tb, syscall.Kill(pid, syscall.SIGKILL))
+	Eventually(m.rig.tb, "the process to end", func() bool { return allThreadsAre("Z", pid) })
+}
+
+func allThreadsAre(state string, pid int) bool {
+	threads, _ := procfs.AllThreads(pid)
+	return !slices.ContainsFunc(threads, func(thread procfs.Proc) bool {
+		stat, err := thread.Stat()
+		return err == nil && stat.State != state
 	})
 }
 
@@ -95,13 +104,9 @@ func (m *Mount) KillBoth() {
 	m.rig.tb.Helper()
 	server := m.Stats().ServerPID
 	m.Freeze(m.PID)
-	Check(m.rig.tb, syscall.Kill(server, syscall.SIGKILL))
+	m.KillAndAwait(server)
 	m.Signal(syscall.SIGKILL)
 	m.Wait()
-	Eventually(m.rig.tb, "the server to end", func() bool {
-		threads, _ := procfs.AllThreads(server)
-		return len(threads) <= 1 && m.rig.Processes()[server] == "" // at most its zombie
-	})
 }
 
 // finish does not wait for leases. Only a keeper that was killed is excused for leaving its mounts.
