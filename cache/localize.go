@@ -52,6 +52,11 @@ func (l *localizer) run(ctx context.Context) (ids []uint64, err error) {
 	if err := l.forEach(ctx, l.hold); err != nil {
 		return nil, err
 	}
+	if l.req.BestEffort { // the caller has another way to what is refused
+		if err := l.forEach(ctx, l.refuseIncomplete); err != nil {
+			return nil, err
+		}
+	}
 	if l.checked.Load() {
 		// Evict only now that all are held, or an item might go just before this lease asks for it.
 		l.cache.catalog.EvictToTarget(l.cache.settings.targetBytes)
@@ -203,6 +208,14 @@ func (l *localizer) holdChecked(ctx context.Context, i int) error {
 	c.misses.Add(1)
 	l.warnings[i] = warnings
 	return nil
+}
+
+func (l *localizer) refuseIncomplete(_ context.Context, i int) error {
+	lacks, err := l.items[i].LacksSpecials()
+	if lacks {
+		return fmt.Errorf("%s has devices or FIFOs, which yarnfs leaves out", l.items[i].Spec().URL)
+	}
+	return err
 }
 
 func (l *localizer) fill(ctx context.Context, i int) error {

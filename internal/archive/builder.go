@@ -104,6 +104,8 @@ func (b *builder) sortNodes() (byParent []nodeID, firstChild []uint32) {
 		if b.inodeOf(id).kind != special {
 			byParent = append(byParent, id)
 			firstChild[b.nodes[id].parent+1]++
+		} else {
+			b.ix.specials++
 		}
 	}
 	for i := range b.nodes {

@@ -34,6 +34,7 @@ func Decode(r io.ReaderAt, fileSize int64, version string, sourceSize int64, lim
 		values:     values{r: decoder, buffer: make([]byte, 0, 2*maxVersion)},
 		limits:     limits.withDefaults(),
 		packedSize: len(table),
+		version:    le.Uint32(encoded[len(table)+footerVersionAt:]),
 		ix:         &Index{sourceSize: sourceSize, windowBytes: windowBytes},
 	}
 	if err := t.readTable(version); err != nil {
@@ -56,7 +57,7 @@ func fetchTable(r io.ReaderAt, fileSize int64) (encoded []byte, windowBytes int6
 	if string(footer[footerMagicAt:]) != indexMagic {
 		return nil, 0, corruptf("not an index, or a truncated one")
 	}
-	if v := le.Uint32(footer[footerVersionAt:]); v < firstVersion || v > bzip2Version {
+	if v := le.Uint32(footer[footerVersionAt:]); v < firstVersion || v > secondVersion {
 		return nil, 0, failf(ErrStale, "unknown format version %d", v)
 	}
 	windows, length := le.Uint64(footer[footerWindowsAt:]), le.Uint64(footer[footerTableAt:])
@@ -92,6 +93,7 @@ type tableReader struct {
 	values
 	limits     Limits
 	packedSize int
+	version    uint32 // of the format
 	ix         *Index
 }
 
@@ -119,6 +121,9 @@ func (t *tableReader) readTable(version string) error {
 	t.readExtents()
 	t.readChunks()
 	t.readSplits()
+	if t.version >= secondVersion && len(t.peek(1)) > 0 {
+		t.ix.specials = int(t.number(filetree.MaxEntries))
+	}
 	if !t.atEnd() {
 		t.fail(corruptf("the table does not end where it should"))
 	}

@@ -20,8 +20,9 @@ const (
 	indexMagic = "yarnfsix"
 
 	firstVersion = 1
-	// bzip2Version adds framedZipBzip2. Only an index that has one is given it, so older releases read the others.
-	bzip2Version = 2
+	// secondVersion adds framedZipBzip2 and the count of specials. Only an index that has either is given it,
+	// so older releases read the others.
+	secondVersion = 2
 
 	// Places within the footer. The version and magic come last, where a
 	// reader finds them whatever size a later footer has.
@@ -99,8 +100,8 @@ func (ix *Index) encode(version string) (*encodedTable, error) {
 
 // formatVersion is the oldest that can hold this index.
 func (ix *Index) formatVersion() uint32 {
-	if slices.ContainsFunc(ix.chunks, func(c chunk) bool { return c.framing == framedZipBzip2 }) {
-		return bzip2Version
+	if ix.specials > 0 || slices.ContainsFunc(ix.chunks, func(c chunk) bool { return c.framing == framedZipBzip2 }) {
+		return secondVersion
 	}
 	return firstVersion
 }
@@ -159,6 +160,9 @@ func (t tableWriter) writeTable(ix *Index, version string) {
 	for _, member := range ix.splits {
 		t.number(int64(member.file))
 		t.checksum(member.crc)
+	}
+	if ix.specials > 0 {
+		t.number(int64(ix.specials))
 	}
 }
 

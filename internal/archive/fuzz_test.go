@@ -98,7 +98,7 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, source uint8, table []byte) {
 		n := int(source) % len(inputs)
-		ix, err := decode(appendFooter(encoder.EncodeAll(table, nil), windowBytes[n], bzip2Version), len(inputs[n].parts[0]), fuzzLimits)
+		ix, err := decode(appendFooter(encoder.EncodeAll(table, nil), windowBytes[n], secondVersion), len(inputs[n].parts[0]), fuzzLimits)
 		wantRefusal(t, err)
 		if err != nil {
 			return

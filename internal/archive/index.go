@@ -28,6 +28,7 @@ type Index struct {
 	windowBytes int64
 	splits      []splitMember
 
+	specials int // the devices and FIFOs that were left out
 	warnings []string
 	// decodedFrom is the table that Decode read. A node stores the table right after loading it, so the first
 	// EncodeTable writes these bytes, and need not encode again.
@@ -58,6 +59,9 @@ func (ix *Index) Len() int { return len(ix.records) }
 
 // Size returns the bytes of file content, counting hard links once and holes not at all.
 func (ix *Index) Size() int64 { return ix.size }
+
+// LacksSpecials reports whether the archive has devices or FIFOs, which the tree is without.
+func (ix *Index) LacksSpecials() bool { return ix.specials > 0 }
 
 // Warnings tells what indexing skipped or adjusted. A decoded index has none.
 func (ix *Index) Warnings() []string { return slices.Clone(ix.warnings) }

@@ -123,10 +123,11 @@ public class Master {
     for (JsonNode resource : launch.get("Resources")) {
       Path source = new Path(resource.get("URL").asText());
       FileStatus status = source.getFileSystem(CONF).getFileStatus(source);
-      long declared = resource.get("Timestamp").asLong();
+      boolean declared = resource.get("Timestamp").asLong() != 0;
       resources.put(resource.get("Link").asText(), LocalResource.newInstance(URL.fromPath(status.getPath()),
           LocalResourceType.valueOf(resource.get("Type").asText()), LocalResourceVisibility.valueOf(resource.get("Visibility").asText()),
-          status.getLen(), declared != 0 ? declared : status.getModificationTime()));
+          declared ? resource.get("Size").asLong() : status.getLen(),
+          declared ? resource.get("Timestamp").asLong() : status.getModificationTime()));
     }
     Map<String, String> env = new HashMap<>();
     launch.get("Env").fields().forEachRemaining(pair -> env.put(pair.getKey(), pair.getValue().asText()));

@@ -73,7 +73,7 @@ func (j job) outcome(c *cluster, lazy bool) (printed string) {
 		served = slices.DeleteFunc(links(resources...), func(link string) bool { return link == wheel }) // it is too small
 	}
 	for i, r := range resources {
-		resources[i].Timestamp = c.timestampOf(r)
+		resources[i] = c.asSubmitted(r)
 	}
 	for i, script := range j.containers {
 		k := a.start(1, env, script, resources...)
@@ -108,7 +108,7 @@ func pythonJobs(c *cluster) []job {
 		}, want: []string{".pyc", "42 cache hits: 1"}},
 		{name: "pip and uv", resources: []hadooptest.YarnResource{env, greeting, ship("uv", "uv", "FILE", "APPLICATION")}, containers: []string{
 			`env/bin/python -m pip install -q --no-index --no-cache-dir ` + wheel + `; env/bin/greet`,
-			`env/bin/greet; env/bin/python -m pip uninstall -qy greeting numba; ls env/lib/*/site-packages
+			`env/bin/python -c 'import greeting; greeting.main()'; env/bin/python -m pip uninstall -qy greeting numba; ls env/lib/*/site-packages
 			chmod +x uv; ./uv pip install -q --offline --no-index --cache-dir "$PWD/cache" --python env/bin/python ` + wheel + `; env/bin/greet`,
 		}, want: []string{"hello\nhello\n", "llvmlite"}},
 		{name: "pex", resources: []hadooptest.YarnResource{ship("app.pex", "app.pex", "FILE", "PUBLIC")}, containers: []string{
@@ -164,13 +164,14 @@ func redeploy(k *container, lazy bool) {
 	rig.Check(c.t, c.Put(strings.TrimPrefix(url, c.URL), []byte("another version")))
 }
 
-func (c *cluster) timestampOf(r hadooptest.YarnResource) (timestamp int64) {
+// asSubmitted fixes the time and size that every container of the application declares.
+func (c *cluster) asSubmitted(r hadooptest.YarnResource) hadooptest.YarnResource {
 	rig.Check(c.t, c.Do(func(client *hdfs.Client) error {
 		info, err := client.Stat(strings.TrimPrefix(r.URL, c.URL))
 		if err == nil {
-			timestamp = info.ModTime().UnixMilli()
+			r.Timestamp, r.Size = info.ModTime().UnixMilli(), info.Size()
 		}
 		return err
 	}))
-	return timestamp
+	return r
 }

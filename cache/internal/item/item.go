@@ -76,8 +76,9 @@ type Item struct {
 	mu     sync.Mutex // held to change current and filler, and to pass the item's Demand on
 	filler filler
 
-	lastRead  atomic.Int64 // in Unix nanoseconds
-	lastError atomic.Pointer[string]
+	lastRead      atomic.Int64 // in Unix nanoseconds
+	lastError     atomic.Pointer[string]
+	lacksSpecials atomic.Pointer[bool] // remembered, so that a warm lease need not load the layout
 }
 
 // New returns an item that is Preparing. It starts nothing, and takes no lock.

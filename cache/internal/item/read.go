@@ -53,6 +53,23 @@ func (it *Item) Tree() (tree filetree.Tree, err error) {
 	return tree, err
 }
 
+// LacksSpecials reports whether the archive has devices or FIFOs, which `tar` would make and the tree is without.
+func (it *Item) LacksSpecials() (bool, error) {
+	if !it.Spec().Format().NeedsPass() { // only a tar can have any
+		return false, nil
+	}
+	if known := it.lacksSpecials.Load(); known != nil {
+		return *known, nil
+	}
+	var lacks bool
+	err := it.withCopy(func(_ *localcopy.Copy, lay *localcopy.Layout) error {
+		lacks = lay.LacksSpecials()
+		it.lacksSpecials.Store(&lacks)
+		return nil
+	})
+	return lacks, err
+}
+
 // ReadAt fills p from a regular file, fetching what is missing. It is short only at the file's end. With
 // an error comes the file's path, if that is known.
 func (it *Item) ReadAt(file filetree.ID, p []byte, offset int64) (n int, path string, err error) {

@@ -47,8 +47,8 @@ func (c *Cluster) nodeManagerWeb(n int) string {
 // YarnResource is a resource for YarnRun or a Master. Type and Visibility are YARN's words, such as ARCHIVE and PUBLIC.
 type YarnResource struct {
 	URL, Link, Type, Visibility string
-	// Timestamp, if set, is what a Master declares in place of the source's present one.
-	Timestamp int64
+	// Timestamp and Size, if set, are what a Master declares in place of the source's present ones.
+	Timestamp, Size int64
 }
 
 // YarnResult is how a command fared on stock YARN.

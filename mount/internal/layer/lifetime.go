@@ -130,16 +130,27 @@ func (s *Set) settle(key cacheapi.Job) []*layer {
 	defer s.unlockJob(key, j)
 	ended := !s.cache.Knows(key)
 	for _, l := range slices.Clone(j.layers) {
-		if !ended && slices.ContainsFunc(slices.Collect(maps.Keys(l.Members)), s.isCached) {
-			continue
+		if ended || !slices.ContainsFunc(slices.Collect(maps.Keys(l.Members)), s.isCached) {
+			s.end(j, l)
 		}
-		if err := s.bytecode.keep(l); err != nil {
-			s.log.Warn("a job's bytecode is not kept", "layer", l.Name, "error", err)
-		}
-		s.drop(j, l)
-		s.remove(l)
 	}
 	return slices.Clone(j.layers)
+}
+
+// end leaves a layer that is still being mounted to the next sweep. Its helper may be waiting for this
+// server to start.
+func (s *Set) end(j *job, l *layer) {
+	unlock, err := lockFolder(l.path(), unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return
+	} else if err == nil {
+		defer unlock()
+	}
+	if err := s.bytecode.keep(l); err != nil {
+		s.log.Warn("a job's bytecode is not kept", "layer", l.Name, "error", err)
+	}
+	s.drop(j, l)
+	s.remove(l)
 }
 
 func (p *place) isCached(id uint64) bool {
@@ -153,15 +164,7 @@ func (s *Set) remove(l *layer) {
 	if l.Name == "" { // it never got a folder
 		return
 	}
-	// Not waiting for the lock, since its holder may be waiting for this server to start.
-	lock, err := lockFolder(l.path(), unix.LOCK_NB)
-	if err == nil {
-		defer lock.Close()
-	}
-	if !errors.Is(err, unix.EWOULDBLOCK) {
-		err = s.unmount(l)
-	}
-	if err != nil {
+	if err := s.unmount(l); err != nil {
 		s.log.Warn("a layer stays mounted for now", "error", err)
 		s.strays.add(l.Name)
 	}

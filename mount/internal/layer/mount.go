@@ -90,7 +90,7 @@ func Helper() error {
 }
 
 // lockFolder keeps out the helper of a server that was killed, which may still be at work.
-func lockFolder(dir string, how int) (*os.File, error) {
+func lockFolder(dir string, how int) (unlock func(), err error) {
 	opened, err := os.Open(dir)
 	if err != nil {
 		return nil, err
@@ -98,15 +98,19 @@ func lockFolder(dir string, how int) (*os.File, error) {
 	if err := unix.Flock(int(opened.Fd()), unix.LOCK_EX|how); err != nil {
 		return nil, errors.Join(err, opened.Close())
 	}
-	return opened, nil
+	return func() {
+		// A child that is being started shares the descriptor for a moment, and would keep the lock.
+		_ = unix.Flock(int(opened.Fd()), unix.LOCK_UN)
+		_ = opened.Close()
+	}, nil
 }
 
 func mountOnce(l control.Layer) error {
-	lock, err := lockFolder(filepath.Dir(l.Upper), 0)
+	unlock, err := lockFolder(filepath.Dir(l.Upper), 0)
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer unlock()
 	if isMounted(l.Target) {
 		return nil
 	}
