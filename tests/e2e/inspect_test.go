@@ -98,7 +98,7 @@ func TestWarmShowsItsProgressAndCanBeInterrupted(t *testing.T) {
 
 func TestCacheStat(t *testing.T) {
 	n := newNode(t)
-	url := n.putFile(packed(n.Rig, "a.zip", twoFiles+"; ln -s gone broken"))
+	url := n.putFile(packed(n.Rig, "a.zip", twoFiles))
 	job := n.lazily("--archives", url+"#x", "--app", "app_1").Hold()
 	job.Bash("cat x/small").Output()
 	rig.Mentions(t, n.cache("stat", job.Path("x/small")), "source "+url, "PUBLIC ARCHIVE, partial, 0% of 3.0 MiB", "member small, 100% of 6 B",
@@ -106,7 +106,8 @@ func TestCacheStat(t *testing.T) {
 	rig.Mentions(t, n.cache("stat", job.Path("x/unread")), "member unread, 0% of 3.0 MiB")
 	cached := n.mount.Resource("a.zip")
 	rig.Mentions(t, n.mount.Yarnfs("cache", "stat", cached.Path).As(rig.Nobody).Output(), "1 lease of other users")
-	n.mount.Yarnfs("cache", "stat", job.Path("x/broken")).Run().Want(1, "dangles", `has no "gone"`)
+	links := n.lazily("--archives", n.putFile(packed(n.Rig, "links.tar", twoFiles+"; ln -s gone broken"))+"#x").Hold()
+	n.mount.Yarnfs("cache", "stat", links.Path("x/broken")).Run().Want(1, "dangles", `has no "gone"`)
 	n.mount.Yarnfs("cache", "stat", n.Root).Run().Want(1, "not within a resource")
 	n.mount.Yarnfs("cache", "stat", n.Root+"/nothing").Run().Want(1, "no such file")
 
