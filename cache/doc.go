@@ -10,6 +10,7 @@
 //	item       one version of a resource, through all of its copies
 //	pack       an item's start pack: its download, its file, and the recording of a new one
 //	localcopy  one copy of an item on one disk: fetching, sealing, checking and repairing it
+//	sourcecopy an archive's own bytes, as one file beside a copy
 //	readahead  guesses which chunks a reader will want next
 //	chunks     which chunks of a copy are present, and which are being fetched
 //	origin     an item's way to its source: whose rights, how fast, and whether it has stalled
@@ -17,7 +18,7 @@
 //	store      keeps the catalog and the copies' progress in bbolt
 //	volume     the local dirs: their health, their promised space and their trash
 //	disk       the files of a copy
-//	catalog    which items there are, which leases hold them, and which are evicted next
+//	catalog    which items there are, which leases and applications want them, and which are evicted next
 //	record     what is stored, in its released form
 //
 // # A lease
@@ -29,7 +30,8 @@
 // up. Preparing means getting the index and reserving room on a disk. No content is fetched yet, except
 // that a tar.gz without an index has to be read whole to get one.
 //
-// When every resource is ready, the change is committed, and only then do the lease's terms change. If
+// When every resource is ready, the mount is asked to cover those that the job may write. Then the change
+// is committed, and only then do the lease's terms change. If
 // anything fails, it is aborted, which lets go of the items that it took.
 //
 // The catalog does no I/O. When a change of it calls for some, such as discarding an evicted item or
@@ -39,7 +41,8 @@
 //
 // The index says which chunks hold a range of a file. If they are present, the read is one pread. If not,
 // it is served from the start pack where that has the range. Otherwise the reader claims the chunks that
-// nobody has claimed, starts a fetch for them, and waits for all the claims that it needs. A fetch runs
+// nobody has claimed, starts a fetch for them, and waits for all the claims that it needs. A fetch takes
+// what it can from the source copy, which the fill downloads before it unpacks anything. It runs
 // for as long as the item lives, and not just its reader, because others may be waiting for it too.
 //
 // Read-ahead and the fill use the same fetch at a lower priority. They claim chunks only when the queue has

@@ -95,7 +95,7 @@ func TestOnlyAPublicResourceOutlivesItsSourceForAnotherUser(t *testing.T) {
 	t.Parallel()
 	for change, spoil := range map[string]func(n *node, s sample){
 		"deleted":  func(n *node, _ sample) { n.removeSources() },
-		"replaced": func(n *node, s sample) { must(t, os.Chtimes(s.path, time.Time{}, time.Unix(1e9, 0))) },
+		"replaced": func(_ *node, s sample) { must(t, os.Chtimes(s.path, time.Time{}, time.Unix(1e9, 0))) },
 	} {
 		n := newNode(t)
 		s := n.sample("a.zip")

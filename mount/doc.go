@@ -17,6 +17,7 @@
 //	keeper    mounts or adopts, and starts, watches and replaces servers
 //	loop      reads the kernel's requests, and answers them from package fs
 //	controld  the control socket's routes, the end of bound leases, jobs' logs and metrics
+//	layer     the overlays in which jobs write, and the bytecode that they leave
 //	handoff   descriptors, roles, exit codes and shared memory
 //	kernel    mounting and unmounting
 //
@@ -74,7 +75,8 @@
 // # Deadlocks to avoid
 //
 // The server must never wait for its own mount, since it is the one who would have to answer. So it runs
-// no job, and refuses a source that lies in a yarnfs mount. Dropping a file's pages waits for the reads
+// no job, has a helper process mount the layers that lie on it, and refuses a source that lies in a yarnfs
+// mount. Dropping a file's pages waits for the reads
 // of that file, in a way that not even SIGKILL ends. So a helper process does it, and no read waits for that.
 //
 // The keeper must never touch the mount while a server is expected to answer. Were it killed with a request

@@ -22,7 +22,7 @@ import (
 )
 
 // The hidden subcommand that must call Serve, and the flags with which it must call Check, Invalidate,
-// MountLayers or StandIn.
+// AttachLayers or StandIn.
 const (
 	ServerCommand  = handoff.ServerCommand
 	CheckFlag      = handoff.CheckFlag
@@ -87,8 +87,8 @@ func Check(checkConfig func(*hadoopconf.Config) error) error {
 // Invalidate is the helper process that drops the kernel's pages for a server.
 func Invalidate() error { return loop.Invalidate() }
 
-// MountLayers is the helper process that mounts layers for a server.
-func MountLayers() error { return layer.Helper() }
+// AttachLayers is the helper process that mounts layers for a server.
+func AttachLayers() error { return layer.Helper() }
 
 // TryLayer says why no layer could keep its changes in a local dir. It leaves nothing there.
 func TryLayer(localDir string) error { return layer.Try(localDir) }

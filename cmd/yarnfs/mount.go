@@ -90,7 +90,7 @@ func newMountServer() *cobra.Command {
 			case invalidate:
 				return mount.Invalidate()
 			case mountLayers:
-				return mount.MountLayers()
+				return mount.AttachLayers()
 			case standIn:
 				return mount.StandIn(cache.CheckConfig)
 			}

@@ -80,6 +80,6 @@ func Detach(target string) error {
 	if err != nil {
 		return err
 	}
-	defer func() { go unix.Close(fd) }() //nolint:errcheck // nothing was written
+	defer func() { go unix.Close(fd) }()
 	return unix.Unmount(target, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
 }

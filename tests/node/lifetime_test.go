@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
@@ -20,8 +21,13 @@ import (
 
 func TestContainersOutliveTheirAgent(t *testing.T) {
 	a := startNode(t, nodeKey+"recovery.supervised=true", "yarnfs.node.renew-interval=50ms").newApp(t)
+	own := a.file("own", "+")
+	own.Visibility = resource.Private
+	written := ""
 	for _, sig := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 		url := a.url
+		written += "+"
+		wantText(t, a.output(api.Launch{Command: []string{"sh", "-ec", "cat own; chmod u+w own; printf + >>own"}, Resources: []api.LocalResource{own}}), written)
 		endsMeanwhile, goesOn := a.startGated("gate; cat data; echo late >&2; exit 7", a.file("data", "1")), a.startGated("gate; cat data more", a.file("data", "2"))
 		a.agent.Signal(sig)
 		a.agent.Wait()
@@ -60,6 +66,10 @@ func TestContainersOutliveTheirAgent(t *testing.T) {
 	a.agent.Kill()
 	a.start()
 	a.wantNothingLeft()
+	rig.Eventually(t, "the layer to go", func() bool {
+		stats, err := a.mount.Stats(t.Context())
+		return err == nil && stats.Layers == 0
+	})
 }
 
 // The kills fall on every step of a container's life.

@@ -108,7 +108,7 @@ func uncount(counts map[uint32]int, caller uint32) {
 	}
 }
 
-func (l *lease[T]) job() cacheapi.Job { return l.Terms.Job(l.id) }
+func (l *lease[T]) job() cacheapi.Job { return l.Job(l.id) }
 
 func (l *lease[T]) describe() cacheapi.Lease {
 	return cacheapi.Lease{Job: l.job(), Who: l.Who, Binding: l.Binding, LogDirs: l.LogDirs, Busy: l.asked != nil, Holding: resource.Holding{
