@@ -7,6 +7,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/item"
 	"github.com/yarnfs/yarnfs/cache/internal/record"
+	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
 // The mount makes the writable layers. This file has the cache's part: it says what each layer lies on,
@@ -14,6 +15,16 @@ import (
 
 // Knows reports whether a job may go on: its lease is held, or its application has not ended.
 func (c *Cache) Knows(job cacheapi.Job) bool { return c.catalog.Knows(job) }
+
+// TreeIfHere is Tree, but gives nil in place of mending or fetching anything.
+func (c *Cache) TreeIfHere(id uint64) filetree.Tree {
+	if it, err := c.catalog.Find(id); err == nil {
+		if _, lay, err := it.Layout(); err == nil {
+			return lay.Index
+		}
+	}
+	return nil
+}
 
 // DirsWithRoom returns the local dirs that are good, or if there is none, those that are full.
 func (c *Cache) DirsWithRoom() []string {

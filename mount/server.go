@@ -119,16 +119,13 @@ func (s *server) start(version string, open func(cacheapi.Options) (Cache, error
 		return errors.Join(err, s.cache.Close(false))
 	}
 	jobLogs.Resume(s.cache)
-	newMount := s.memory.InitPending != 0
-	if err := s.layers.Resume(s.cache, newMount); err != nil {
+	if err := s.layers.Resume(s.cache, s.memory.InitPending != 0); err != nil {
 		return errors.Join(err, s.cache.Close(false))
 	}
 	if s.loop, err = loop.Start(handoff.DeviceFD, s.memory, s.cache, s.log); err != nil {
 		return errors.Join(err, s.cache.Close(false))
 	}
-	if newMount {
-		s.layers.Remount()
-	}
+	s.layers.Remount()
 	s.control = controld.New(controld.Options{
 		Cache: s.cache, Layers: s.layers, Spec: s.spec, Memory: s.memory, JobLogs: jobLogs, Log: s.log,
 		Describe: func(stats *control.Stats) {

@@ -162,7 +162,10 @@ func wantBytecodeKept(t *testing.T, run func() *rig.Command) {
 	// What is compiled from an edited source stays with its job, and so does an edit of kept bytecode.
 	run().Script(compile + `chmod u+w x/pkg/sub/n.py; echo >>x/pkg/sub/n.py; echo more >>x/pkg/__pycache__/m.cpython-311.pyc
 		compile pkg/sub/n.cpython-311.pyc pkg/m.cpython-312.pyc pkg/m.g-1.py311.nbi`).Output()
-	wantLines(t, run().Script(list+`; cat pkg/__pycache__/*311.pyc; touch pkg/__pycache__/new`).Output(),
+	// So does that of a module that came and went, and numba's where a package was replaced.
+	run().Script(compile + `touch x/pkg/made.py; compile pkg/made.cpython-311.pyc; rm x/pkg/made.py`).Output()
+	run().Script(compile + `rm -r x/pkg/sub; mkdir x/pkg/sub; compile pkg/m.h-1.py311.nbi`).Output()
+	wantLines(t, run().Script(list+`; cat pkg/__pycache__/*311.pyc`).Output(),
 		"./pkg/__pycache__/m.cpython-311.pyc ./pkg/__pycache__/m.cpython-312.pyc ./pkg/__pycache__/m.f-1.py311.nbi code")
 }
 
@@ -185,6 +188,28 @@ func TestBytecodeIsKeptForTheSameUser(t *testing.T) {
 	n.cache("evict", "--all")
 	n.cache("gc")
 	wantLines(t, n.Bash(`ls "$1"/yarnfs/layers`, n.mount.LocalDirs[0]).Output(), "")
+}
+
+func TestServerFollowsNoLinkAmongAJobsChanges(t *testing.T) {
+	n := newNode(t)
+	url := n.putFile(packed(n.Rig, "a.zip", smallEnvironment))
+	job := n.mount.Run("--fill", "eager", "--visibility", "private", "--archives", url+"#x").As(rig.Nobody).Hold()
+	job.Bash(`cd "$(readlink x)/../.."; mv 10 moved; ln -s "$1/filecache/none" 10`, n.mount.Point).Output()
+	before := n.mount.Stats().Requests
+	n.cache("gc")
+	job.Finish().Want(0)
+	equal(t, "the server's requests to itself", n.mount.Stats().Requests, before)
+}
+
+func TestWritesEvictNothingOfAnApplicationThatGoesOn(t *testing.T) {
+	n := newNode(t, "yarn.nodemanager.localizer.cache.target-size-mb=4")
+	n.lease(0, "first", control.LeaseRequest{App: "app", Fill: resource.FillEager, Resources: oneFile(n.put("wanted", noise(1, mib)))}, http.StatusOK)
+	n.ask(0, "DELETE", "leases/first", "", http.StatusOK)
+	n.cache("warm", "--files", n.put("unwanted", noise(2, mib)))
+	n.lazily("--files", n.put("written", nil)).Hold().Bash("head -c 5M /dev/zero >written").Output()
+	n.cache("gc")
+	n.mount.Resource("/wanted")
+	equal(t, "resources", n.mount.Stats().Resources, 2)
 }
 
 func TestLayerShowsARepairedFile(t *testing.T) {

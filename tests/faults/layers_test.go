@@ -105,7 +105,11 @@ func TestPrivateCopyOfTheLastReleaseGetsALayer(t *testing.T) {
 		job.Finish().Want(0)
 	}
 	write(whole, false) // the old job needs the way to the tree
-	linked.Bash("cat x/*/* >/dev/null").Output()
+	tree := n.mount.Resource("whole.zip")
+	n.Bash(`for f in "$1"/0/*; do echo damage | dd of="$f" conv=notrunc status=none; done`, tree.DiskPath).Output()
+	n.mount.Yarnfs("cache", "verify").Run()
+	linked.Bash("cat x/*/* >/dev/null; ! grep -q damage x/0/*").Output()
+	n.Command("chmod", "u+w", tree.DiskPath).As(rig.Nobody).Run().Want(1, "not permitted")
 	linked.Finish().Want(0)
 	fetched := n.mount.Stats().SourceBytes
 	write(whole, true)

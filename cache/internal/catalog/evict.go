@@ -84,15 +84,19 @@ func (c *Catalog[T]) EvictIdle(match func(Entry[T]) bool) Freed {
 }
 
 // EvictToTarget evicts the least recently used items, until no more than target bytes are charged or
-// none is idle.
+// none is idle. What jobs write in layers never costs an application that goes on one of its items.
 func (c *Catalog[T]) EvictToTarget(target int64) Freed {
 	c.mu.Lock()
 	defer c.unlock()
 	if c.charged <= target {
 		return Freed{}
 	}
-	chosen, _ := c.oldest(c.charged-target, func(item T) bool { return item.Spec().Visibility != resource.Application })
-	return c.evictAll(chosen)
+	charged := func(e *entry[T]) bool { return e.spec.Visibility != resource.Application }
+	unwanted, _ := c.oldest(c.charged-target, func(e *entry[T]) bool { return charged(e) && len(e.apps) == 0 })
+	first := c.evictAll(unwanted)
+	wanted, _ := c.oldest(c.charged-c.layerBytes-target, charged)
+	second := c.evictAll(wanted)
+	return Freed{first.Items + second.Items, first.Bytes + second.Bytes}
 }
 
 // EvictBytes evicts the least recently used items that match, until they have freed bytes. If they
@@ -100,7 +104,7 @@ func (c *Catalog[T]) EvictToTarget(target int64) Freed {
 func (c *Catalog[T]) EvictBytes(bytes int64, partly bool, match func(T) bool) (freed Freed) {
 	c.mu.Lock()
 	defer c.unlock()
-	if chosen, enough := c.oldest(bytes, match); enough || partly {
+	if chosen, enough := c.oldest(bytes, func(e *entry[T]) bool { return match(e.item) }); enough || partly {
 		freed = c.evictAll(chosen)
 	}
 	return freed
@@ -115,12 +119,12 @@ func (c *Catalog[T]) evictable() []*entry[T] {
 }
 
 // oldest chooses idle items that take up bytes of disk.
-func (c *Catalog[T]) oldest(bytes int64, match func(T) bool) (chosen []*entry[T], enough bool) {
+func (c *Catalog[T]) oldest(bytes int64, match func(*entry[T]) bool) (chosen []*entry[T], enough bool) {
 	for _, e := range c.evictable() {
 		if bytes <= 0 {
 			break
 		}
-		if match(e.item) {
+		if match(e) {
 			usage := e.item.Usage()
 			bytes -= usage.Resident + usage.Overhead
 			chosen = append(chosen, e)

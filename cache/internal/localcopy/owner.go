@@ -7,9 +7,9 @@ func (c *Copy) needsClosing() bool {
 	return c.parent.Spec.Owner().UID != cacheapi.MountOwner().UID
 }
 
-// treeOwner keeps a public tree that has been given away with its new owner.
+// treeOwner is whose a sealed tree is to stay. One in an open folder must stay root's, until GiveTo.
 func (c *Copy) treeOwner() cacheapi.Owner {
-	if now := c.Folder.Owner(); now.UID != cacheapi.MountOwner().UID {
+	if now := c.Folder.Owner(); now.UID != cacheapi.MountOwner().UID || !c.Folder.Closed() {
 		return now
 	}
 	return c.parent.Spec.Owner()
@@ -30,7 +30,7 @@ func (c *Copy) BelongsTo(uid uint32) bool {
 
 // GiveTo hands a sealed copy's tree over, unless it is another user's. No job may be linked straight to it.
 func (c *Copy) GiveTo(owner cacheapi.Owner) error {
-	if now := c.treeOwner().UID; now != owner.UID && now != cacheapi.MountOwner().UID {
+	if now := c.Folder.Owner().UID; now != owner.UID && now != cacheapi.MountOwner().UID {
 		return nil
 	}
 	lay, err := c.Layout()

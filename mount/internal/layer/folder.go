@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -79,6 +80,8 @@ type place struct {
 	localDirs  []string
 	cache      Cache
 	bootID     string
+	log        *slog.Logger
+	trials     trials
 	turn       atomic.Uint32 // among the disks
 }
 
@@ -171,6 +174,9 @@ func (p *place) create(l *layer) (err error) {
 		first = int(p.turn.Add(1)) % len(dirs)
 	}
 	for _, dir := range slices.Concat(dirs[first:], dirs[:first]) {
+		if err = p.try(dir); err != nil {
+			continue
+		}
 		if err = p.createIn(dir, l); err == nil {
 			return p.makeTarget(l)
 		}

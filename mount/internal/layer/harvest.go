@@ -3,6 +3,7 @@ package layer
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -11,35 +12,41 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
 const bytecodeDir = "__pycache__"
 
 // keep saves the bytecode that a job has added to its layer.
-func (b *bytecodeShelf) keep(l *layer) (err error) {
+func (b *bytecodeShelf) keep(l *layer) error {
+	upper, err := openUpper(l.folder)
+	if err != nil {
+		return nil //nolint:nilerr // the changes have gone with their disk
+	}
+	defer upper.Close()
 	for id, m := range l.Members {
-		if b.place.isCached(id) {
-			err = errors.Join(err, b.keepOf(l, id, path.Join(strconv.FormatUint(id, 10), m.Name)))
+		if added := b.newBytecode(upper, id, m.Name); len(added) > 0 {
+			err = errors.Join(err, b.add(l, id, added))
 		}
 	}
 	return err
 }
 
-// keepOf adds to what the job saw, and not to what others have kept since. The files of numba's cache
-// refer to each other, so a mixture of two jobs' could run the wrong function.
-func (b *bytecodeShelf) keepOf(l *layer, id uint64, top string) error {
-	added := newBytecodeIn(l.upper(), top)
-	if len(added) == 0 {
-		return nil
-	}
+// add adds to what the job saw, and not to what others have kept since. The files of numba's cache refer
+// to each other, so a mixture of two jobs' could run the wrong function.
+func (b *bytecodeShelf) add(l *layer, id uint64, added files) error {
 	f, err := newFolder(l.LocalDir, "bytecode-"+randomName())
+	if err == nil {
+		err = makeOwnDir(unix.AT_FDCWD, f.upper(), l)
+	}
 	if err == nil {
 		err = added.link(l.folder, f, l)
 	}
 	if err == nil && l.Bytecode != nil && l.Bytecode.LocalDir == l.LocalDir { // a link cannot cross disks
-		err = filesIn(l.Bytecode.upper()).link(*l.Bytecode, f, l)
+		err = keptIn(*l.Bytecode).link(*l.Bytecode, f, l)
 	}
-	kept := &bytecode{folder: f, For: bytecodeKey{l.Job.User, l.Job.Reader, id}, Bytes: diskUsage(f.upper())}
+	kept := &bytecode{folder: f, For: bytecodeKey{l.Job.User, l.Job.Reader, id}, Bytes: diskUsage(f)}
 	if err == nil {
 		err = b.place.writeRecord(f, record{Bytecode: kept})
 	}
@@ -54,123 +61,113 @@ func (b *bytecodeShelf) keepOf(l *layer, id uint64, top string) error {
 // files has the names of regular files, by their directories.
 type files map[string][]string
 
-func filesIn(top string) files {
+// keptIn lists bytecode, which no job can reach to change.
+func keptIn(f folder) files {
 	all := files{}
-	_ = fs.WalkDir(os.DirFS(top), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			all[path.Dir(name)] = append(all[path.Dir(name)], entry.Name())
+	_ = fs.WalkDir(os.DirFS(f.upper()), ".", func(name string, found fs.DirEntry, err error) error {
+		if err == nil && found.Type().IsRegular() {
+			all[path.Dir(name)] = append(all[path.Dir(name)], found.Name())
 		}
 		return nil // what is missing is compiled again
 	})
 	return all
 }
 
-// newBytecodeIn finds the bytecode among a job's changes that is of the resource's own sources, and not
-// of what the job has added or edited.
-func newBytecodeIn(upper, top string) files {
-	h := harvest{upper: upper, found: files{}}
-	h.visit(top)
-	if !h.edited {
-		return h.found
-	}
+// newBytecode finds the bytecode among a job's changes that is of the resource's own sources, and not of
+// what the job has added or edited.
+func (b *bytecodeShelf) newBytecode(upper dir, id uint64, top string) files {
+	h, number := harvest{found: files{}}, strconv.FormatUint(id, 10)
+	upper.within(func(around dir) {
+		if !around.hasInPlace(top) {
+			return
+		}
+		around.within(func(d dir) {
+			if h.tree = b.place.cache.TreeIfHere(id); h.tree != nil {
+				h.visit(d, path.Join(number, top), 0)
+			}
+		}, top)
+	}, number)
 	// A .pyc depends on its own source alone, while numba's code has that of other modules in it.
-	for dir, names := range h.found {
-		h.found[dir] = slices.DeleteFunc(names, func(name string) bool { return path.Ext(name) != ".pyc" })
+	for name := range h.found {
+		h.found[name] = slices.DeleteFunc(h.found[name], func(file string) bool { return h.codeChanged && path.Ext(file) != ".pyc" })
 	}
+	maps.DeleteFunc(h.found, func(_ string, names []string) bool { return len(names) == 0 })
 	return h.found
 }
 
+// hasInPlace reports whether name is the resource's own, and has not been replaced or renamed.
+func (d dir) hasInPlace(name string) bool {
+	return d.marked(name, "origin") && !d.marked(name, "opaque") && !d.marked(name, "redirect")
+}
+
 type harvest struct {
-	upper  string
-	found  files
-	edited bool // some Python source was
+	tree        filetree.Tree
+	found       files
+	codeChanged bool
 }
 
-// visit enters only a directory of the resource's own, which is still in its place.
-func (h *harvest) visit(dir string) {
-	if !h.marked(dir, "origin") || h.marked(dir, "opaque") || h.marked(dir, "redirect") {
-		return
-	}
-	entries, _ := os.ReadDir(filepath.Join(h.upper, dir))
-	editedModules := map[string]bool{}
-	for _, entry := range entries {
-		if module, isSource := strings.CutSuffix(entry.Name(), ".py"); isSource {
-			editedModules[module], h.edited = true, true
+// visit looks at the changes to one directory of the tree.
+func (h *harvest) visit(d dir, name string, at filetree.ID) {
+	changed := map[string]bool{}
+	for _, e := range d.entries() {
+		changed[e.name] = true
+		original, known := h.tree.Lookup(at, e.name)
+		switch wasDir := known && h.tree.Entry(original).Kind == filetree.Directory; {
+		case e.name == bytecodeDir:
+		case wasDir && e.is(unix.S_IFDIR) && d.hasInPlace(e.name):
+			d.within(func(child dir) { h.visit(child, path.Join(name, e.name), original) }, e.name)
+		case wasDir, path.Ext(e.name) == ".py", path.Ext(e.name) == ".so":
+			h.codeChanged = true
 		}
 	}
-	for _, entry := range entries {
-		switch name := path.Join(dir, entry.Name()); {
-		case !entry.IsDir():
-		case entry.Name() == bytecodeDir:
-			h.take(name, editedModules)
-		default:
-			h.visit(name)
+	d.within(func(cache dir) {
+		for _, e := range cache.entries() {
+			module, _, _ := strings.Cut(e.name, ".")
+			_, hasSource := h.tree.Lookup(at, module+".py")
+			if hasSource && !changed[module+".py"] && e.is(unix.S_IFREG) && !cache.marked(e.name, "origin") && !cache.marked(e.name, "metacopy") {
+				key := path.Join(name, bytecodeDir)
+				h.found[key] = append(h.found[key], e.name)
+			}
 		}
-	}
+	}, bytecodeDir)
 }
 
-func (h *harvest) take(dir string, editedModules map[string]bool) {
-	entries, _ := os.ReadDir(filepath.Join(h.upper, dir))
-	for _, entry := range entries {
-		name := path.Join(dir, entry.Name())
-		module, _, _ := strings.Cut(entry.Name(), ".")
-		if entry.Type().IsRegular() && !editedModules[module] && !h.marked(name, "origin") && !h.marked(name, "metacopy") {
-			h.found[dir] = append(h.found[dir], entry.Name())
-		}
-	}
-}
-
-// marked asks for one of overlayfs's own attributes. All that it has copied up from below has an origin.
-func (h *harvest) marked(name, mark string) bool {
-	namespace := "trusted"
-	if os.Geteuid() != 0 {
-		namespace = "user"
-	}
-	_, err := unix.Lgetxattr(filepath.Join(h.upper, name), namespace+".overlay."+mark, nil)
-	return err == nil
-}
-
-// link leaves the files that are there already. It stays inside from, whatever a process that has
-// outlived its job does there meanwhile.
+// link leaves the files that are there already.
 func (all files) link(from, to folder, l *layer) error {
-	root, err := os.OpenRoot(from.upper())
+	upper, err := openUpper(from)
 	if err != nil {
 		return err
 	}
-	defer root.Close()
-	for dir, names := range all {
-		target := filepath.Join(to.upper(), dir)
-		if err := makeOwnDirs(target, l); err != nil {
+	defer upper.Close()
+	for name, names := range all {
+		target := filepath.Join(to.upper(), name)
+		if err := makeOwnDirs(to.upper(), name, l); err != nil {
 			return err
 		}
-		if err := linkFrom(root, dir, names, target); err != nil {
+		upper.within(func(d dir) { err = d.linkInto(target, names) }, strings.Split(name, "/")...)
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func linkFrom(root *os.Root, dir string, names []string, target string) error {
-	source, err := root.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
+func (d dir) linkInto(target string, names []string) error {
 	for _, name := range names {
-		err := unix.Linkat(int(source.Fd()), name, unix.AT_FDCWD, filepath.Join(target, name), 0)
+		err := unix.Linkat(int(d.Fd()), name, unix.AT_FDCWD, filepath.Join(target, name), 0)
 		if err != nil && !errors.Is(err, fs.ErrExist) {
-			return &os.LinkError{Op: "link", Old: path.Join(dir, name), New: target, Err: err}
+			return &os.LinkError{Op: "link", Old: name, New: target, Err: err}
 		}
 	}
 	return nil
 }
 
-// makeOwnDirs is for a path in a folder that only the mount's user can enter.
-func makeOwnDirs(dir string, l *layer) error {
-	err := makeOwnDir(unix.AT_FDCWD, dir, l)
-	if errors.Is(err, fs.ErrNotExist) && strings.Contains(dir, "/"+upperDir+"/") {
-		if err = makeOwnDirs(filepath.Dir(dir), l); err == nil {
-			err = makeOwnDir(unix.AT_FDCWD, dir, l)
+// makeOwnDirs makes a path below top, which only the mount's user can reach.
+func makeOwnDirs(top, name string, l *layer) error {
+	err := makeOwnDir(unix.AT_FDCWD, filepath.Join(top, name), l)
+	if errors.Is(err, fs.ErrNotExist) && name != "." {
+		if err = makeOwnDirs(top, path.Dir(name), l); err == nil {
+			err = makeOwnDir(unix.AT_FDCWD, filepath.Join(top, name), l)
 		}
 	}
 	if errors.Is(err, fs.ErrExist) {

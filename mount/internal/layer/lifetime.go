@@ -3,14 +3,11 @@ package layer
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -63,8 +60,8 @@ func (s *Set) Resume(cache Cache, newMount bool) error {
 	return nil
 }
 
-// Remount is for a new mount that has begun to serve. It brings the layers back, with their changes, so
-// that the links of a job whose lease has outlasted the old mount lead somewhere again.
+// Remount follows Resume, once the server answers the kernel. It brings back the layers that are not
+// mounted, with their changes, so that the links of a job that has outlasted the last mount lead somewhere.
 func (s *Set) Remount() {
 	if os.Geteuid() != 0 {
 		return
@@ -80,7 +77,7 @@ func (s *Set) Remount() {
 
 // Close unmounts every layer, at the end of the mount. Those of applications that go on keep their changes.
 func (s *Set) Close() {
-	_ = s.Problem() // so that no trial is under way
+	s.trials.end()
 	for _, key := range s.jobKeys() {
 		s.settle(key)
 	}
@@ -103,7 +100,7 @@ func (s *Set) Sweep() {
 	var bytes int64
 	for _, key := range s.jobKeys() {
 		for _, l := range s.settle(key) {
-			bytes += diskUsage(l.upper())
+			bytes += diskUsage(l.folder)
 		}
 	}
 	bytes += s.bytecode.sweep()
@@ -169,20 +166,6 @@ func (s *Set) remove(l *layer) {
 		s.strays.add(l.Name)
 	}
 	s.cache.DiscardLayer(l.LocalDir, l.Name)
-}
-
-// diskUsage counts blocks. What cannot be read counts as nothing.
-func diskUsage(top string) (bytes int64) {
-	_ = filepath.WalkDir(top, func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return nil //nolint:nilerr // the job may have deleted it meanwhile
-		}
-		if info, err := entry.Info(); err == nil {
-			bytes += info.Sys().(*syscall.Stat_t).Blocks * 512
-		}
-		return nil
-	})
-	return bytes
 }
 
 // strayMounts is the layers whose folders are lost. A job may still read through one.

@@ -9,10 +9,9 @@ import (
 	"os/exec"
 	"path/filepath"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"github.com/yarnfs/yarnfs/cache/cacheapi"
-	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/overlay"
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/mount/internal/handoff"
@@ -68,9 +67,19 @@ func (p *place) mount(layers []*layer) error {
 // given the mount, and yet get no mount that is made later.
 func (p *place) checkSeenBy(pid int, l *layer) error {
 	ours, _ := os.Readlink("/proc/self/ns/mnt")
-	theirs, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid))
-	if err != nil || theirs == ours || isMounted(fmt.Sprintf("/proc/%d/root%s", pid, p.target(l))) {
+	theirs, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid))
+	if theirs == ours {
+		return nil
+	}
+	// From its table, since a path in that namespace could lead to a file system that hangs.
+	table, err := os.Open(fmt.Sprintf("/proc/%d/mountinfo", pid))
+	if err != nil {
 		return nil //nolint:nilerr // a caller that has gone needs no layer
+	}
+	defer table.Close()
+	seen, err := mountinfo.GetMountsFromReader(table, mountinfo.SingleEntryFilter(p.target(l)))
+	if err != nil || len(seen) > 0 {
+		return err
 	}
 	return fmt.Errorf("the caller's mount namespace does not receive the mounts below %s", kernel.LayersRoot(p.mountPoint))
 }
@@ -131,47 +140,4 @@ func (p *place) unmount(l *layer) error {
 	}
 	kernel.RemoveLayerPoint(p.mountPoint, target)
 	return nil
-}
-
-// probe mounts a layer with nothing in it.
-func (s *Set) probe() error {
-	if os.Geteuid() != 0 {
-		return errors.New("only a mount that root runs makes them")
-	}
-	l := &layer{Scope: cacheapi.Scope(resource.Public, "", "")}
-	err := s.create(l)
-	if errors.Is(err, cacheapi.ErrNoRoom) || errors.Is(err, unix.ENOSPC) {
-		return nil // that may pass, so each lease tries for itself
-	}
-	if err == nil {
-		l.LowerDir = l.LocalDir
-		err = mountOnce(s.describe(l))
-	}
-	s.remove(l)
-	if err != nil {
-		s.log.Warn("no writable layer can be made, so resources are read-only", "error", err)
-	}
-	return err
-}
-
-// Try mounts a layer whose changes would lie in a local dir, and unmounts it at once.
-func Try(localDir string) error {
-	dir, err := os.MkdirTemp(localDir, ".yarnfs-trial-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	l := control.Layer{
-		Target: filepath.Join(dir, "target"), Upper: filepath.Join(dir, upperDir), Work: filepath.Join(dir, workDir),
-		Lowers: []string{filepath.Join(dir, "lower")},
-	}
-	for _, name := range []string{l.Target, l.Upper, l.Work, l.Lowers[0]} {
-		if err := os.Mkdir(name, 0o700); err != nil {
-			return err
-		}
-	}
-	if err := overlay.Mount(l); err != nil {
-		return err
-	}
-	return overlay.Detach(l.Target)
 }

@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/internal/filetree"
 	"github.com/yarnfs/yarnfs/internal/overlay"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
@@ -31,6 +32,8 @@ const maxLayersPerReader = 10_000
 // Cache is what layers need of the cache.
 type Cache interface {
 	Listing(id uint64) (cacheapi.Listing, error)
+	// TreeIfHere gives nil where it would need the source.
+	TreeIfHere(id uint64) filetree.Tree
 	Knows(job cacheapi.Job) bool
 	Leases() []cacheapi.Lease
 	DirsWithRoom() []string
@@ -48,10 +51,8 @@ type Options struct {
 // Set is a mount's layers. It is safe for concurrent use.
 type Set struct {
 	place
-	log      *slog.Logger
 	bytecode *bytecodeShelf
 	strays   strayMounts
-	problem  func() error
 	bytes    atomic.Int64
 
 	mu       sync.Mutex // guards only memory
@@ -71,16 +72,13 @@ type job struct {
 // New returns a set that can be told of Unlinked at once, and does the rest after Resume.
 func New(opts Options) *Set {
 	s := &Set{
-		place: place{mountPoint: opts.MountPoint, localDirs: opts.LocalDirs}, log: opts.Log,
-		jobs: map[cacheapi.Job]*job{}, byReader: map[uint32]int{}, onDisk: map[uint64][]*layer{},
+		place: place{mountPoint: opts.MountPoint, localDirs: opts.LocalDirs, log: opts.Log},
+		jobs:  map[cacheapi.Job]*job{}, byReader: map[uint32]int{}, onDisk: map[uint64][]*layer{},
 	}
 	s.bytecode = newBytecodeShelf(&s.place)
-	s.problem = sync.OnceValue(s.probe)
+	s.trials.byDisk = map[string]trial{}
 	return s
 }
-
-// Problem says why the server cannot mount layers, or is nil. Its first call finds that out.
-func (s *Set) Problem() error { return s.problem() }
 
 // lockJob adds the job if it has no layer yet.
 func (s *Set) lockJob(key cacheapi.Job) *job {
