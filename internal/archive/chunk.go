@@ -38,16 +38,21 @@ type Piece struct {
 type framing uint8
 
 const (
-	framedRaw         framing = iota // the stream's own bytes
-	framedZipStored                  // a local header, then the bytes
-	framedZipDeflated                // a local header, then a deflate stream
-	framedGzipMember                 // a gzip header
-	framedGzipBlock                  // a deflate block within a gzip member
-	framedZipBzip2                   // a local header, then a bzip2 stream
+	framedRaw          framing = iota // the stream's own bytes
+	framedZipStored                   // a local header, then the bytes
+	framedZipDeflated                 // a local header, then a deflate stream
+	framedGzipMember                  // a gzip header
+	framedGzipBlock                   // a deflate block within a gzip member
+	framedZipBzip2                    // a local header, then a bzip2 stream
+	framedZipDeflate64                // a local header, then a Deflate64 stream
+	framedZipShrunk                   // a local header, then a Shrink stream
+	framedZipImploded                 // a local header, whose flags say which kind of Implode stream follows
+
+	lastFraming = framedZipImploded
 )
 
 func (f framing) isZipMember() bool {
-	return f == framedZipStored || f == framedZipDeflated || f == framedZipBzip2
+	return f == framedZipStored || f == framedZipDeflated || f >= framedZipBzip2
 }
 
 type chunk struct {

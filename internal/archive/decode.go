@@ -195,7 +195,7 @@ func (t *tableReader) readChunks() {
 	}
 	var sourceEnd, windowEnd int64
 	for len(ix.chunks) < count && t.err == nil {
-		c := chunk{start: ix.streamSize, framing: framing(t.number(int64(framedZipBzip2)))}
+		c := chunk{start: ix.streamSize, framing: framing(t.number(int64(lastFraming)))}
 		ix.streamSize += t.number(maxOffset - ix.streamSize)
 		c.sourceOffset = sourceEnd + t.signed()
 		c.sourceLength = t.number(ix.sourceSize)

@@ -144,7 +144,7 @@ func bzip2Zip(t testing.TB) []byte {
 }
 
 // A release that knows only version 1 ignores any other, and so must get version 1 wherever that will do.
-func TestOnlyBzip2NeedsVersion2(t *testing.T) {
+func TestVersion1WhereverItWillDo(t *testing.T) {
 	t.Parallel()
 	for want, data := range map[uint32][]byte{1: zipOf(t, file("a.z", "a")), 2: bzip2Zip(t)} {
 		_, in := mustBuild(t, Zip, data)

@@ -20,8 +20,8 @@ const (
 	indexMagic = "yarnfsix"
 
 	firstVersion = 1
-	// secondVersion adds framedZipBzip2 and the count of specials. Only an index that has either is given it,
-	// so older releases read the others.
+	// secondVersion adds the framings from framedZipBzip2 on, and the count of specials. Only an index that has
+	// either is given it, so older releases read the others.
 	secondVersion = 2
 
 	// Places within the footer. The version and magic come last, where a
@@ -100,7 +100,7 @@ func (ix *Index) encode(version string) (*encodedTable, error) {
 
 // formatVersion is the oldest that can hold this index.
 func (ix *Index) formatVersion() uint32 {
-	if ix.specials > 0 || slices.ContainsFunc(ix.chunks, func(c chunk) bool { return c.framing == framedZipBzip2 }) {
+	if ix.specials > 0 || slices.ContainsFunc(ix.chunks, func(c chunk) bool { return c.framing >= framedZipBzip2 }) {
 		return secondVersion
 	}
 	return firstVersion

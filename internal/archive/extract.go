@@ -123,7 +123,7 @@ func (x *extraction) inFile(file filetree.ID, err error) error {
 
 func (x *extraction) copyPiece(ctx context.Context, n int, piece extent) (uint32, error) {
 	c := &x.ix.chunks[n]
-	content, err := x.seek(c, piece.start)
+	content, err := x.seek(c, piece.start, piece.length)
 	if err != nil {
 		return 0, x.cursor.classify(err)
 	}
@@ -136,7 +136,7 @@ func (x *extraction) copyPiece(ctx context.Context, n int, piece extent) (uint32
 	}
 	x.position = piece.start + piece.length
 	if c.framing.isZipMember() {
-		if err := x.cursor.endZipMember(c.framing, c.sourceEnd()); err != nil {
+		if err := x.cursor.endZipMember(c.framing, content, c.sourceEnd()); err != nil {
 			return 0, x.cursor.classify(err)
 		}
 	}
@@ -173,8 +173,8 @@ func (x *extraction) copyContent(ctx context.Context, n int, piece extent, conte
 	return crc, nil, nil
 }
 
-// seek returns a reader of the stream from a position within c.
-func (x *extraction) seek(c *chunk, position int64) (io.Reader, error) {
+// seek returns a reader of the stream from a position within c, where a piece of the given length starts.
+func (x *extraction) seek(c *chunk, position, length int64) (io.Reader, error) {
 	if x.gzip != nil {
 		for x.position < position {
 			n, err := io.ReadFull(x.gzip, x.cursor.scratch[:min(position-x.position, copySize)])
@@ -188,5 +188,5 @@ func (x *extraction) seek(c *chunk, position int64) (io.Reader, error) {
 	if c.framing == framedRaw {
 		return x.cursor, x.cursor.skipTo(c.sourceOffset + position - c.start)
 	}
-	return x.cursor.openZipMember(c.framing, c.sourceOffset)
+	return x.cursor.openZipMember(c.framing, c.sourceOffset, length)
 }

@@ -51,6 +51,7 @@ func fuzzArchive(t *testing.T, format Format, data []byte) {
 func FuzzZip(f *testing.F) {
 	f.Add(zipOf(f, fuzzMembers...))
 	f.Add(bzip2Zip(f))
+	f.Add(packedZip(f, smallMembers(f)...))
 	f.Add([]byte(strings.Repeat("#", 40) + string(zipOf(f, symlink("bin/p", "/p"), symlink(`a\..\q`, "bin/../bin/p"))) + "end"))
 	f.Add(zipWith(f, withExtra(extraZip64, make([]byte, 24)), fuzzMembers...))
 	f.Fuzz(func(t *testing.T, data []byte) { fuzzArchive(t, Zip, data) })

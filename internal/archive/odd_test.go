@@ -108,11 +108,7 @@ func oddZipLayouts(t *testing.T) []oddArchive {
 }
 
 func oddZipMethods(t *testing.T) []oddArchive {
-	packed := func(method uint16, content string, data []byte) []byte {
-		return zipWith(t, func(h *zip.FileHeader) {
-			h.Method, h.CRC32, h.UncompressedSize64 = method, crc32.ChecksumIEEE([]byte(content)), uint64(len(content))
-		}, file("a", string(data)))
-	}
+	deflate64, _ := sevenZip(t)
 	python := func(method string) []byte {
 		return madeBy(t, `seq 200000 > f; : > e; python3 -c 'import sys, zipfile
 with zipfile.ZipFile(sys.argv[1], "w", zipfile.`+method+`, compresslevel=1) as z:
@@ -121,12 +117,9 @@ with zipfile.ZipFile(sys.argv[1], "w", zipfile.`+method+`, compresslevel=1) as z
 	return []oddArchive{
 		{name: "bzip2.zip", data: python("ZIP_BZIP2")},
 		{name: "lzma.zip", data: python("ZIP_LZMA"), hadoopRefuses: true, refusal: "method 14"},
-		// Without long matches, deflate is also deflate64.
-		{name: "deflate64.zip", data: packed(9, "word", deflated(t, []byte("word"))), refusal: "method 9"},
-		// This is one code of nine bits.
-		{name: "shrink.zip", data: packed(1, "a", []byte("a\x00")), refusal: "method 1;"},
-		// Two trees in which all 64 codes have six bits, and then one literal.
-		{name: "implode.zip", data: packed(6, "a", []byte("\x03\xf5\xf5\xf5\xf5\x03\xf5\xf5\xf5\xf5\xc3\x00")), refusal: "method 6"},
+		{name: "deflate64.zip", data: deflate64},
+		{name: "small-methods.zip", data: packedZip(t, smallMembers(t)...)},
+		{name: "large-methods.zip", data: packedZip(t, largeMembers()...)},
 	}
 }
 

@@ -114,7 +114,7 @@ func (m *zipMember) check(budget *tree) error {
 	case m.encrypted:
 		return corruptf("it is encrypted")
 	case m.size > 0 && m.framing() == framedRaw:
-		return corruptf("it uses compression method %d; only store, deflate and bzip2 are supported", m.method)
+		return corruptf("it uses compression method %d; only store, deflate, Deflate64, bzip2, shrink and implode are supported", m.method)
 	case m.method == zipStore && m.size != m.packedSize:
 		return corruptf("it is stored in %d bytes but its size is %d", m.packedSize, m.size)
 	case m.size == 0 && m.crc != 0:
@@ -199,14 +199,15 @@ func probeRun(ctx context.Context, in Input, run []*zipMember) error {
 
 // findData moves the offset of a split member from its local header to its data.
 func (m *zipMember) findData(c *cursor) (err error) {
-	if m.offset, err = c.readLocalHeader(m.offset); err == nil && m.offset+m.size > m.end {
+	m.offset, _, err = c.readLocalHeader(m.offset)
+	if err == nil && m.offset+m.size > m.end {
 		return overlapsNext()
 	}
 	return err
 }
 
 func (m *zipMember) readTarget(c *cursor) error {
-	content, err := c.openZipMember(m.framing(), m.offset)
+	content, err := c.openZipMember(m.framing(), m.offset, m.size)
 	if err != nil {
 		return err
 	}
@@ -221,7 +222,7 @@ func (m *zipMember) readTarget(c *cursor) error {
 	if checkTarget(m.target) != nil {
 		m.kind = filetree.Regular
 	}
-	return c.endZipMember(m.framing(), m.end)
+	return c.endZipMember(m.framing(), content, m.end)
 }
 
 // reserve makes room for a known number of members.

@@ -137,7 +137,7 @@ func TestPatternJar(t *testing.T) {
 	t.Parallel()
 	data := zipWith(t, func(h *zip.FileHeader) {
 		if h.Name == "other" {
-			h.Method = 9
+			h.Method = 14
 		}
 	}, file("lib/a.z", "a"), file("other", strings.Repeat("x", rawChunkSize)), file("job.jar", "inner"), file("lib/b", "b"))
 	in := inputOf(data)
@@ -171,7 +171,7 @@ func TestRefusedZips(t *testing.T) {
 		"cut behind a script": {slices.Concat(make([]byte, 2*maxPreamble), nested[:bytes.Index(nested, []byte("content"))+1]), ErrCorrupt, "truncated"},
 		"cut head":            {nested[10:], ErrCorrupt, "outside the file"},
 		"encrypted":           {one(func(h *zip.FileHeader) { h.Flags |= 1 }), ErrCorrupt, "encrypted"},
-		"deflate64":           {one(func(h *zip.FileHeader) { h.Method = 9 }), ErrCorrupt, "method 9"},
+		"lzma":                {one(func(h *zip.FileHeader) { h.Method = 14 }), ErrCorrupt, "method 14"},
 		"stored size":         {one(func(h *zip.FileHeader) { h.Method = 0 }), ErrCorrupt, "stored in"},
 		"zero size":           {one(func(h *zip.FileHeader) { h.UncompressedSize64 = 0 }), ErrCorrupt, "CRC"},
 		"huge":                {one(func(h *zip.FileHeader) { h.UncompressedSize64 = 1 << 63 }), ErrLimit, `"m.z"`},

@@ -1,8 +1,6 @@
 package archive
 
 import (
-	"compress/bzip2"
-	"errors"
 	"io"
 	"strings"
 	"time"
@@ -17,10 +15,6 @@ const (
 	zipLocalSize    = 30
 	// maxZipLocalHeader has a name and an extra field of the greatest length.
 	maxZipLocalHeader = zipLocalSize + 2*0xffff
-
-	zipStore   = 0
-	zipDeflate = 8
-	zipBzip2   = 12
 
 	zipEncrypted     = 1 << 0
 	zipHasDescriptor = 1 << 3
@@ -60,12 +54,6 @@ type zipMember struct {
 	hasDescriptor    bool
 	wanted           bool
 }
-
-// zipFramings has the compression methods that can be read.
-var zipFramings = map[uint16]framing{zipStore: framedZipStored, zipDeflate: framedZipDeflated, zipBzip2: framedZipBzip2}
-
-// framing is framedRaw for a method that cannot be read.
-func (m *zipMember) framing() framing { return zipFramings[m.method] }
 
 // readCentralHeader reads the record at the cursor.
 func (c *cursor) readCentralHeader(naming zipNaming) (zipMember, error) {
@@ -143,57 +131,18 @@ func zipSeconds(dos uint32, extra []byte) int64 {
 		bits(11, 5), bits(5, 6), 2*bits(0, 5), 0, time.Local).Unix()
 }
 
-// readLocalHeader returns the offset of a member's data. The lengths of name
-// and extra field often differ from those in the central directory.
-func (c *cursor) readLocalHeader(offset int64) (int64, error) {
+// readLocalHeader returns the offset of a member's data, and its flags. The lengths
+// of name and extra field often differ from those in the central directory.
+func (c *cursor) readLocalHeader(offset int64) (data int64, flags uint16, err error) {
 	if err := c.skipTo(offset); err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	header, err := c.Peek(zipLocalSize)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	if string(header[:4]) != zipLocalMagic {
-		return 0, corruptf("no local header at byte %d", offset)
+		return 0, 0, corruptf("no local header at byte %d", offset)
 	}
-	return offset + zipLocalSize + int64(le.Uint16(header[26:])) + int64(le.Uint16(header[28:])), nil
+	return offset + zipLocalSize + int64(le.Uint16(header[26:])) + int64(le.Uint16(header[28:])), le.Uint16(header[6:]), nil
 }
-
-// openZipMember returns a reader that starts with the content of the member at offset.
-func (c *cursor) openZipMember(kind framing, offset int64) (io.Reader, error) {
-	data, err := c.readLocalHeader(offset)
-	if err != nil {
-		return nil, err
-	}
-	if err := c.skipTo(data); err != nil {
-		return nil, err
-	}
-	switch kind {
-	case framedZipDeflated:
-		return c.inflate(nil, 0), nil
-	case framedZipBzip2:
-		return bzip2.NewReader(c), nil
-	default:
-		return c, nil
-	}
-}
-
-// endZipMember checks that a member is over once its stated size has been read. A bzip2 reader cannot be
-// asked, as it would take what follows for another stream.
-func (c *cursor) endZipMember(kind framing, end int64) error {
-	if kind == framedZipDeflated {
-		n, err := c.inflater.Read(c.scratch[:1])
-		if n > 0 {
-			return corruptf("it inflates past its stated size")
-		}
-		if !errors.Is(err, io.EOF) {
-			return err
-		}
-	}
-	if c.position() > end {
-		return overlapsNext()
-	}
-	return nil
-}
-
-func overlapsNext() error { return corruptf("it overlaps what follows it in the zip") }
