@@ -158,6 +158,11 @@ func (f *Folder) Scratch() (*os.File, error) {
 // ReadMeta reads a whole file beside the copy.
 func (f *Folder) ReadMeta(m Meta) ([]byte, error) { return f.disk.root.ReadFile(f.dir + string(m)) }
 
+// HasMeta takes one system call, where opening a file takes several.
+func (f *Folder) HasMeta(m Meta) bool {
+	return unix.Access(filepath.Join(f.disk.path, f.dir+string(m)), unix.F_OK) == nil
+}
+
 // MetaSize returns the size of a file beside the copy, or 0.
 func (f *Folder) MetaSize(m Meta) int64 {
 	info, err := f.disk.root.Stat(f.dir + string(m))

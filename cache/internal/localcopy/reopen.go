@@ -30,7 +30,7 @@ func (p *Parent) Reopen(stored *record.Item, sameBoot bool, places []volume.Plac
 			c.markSealed(state)
 		}
 		c.measureWindows()
-		if c.State() != Durable && p.Spec.Format() != archive.Plain {
+		if c.State() != Durable && p.Spec.Format() != archive.Plain && c.Folder.HasMeta(disk.Source) {
 			c.source.Store(sourcecopy.Reopen(c.Folder, p.Spec.Source.Size))
 		}
 		return c

@@ -162,7 +162,7 @@ func (l *layer) dirMode() fs.FileMode {
 	return 0o700
 }
 
-// create makes a layer's folder and its mount point, on the first disk that takes it. It prefers the disk
+// create makes a layer's folder on the first disk that takes it. It prefers the disk
 // of the bytecode, which can then be linked into the next, and then that of the tree.
 func (p *place) create(l *layer) (err error) {
 	dirs := p.cache.DirsWithRoom()
@@ -178,7 +178,7 @@ func (p *place) create(l *layer) (err error) {
 			continue
 		}
 		if err = p.createIn(dir, l); err == nil {
-			return p.makeTarget(l)
+			return nil
 		}
 		p.cache.DiscardLayer(l.LocalDir, l.Name)
 	}

@@ -63,9 +63,6 @@ func (s *Set) Resume(cache Cache, newMount bool) error {
 // Remount follows Resume, once the server answers the kernel. It brings back the layers that are not
 // mounted, with their changes, so that the links of a job that has outlasted the last mount lead somewhere.
 func (s *Set) Remount() {
-	if os.Geteuid() != 0 {
-		return
-	}
 	var all []*layer
 	for _, key := range s.jobKeys() {
 		all = append(all, s.settle(key)...)

@@ -39,8 +39,11 @@ func (p *place) mount(layers []*layer) error {
 		if isMounted(p.target(l)) {
 			continue
 		}
-		if err := p.makeTarget(l); err != nil { // the end of an earlier mount has removed it
+		if err := p.makeTarget(l); err != nil {
 			return err
+		}
+		if os.Geteuid() != 0 { // the caller mounts it
+			continue
 		}
 		if l.LowerDir == "" {
 			onMount = append(onMount, p.describe(l))

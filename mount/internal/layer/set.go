@@ -195,11 +195,8 @@ func (s *Set) Cover(key cacheapi.Job, owner cacheapi.Owner, lowers []cacheapi.Lo
 			used = append(used, l)
 		}
 	}
-	if os.Geteuid() != 0 {
-		return paths, nil // the caller mounts them
-	}
-	if err := s.mount(used); err != nil {
-		return nil, err
+	if err := s.mount(used); err != nil || os.Geteuid() != 0 {
+		return paths, err
 	}
 	return paths, s.checkSeenBy(callerPID, used[0])
 }
