@@ -52,7 +52,7 @@ func testLeftToYARN(c *cluster) {
 func testRefusedResource(c *cluster) {
 	whole, err := os.ReadFile(c.pack("whole.zip"))
 	rig.Check(c.t, err)
-	padded := c.put("padded.zip", "ARCHIVE", "PRIVATE", append(whole, make([]byte, fileSize)...))
+	padded := c.put("padded.zip", "ARCHIVE", "PRIVATE", append(whole, make([]byte, 5*fileSize)...))
 	good, goodDigest := c.file("good", "PRIVATE", fileSize)
 	a := c.submit("alice", "default")
 	want := a.downloaded(padded)

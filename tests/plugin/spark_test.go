@@ -63,12 +63,11 @@ func checkSparkRanLazily(t *testing.T, cluster *rig.Stock, report pyspark.Report
 	if !strings.HasSuffix(cluster.NodeManagerURL(1), ":"+report.Executor.NodePort) {
 		executors, masters = masters, executors
 	}
-	// A pass leaves the archive complete, and so would have led these paths to the disk.
-	lazy := executors.Resource(uploaded)
-	rig.Mentions(t, report.Executor.Python, lazy.Path+"/bin/python")
-	rig.Mentions(t, report.Executor.Numpy, lazy.Path+"/lib/")
+	inLayer := "-mount" + strings.TrimPrefix(executors.Resource(uploaded).Path, executors.Point)
+	rig.Mentions(t, report.Executor.Python, executors.Point+"-rw/", inLayer+"/bin/python")
+	rig.Mentions(t, report.Executor.Numpy, inLayer+"/lib/")
 	if report.Driver.Container != "" {
-		rig.Mentions(t, report.Driver.Python, masters.LocalDirs[0]+"/")
+		rig.Mentions(t, report.Driver.Python, masters.Point+"-rw/")
 	}
 	for m, want := range map[*rig.Mount][]string{masters: {`"index published"`}, executors: nil} {
 		var got []string
