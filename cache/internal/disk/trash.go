@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 )
 
 // Discard moves the copy to the trash, under a name that says when, so that deletion needs no other
@@ -19,7 +21,7 @@ func (f *Folder) Discard() error { return f.disk.step("discard", f.dir, f.discar
 func (f *Folder) discard() error {
 	root := f.disk.root
 	// The manifest goes first: without it, what a crash leaves here is never taken for a resource.
-	for _, m := range everyMeta {
+	for _, m := range f.metas() {
 		if err := root.Remove(f.dir + string(m)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -41,6 +43,14 @@ func (f *Folder) discard() error {
 		dir = path.Dir(dir)
 	}
 	return nil
+}
+
+// metas returns the files that may lie beside the folder. A layer's has none.
+func (f *Folder) metas() []Meta {
+	if path.Dir(f.dir) == cacheapi.LayersDir {
+		return nil
+	}
+	return everyMeta
 }
 
 // EmptyTrash deletes what was discarded at least delay ago, and returns how many copies remain.
