@@ -33,7 +33,7 @@ public class LocalizerTest extends NodeTestBase {
     assertEquals("[]", yarn.downloads.toString());
     assertEquals(2, launch.getLocalResources().size());
     assertEquals("{'user':'alice','reader':'reader-of-alice','app':'application_1_0001',"
-        + "'log_dirs':['/logs/container_1_0001_01_000001'],'best_effort':true,'resources':["
+        + "'log_dirs':['/logs/container_1_0001_01_000001'],'best_effort':true,'writable':true,'resources':["
         + "{'url':'hdfs://nn:1/a%20b%25%23.zip','type':'ARCHIVE','visibility':'PRIVATE','timestamp':1234}]}",
         mount.leases.get(yarn.leaseOf(container)).toString().replace('"', '\''));
     expectCount(TestNode.SIZE, "LazyBytes");
