@@ -293,6 +293,8 @@ func (m *model) finish() {
 	for len(m.live) > 0 {
 		m.dropLease()
 	}
+	m.EndApplication("app-1", everyone)
+	m.EndApplication("app-2", everyone)
 	m.restart() // ends all fetching
 	m.Clean()
 	var resident int64

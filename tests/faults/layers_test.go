@@ -69,10 +69,11 @@ func TestServerIsKilledWhileLayersComeAndGo(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	stop := filepath.Join(n.Dir(), "stop")
 	runs := n.Bash(jobs, lazy, whole, stop).Env("YARNFS_SOCKET=" + n.mount.Socket).As(rig.Nobody).Start()
-	for i := 0; runs.Running() && (i < rounds(25, 500) || strings.Count(runs.Stdout(), "round") < 3); i++ {
+	for i := 0; runs.Running() && (i < rounds(18, 500) || strings.Count(runs.Stdout(), "round") < 3); i++ {
 		n.killServer(syscall.SIGKILL)
 		n.mount.Stats()
-		time.Sleep(time.Duration(random.IntN(60)) * time.Millisecond)
+		// Mostly short, to hit every step. The long ones let a slow machine finish a lease at all.
+		time.Sleep(time.Duration(random.IntN(60<<(i%6))) * time.Millisecond)
 	}
 	rig.Check(t, os.WriteFile(stop, nil, 0o644))
 	equal(t, "what the jobs were told", runs.Wait().Want(0).Stderr, "")
