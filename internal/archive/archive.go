@@ -76,6 +76,8 @@ type Options struct {
 	// Unpack, if set, receives the files of a format that has windows, during the pass. They are not
 	// known to be sound until that has succeeded.
 	Unpack Unpacker
+	// Again, if set, takes the input's place for the second reading of a very large tar, which only counts.
+	Again Input
 }
 
 // The configuration keys of the Limits, which a refusal names.
@@ -90,6 +92,10 @@ type Limits struct {
 	Entries int
 	// Bytes is the apparent size of all files, holes included.
 	Bytes int64
+	// Admitted says that the input has been within the limits before, which spares a very large one its census.
+	Admitted bool
+	// Reserve, if set, is told how much memory the work is about to take in all. It may wait, or end the work.
+	Reserve func(total int64) error
 }
 
 // The defaults of Limits.
@@ -121,7 +127,8 @@ func (l Limits) withDefaults() Limits {
 	if l.Bytes <= 0 {
 		l.Bytes = DefaultBytes
 	}
-	return Limits{Entries: min(l.Entries, filetree.MaxEntries), Bytes: min(l.Bytes, maxOffset)}
+	l.Entries, l.Bytes = min(l.Entries, filetree.MaxEntries), min(l.Bytes, maxOffset)
+	return l
 }
 
 // fragments bounds the number of chunks, and that of extents.

@@ -28,8 +28,8 @@ func (ix *Index) SplitMembers() iter.Seq[filetree.ID] {
 
 // findSplit searches by the file's first extent. validate has checked that the members are in that order.
 func (ix *Index) findSplit(file filetree.ID) (int, bool) {
-	i, found := slices.BinarySearchFunc(ix.splits, ix.records[file].first, func(m splitMember, extent uint32) int {
-		return cmp.Compare(ix.records[m.file].first, extent)
+	i, found := slices.BinarySearchFunc(ix.splits, ix.record(file).first, func(m splitMember, extent uint32) int {
+		return cmp.Compare(ix.record(m.file).first, extent)
 	})
 	return i, found && ix.splits[i].file == file
 }
@@ -45,7 +45,7 @@ func (ix *Index) CheckSplit(file filetree.ID, sum func(chunk int) uint32) error 
 	var crc uint32
 	first, end := ix.Covering(file, 0, maxOffset)
 	for n := first; n < end; n++ {
-		crc = shiftCRC(crc, ix.chunks[n].size) ^ sum(n)
+		crc = shiftCRC(crc, ix.chunks.at(n).size) ^ sum(n)
 	}
 	if i, _ := ix.findSplit(file); crc != ix.splits[i].crc {
 		return inMember(ix.Path(file), badCRC(crc, ix.splits[i].crc))

@@ -65,9 +65,9 @@ type chunk struct {
 	bit                        uint8 // where in its first byte a framedGzipBlock starts
 }
 
-func (c *chunk) hasSum() bool { return c.framing != framedRaw }
+func (c chunk) hasSum() bool { return c.framing != framedRaw }
 
-func (c *chunk) sourceEnd() int64 { return c.sourceOffset + c.sourceLength }
+func (c chunk) sourceEnd() int64 { return c.sourceOffset + c.sourceLength }
 
 // extent is a run of a file's bytes. It is never empty, and those of one file are adjacent.
 type extent struct {
@@ -77,11 +77,11 @@ type extent struct {
 }
 
 // Chunks returns the number of chunks.
-func (ix *Index) Chunks() int { return len(ix.chunks) }
+func (ix *Index) Chunks() int { return ix.chunks.len() }
 
 // Chunk returns chunk n. Chunks are in source order.
 func (ix *Index) Chunk(n int) Chunk {
-	c := &ix.chunks[n]
+	c := ix.chunks.at(n)
 	return Chunk{
 		Size:         c.size,
 		Part:         int(c.part),
@@ -106,30 +106,43 @@ func (ix *Index) Pieces(n int) iter.Seq[Piece] {
 // Covering returns the chunks [first, end) that hold a range of a file. They
 // are none for a hole, an empty file or a range past the end.
 func (ix *Index) Covering(file filetree.ID, offset, length int64) (first, end int) {
-	r := &ix.records[ix.records[file].inode]
+	r := ix.record(file)
+	if r.inode != file {
+		r = ix.record(r.inode)
+	}
 	if r.kind != filetree.Regular || offset < 0 || offset >= r.size || length <= 0 {
 		return 0, 0
 	}
 	limit := offset + min(length, r.size-offset)
-	extents := ix.extents[r.first:][:r.count]
-	from := sort.Search(len(extents), func(i int) bool { return extents[i].offset+extents[i].length > offset })
-	to := sort.Search(len(extents), func(i int) bool { return extents[i].offset >= limit })
+	nth := func(i int) extent { return ix.extents.at(int(r.first) + i) }
+	from := sort.Search(int(r.count), func(i int) bool {
+		e := nth(i)
+		return e.offset+e.length > offset
+	})
+	to := sort.Search(int(r.count), func(i int) bool { return nth(i).offset >= limit })
 	if from >= to {
 		return 0, 0
 	}
-	head, tail := extents[from], extents[to-1]
+	head, tail := nth(from), nth(to-1)
 	firstByte := head.start + max(offset-head.offset, 0)
 	lastByte := tail.start + min(limit-tail.offset, tail.length) - 1
 	return ix.chunkAt(firstByte), ix.chunkAt(lastByte) + 1
 }
 
 func (ix *Index) chunkAt(position int64) int {
-	return sort.Search(len(ix.chunks), func(n int) bool { return ix.chunks[n].start > position }) - 1
+	return sort.Search(ix.chunks.len(), func(n int) bool { return ix.chunkStart(n) > position }) - 1
+}
+
+func (ix *Index) chunkStart(n int) int64 {
+	if n < ix.chunks.inBlocks() {
+		return ix.chunks.column(n, startColumn)
+	}
+	return ix.chunks.plain[n-ix.chunks.inBlocks()].start
 }
 
 func (ix *Index) chunkEnd(n int) int64 {
-	if n+1 < len(ix.chunks) {
-		return ix.chunks[n+1].start
+	if n+1 < ix.chunks.len() {
+		return ix.chunkStart(n + 1)
 	}
 	return ix.streamSize
 }
@@ -137,11 +150,13 @@ func (ix *Index) chunkEnd(n int) int64 {
 // extentsIn yields the extents that reach into chunk n, clipped to it.
 func (ix *Index) extentsIn(n int) iter.Seq[extent] {
 	return func(yield func(extent) bool) {
-		start, end := ix.chunks[n].start, ix.chunkEnd(n)
-		first := sort.Search(len(ix.extents), func(i int) bool {
-			return ix.extents[i].start+ix.extents[i].length > start
+		start, end := ix.chunkStart(n), ix.chunkEnd(n)
+		first := sort.Search(ix.extents.len(), func(i int) bool {
+			e := ix.extents.at(i)
+			return e.start+e.length > start
 		})
-		for _, e := range ix.extents[first:] {
+		for i := first; i < ix.extents.len(); i++ {
+			e := ix.extents.at(i)
 			if e.start >= end {
 				return
 			}
@@ -159,7 +174,7 @@ func (ix *Index) extentsIn(n int) iter.Seq[extent] {
 // appendRaw extends the stream with a range of the source, taken as it is.
 func (ix *Index) appendRaw(part int, offset, length int64) {
 	for done := int64(0); done < length; done += rawChunkSize {
-		ix.chunks = append(ix.chunks, chunk{
+		ix.chunks.plain = append(ix.chunks.plain, chunk{
 			start:        ix.streamSize + done,
 			sourceOffset: offset + done,
 			sourceLength: min(rawChunkSize, length-done),

@@ -17,35 +17,48 @@ import (
 // two reads. It fails with ErrStale unless the index is bound to this version
 // and size of the source.
 func Decode(r io.ReaderAt, fileSize int64, version string, sourceSize int64, limits Limits) (*Index, error) {
-	encoded, windowBytes, err := fetchTable(r, fileSize)
+	limits = limits.withDefaults()
+	memory := &meter{reserve: limits.Reserve}
+	encoded, windowBytes, err := fetchTable(r, fileSize, memory)
 	if err != nil {
 		return nil, fmt.Errorf("index: %w", err)
 	}
+	if !limits.Admitted {
+		memory.census = func() error {
+			return withTable(encoded, limits, func(t *tableReader) error { return t.skim() })
+		}
+	}
+	ix := &Index{sourceSize: sourceSize, windowBytes: windowBytes}
+	err = withTable(encoded, limits, func(t *tableReader) error {
+		t.ix, t.meter = ix, memory
+		return t.readTable(version)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("index: %w", err)
+	}
+	ix.pack()
+	ix.decodedFrom.Store(&encodedTable{version, encoded})
+	return ix, nil
+}
+
+func withTable(encoded []byte, limits Limits, read func(*tableReader) error) error {
 	table := encoded[:len(encoded)-footerSize]
 	// Pass a bytes.Reader, which zstd streams. It would decompress a bytes.Buffer whole, in unbounded memory.
 	decoder, err := zstd.NewReader(bytes.NewReader(table), zstd.WithDecoderConcurrency(1),
 		zstd.WithDecoderMaxWindow(tableLookback))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer decoder.Close()
-
-	t := &tableReader{
-		values:     values{r: decoder, buffer: make([]byte, 0, 2*maxVersion)},
-		limits:     limits.withDefaults(),
-		packedSize: len(table),
-		version:    le.Uint32(encoded[len(table)+footerVersionAt:]),
-		ix:         &Index{sourceSize: sourceSize, windowBytes: windowBytes},
-	}
-	if err := t.readTable(version); err != nil {
-		return nil, fmt.Errorf("index: %w", err)
-	}
-	t.ix.decodedFrom.Store(&encodedTable{version, encoded})
-	return t.ix, nil
+	return read(&tableReader{
+		values:  values{r: decoder, buffer: make([]byte, 0, 2*maxVersion)},
+		limits:  limits,
+		version: le.Uint32(encoded[len(table)+footerVersionAt:]),
+	})
 }
 
 // fetchTable returns the compressed table and the footer, once they have matched their checksum.
-func fetchTable(r io.ReaderAt, fileSize int64) (encoded []byte, windowBytes int64, err error) {
+func fetchTable(r io.ReaderAt, fileSize int64, memory *meter) (encoded []byte, windowBytes int64, err error) {
 	if fileSize < footerSize {
 		return nil, 0, corruptf("the file is too short")
 	}
@@ -67,6 +80,9 @@ func fetchTable(r io.ReaderAt, fileSize int64) (encoded []byte, windowBytes int6
 	}
 	if length > maxTable {
 		return nil, 0, tableTooLarge()
+	}
+	if err := memory.take(int64(length)); err != nil {
+		return nil, 0, err
 	}
 	table := make([]byte, length, length+footerSize)
 	if err := readAt(r, table, body-int64(length)); err != nil {
@@ -91,21 +107,28 @@ func readAt(r io.ReaderAt, data []byte, offset int64) error {
 // leaves their relations to validate.
 type tableReader struct {
 	values
-	limits     Limits
-	packedSize int
-	version    uint32 // of the format
-	ix         *Index
+	limits  Limits
+	meter   *meter
+	version uint32 // of the format
+	ix      *Index
 }
 
-// count reads the length of a list. The capacity to allocate is bounded by the table's compressed size, since
-// the length may be false.
-func (t *tableReader) count(most int, refusal error) (length, capacity int) {
+// count reads the length of a list.
+func (t *tableReader) count(most int, refusal error) int {
 	n := t.number(maxOffset)
 	if n > int64(most) {
 		t.fail(refusal)
-		return 0, 0
+		return 0
 	}
-	return int(n), min(int(n), 16*t.packedSize)
+	return int(n)
+}
+
+// reserve reports whether memory that the table asks for may be allocated.
+func (t *tableReader) reserve(bytes int64) bool {
+	if t.err == nil {
+		t.stop(t.meter.take(bytes))
+	}
+	return t.err == nil
 }
 
 func (t *tableReader) readTable(version string) error {
@@ -134,11 +157,17 @@ func (t *tableReader) readTable(version string) error {
 }
 
 func (t *tableReader) readEntries() {
-	count, capacity := t.count(t.limits.Entries+1, t.limits.tooManyEntries())
-	textSize, textCapacity := t.count(maxText, tooMuchText())
-	records := make([]record, 0, capacity)
+	count := t.count(t.limits.Entries+1, t.limits.tooManyEntries())
+	textSize := t.count(maxText, tooMuchText())
+	if textSize > count*(maxName+maxPath) {
+		t.fail(wrongTextSize())
+	}
+	if !t.reserve(sizeOf[record](count) + sizeOf[uint32](count) + int64(textSize)) {
+		return
+	}
+	records := make([]record, 0, count)
 	var text strings.Builder
-	text.Grow(textCapacity)
+	text.Grow(textSize)
 	var seconds int64
 	for len(records) < count && text.Len() <= textSize && t.err == nil {
 		r := record{nameAt: uint32(text.Len()), nameLength: uint8(t.number(maxName)), inode: filetree.ID(len(records))}
@@ -161,46 +190,54 @@ func (t *tableReader) readEntries() {
 		records = append(records, r)
 	}
 	if text.Len() != textSize {
-		t.fail(corruptf("the names do not have their stated length"))
+		t.fail(wrongTextSize())
 	}
-	t.ix.records, t.ix.text = records, text.String()
+	t.ix.records.plain, t.ix.text = records, text.String()
 }
+
+func wrongTextSize() error { return corruptf("the names do not have their stated length") }
 
 func (t *tableReader) readExtents() {
 	ix := t.ix
-	count, capacity := t.count(t.limits.fragments(), tooManyFragments(t.limits))
-	ix.extents = make([]extent, 0, capacity)
+	count := t.count(t.limits.fragments(), tooManyFragments(t.limits))
+	if !t.reserve(sizeOf[extent](count)) {
+		return
+	}
+	ix.extents.plain = make([]extent, 0, count)
 	var file, end int64
-	for len(ix.extents) < count && t.err == nil {
+	for len(ix.extents.plain) < count && t.err == nil {
 		file += t.signed()
-		if file < 0 || file >= int64(len(ix.records)) {
-			t.fail(corruptf("extent %d belongs to no entry", len(ix.extents)))
+		if file < 0 || file >= int64(len(ix.records.plain)) {
+			t.fail(corruptf("extent %d belongs to no entry", len(ix.extents.plain)))
 			return
 		}
-		e := extent{file: filetree.ID(file), start: end + t.number(maxOffset-end), length: ix.records[file].size}
-		if ix.records[file].sparse {
+		e := extent{file: filetree.ID(file), start: end + t.number(maxOffset-end), length: ix.records.plain[file].size}
+		if ix.records.plain[file].sparse {
 			e.offset, e.length = t.number(maxOffset), t.number(maxOffset)
 		}
-		ix.extents = append(ix.extents, e)
+		ix.extents.plain = append(ix.extents.plain, e)
 		end = e.start + e.length
 	}
 }
 
 func (t *tableReader) readChunks() {
 	ix := t.ix
-	count, capacity := t.count(t.limits.fragments(), tooManyFragments(t.limits))
-	ix.chunks = make([]chunk, 0, capacity)
+	count := t.count(t.limits.fragments(), tooManyFragments(t.limits))
+	if !t.reserve(sizeOf[chunk](count) + sizeOf[window](count)) {
+		return
+	}
+	ix.chunks.plain = make([]chunk, 0, count)
 	if ix.format.HasWindows() {
-		ix.windows = make([]window, 0, capacity)
+		ix.windows = make([]window, 0, count)
 	}
 	var sourceEnd, windowEnd int64
-	for len(ix.chunks) < count && t.err == nil {
+	for len(ix.chunks.plain) < count && t.err == nil {
 		c := chunk{start: ix.streamSize, framing: framing(t.number(int64(lastFraming)))}
 		ix.streamSize += t.number(maxOffset - ix.streamSize)
 		c.sourceOffset = sourceEnd + t.signed()
 		c.sourceLength = t.number(ix.sourceSize)
 		if c.sourceOffset < 0 || c.sourceOffset > ix.sourceSize {
-			t.fail(corruptf("chunk %d lies outside the archive", len(ix.chunks)))
+			t.fail(corruptf("chunk %d lies outside the archive", len(ix.chunks.plain)))
 		}
 		if c.hasSum() {
 			c.sum = t.checksum()
@@ -213,14 +250,14 @@ func (t *tableReader) readChunks() {
 		if ix.format.HasWindows() {
 			ix.windows = append(ix.windows, w)
 		}
-		ix.chunks = append(ix.chunks, c)
+		ix.chunks.plain = append(ix.chunks.plain, c)
 		sourceEnd, windowEnd = c.sourceEnd(), windowEnd+int64(w.length)
 	}
 }
 
 func (t *tableReader) readSplits() {
 	ix := t.ix
-	for count := t.number(int64(len(ix.extents))); count > 0 && t.err == nil; count-- {
-		ix.splits = append(ix.splits, splitMember{file: filetree.ID(t.number(int64(len(ix.records)) - 1)), crc: t.checksum()})
+	for count := t.number(int64(len(ix.extents.plain))); count > 0 && t.err == nil; count-- {
+		ix.splits = append(ix.splits, splitMember{file: filetree.ID(t.number(int64(len(ix.records.plain)) - 1)), crc: t.checksum()})
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"slices"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -68,6 +67,9 @@ func (ix *Index) EncodeTable(w io.Writer, version string) (err error) {
 	return nil
 }
 
+// ForgetTable frees the bytes that Decode has kept for EncodeTable.
+func (ix *Index) ForgetTable() { ix.decodedFrom.Store(nil) }
+
 func (ix *Index) encode(version string) (*encodedTable, error) {
 	if ix.format == Plain {
 		return nil, errors.New("only the index of an archive can be encoded")
@@ -100,8 +102,13 @@ func (ix *Index) encode(version string) (*encodedTable, error) {
 
 // formatVersion is the oldest that can hold this index.
 func (ix *Index) formatVersion() uint32 {
-	if ix.specials > 0 || slices.ContainsFunc(ix.chunks, func(c chunk) bool { return c.framing >= framedZipBzip2 }) {
+	if ix.specials > 0 {
 		return secondVersion
+	}
+	for _, c := range ix.chunks.all {
+		if c.framing >= framedZipBzip2 {
+			return secondVersion
+		}
 	}
 	return firstVersion
 }
@@ -167,11 +174,11 @@ func (t tableWriter) writeTable(ix *Index, version string) {
 }
 
 func (t tableWriter) writeEntries(ix *Index) {
-	t.number(int64(len(ix.records)))
+	t.number(int64(ix.records.len()))
 	t.number(int64(len(ix.text)))
 	var seconds int64
-	for i := range ix.records {
-		id, r := filetree.ID(i), &ix.records[i]
+	for i, r := range ix.records.all {
+		id := filetree.ID(i)
 		t.text(ix.name(id))
 		switch {
 		case r.inode != id:
@@ -198,12 +205,12 @@ func (t tableWriter) writeEntries(ix *Index) {
 }
 
 func (t tableWriter) writeExtents(ix *Index) {
-	t.number(int64(len(ix.extents)))
+	t.number(int64(ix.extents.len()))
 	var previous extent
-	for _, e := range ix.extents {
+	for _, e := range ix.extents.all {
 		t.signed(int64(e.file) - int64(previous.file))
 		t.number(e.start - (previous.start + previous.length))
-		if ix.records[e.file].sparse {
+		if ix.record(e.file).sparse {
 			t.number(e.offset)
 			t.number(e.length)
 		}
@@ -212,10 +219,9 @@ func (t tableWriter) writeExtents(ix *Index) {
 }
 
 func (t tableWriter) writeChunks(ix *Index) {
-	t.number(int64(len(ix.chunks)))
+	t.number(int64(ix.chunks.len()))
 	var sourceEnd int64
-	for n := range ix.chunks {
-		c := &ix.chunks[n]
+	for n, c := range ix.chunks.all {
 		t.number(int64(c.framing))
 		t.number(ix.chunkEnd(n) - c.start)
 		t.signed(c.sourceOffset - sourceEnd)

@@ -26,8 +26,8 @@ type Sink interface {
 // Extract streams the chunks [first, end) to out, in bounded memory and with
 // one ReadRange for each run of chunks that are adjacent in the source.
 func (ix *Index) Extract(ctx context.Context, in IndexedInput, first, end int, out Sink) error {
-	if first < 0 || first > end || end > len(ix.chunks) {
-		return fmt.Errorf("chunks [%d, %d) are not among the index's %d", first, end, len(ix.chunks))
+	if first < 0 || first > end || end > ix.chunks.len() {
+		return fmt.Errorf("chunks [%d, %d) are not among the index's %d", first, end, ix.chunks.len())
 	}
 	for first < end {
 		next := first + 1
@@ -43,7 +43,7 @@ func (ix *Index) Extract(ctx context.Context, in IndexedInput, first, end int, o
 }
 
 func (ix *Index) continuesRun(n int) bool {
-	before, c := &ix.chunks[n-1], &ix.chunks[n]
+	before, c := ix.chunks.at(n-1), ix.chunks.at(n)
 	gap := c.sourceOffset - before.sourceEnd()
 	return ix.format.HasWindows() || (c.part == before.part && gap >= 0 && gap <= maxGap)
 }
@@ -59,9 +59,9 @@ type extraction struct {
 }
 
 func (ix *Index) extractRun(ctx context.Context, in IndexedInput, first, end int, out Sink) error {
-	head := &ix.chunks[first]
+	head := ix.chunks.at(first)
 	awaitWindow := ix.startWindow(ctx, in, first)
-	c, err := openCursor(ctx, in, int(head.part), head.sourceOffset, ix.chunks[end-1].sourceEnd())
+	c, err := openCursor(ctx, in, int(head.part), head.sourceOffset, ix.chunks.at(end-1).sourceEnd())
 	if err == nil {
 		defer c.close()
 		_, _ = c.Peek(1) // a source may send its request only now; a failure shows again at the next read
@@ -90,7 +90,7 @@ func (ix *Index) extractRun(ctx context.Context, in IndexedInput, first, end int
 }
 
 func (x *extraction) extractChunk(ctx context.Context, n int) error {
-	c := &x.ix.chunks[n]
+	c := x.ix.chunks.at(n)
 	var sum uint32
 	var last filetree.ID
 	for piece := range x.ix.extentsIn(n) {
@@ -122,8 +122,8 @@ func (x *extraction) inFile(file filetree.ID, err error) error {
 }
 
 func (x *extraction) copyPiece(ctx context.Context, n int, piece extent) (uint32, error) {
-	c := &x.ix.chunks[n]
-	content, err := x.seek(c, piece.start, piece.length)
+	c := x.ix.chunks.at(n)
+	content, err := x.seek(&c, piece.start, piece.length)
 	if err != nil {
 		return 0, x.cursor.classify(err)
 	}
@@ -151,7 +151,7 @@ func (x *extraction) copyContent(ctx context.Context, n int, piece extent, conte
 		_, err := io.ReadFull(content, p)
 		return p, err
 	}
-	if x.ix.chunks[n].framing == framedZipDeflated && piece.length >= minPipelined {
+	if x.ix.chunks.at(n).framing == framedZipDeflated && piece.length >= minPipelined {
 		ahead, stop := readAhead(ctx, io.LimitReader(content, piece.length), pipelinedSegments)
 		defer stop()
 		next = ahead.next

@@ -25,10 +25,13 @@ func FromFiles(files []File, limits Limits) (*Index, error) {
 	}
 	b := newBuilder(Plain, 0, limits, files[0].ModTime)
 	if top := files[0]; !top.Dir {
-		b.inodes[0].kind, b.inodes[0].size = filetree.Regular, top.Size
-		if err := b.countMember(b.inodes[0]); err != nil {
+		b.inode(0).kind, b.inode(0).size = filetree.Regular, top.Size
+		if err := b.countMember(*b.inode(0)); err != nil {
 			return nil, err
 		}
+	}
+	if err := b.meter.take(plainBytes(files, b.limits)); err != nil {
+		return nil, err
 	}
 	inodes := make([]inodeID, 1, len(files))
 	for _, file := range files[1:] {
@@ -40,7 +43,7 @@ func FromFiles(files []File, limits Limits) (*Index, error) {
 		if err != nil {
 			return nil, fmt.Errorf("file %.300q: %w", file.Path, err)
 		}
-		inodes = append(inodes, b.nodes[id].inode)
+		inodes = append(inodes, b.node(id).inode)
 	}
 	for part, file := range inodes {
 		if b.isLive(file) {
@@ -48,4 +51,13 @@ func FromFiles(files []File, limits Limits) (*Index, error) {
 		}
 	}
 	return b.finish()
+}
+
+// plainBytes is the memory for the files' chunks.
+func plainBytes(files []File, limits Limits) int64 {
+	var bytes int64
+	for _, file := range files {
+		bytes = min(bytes+min(max(file.Size, 0), limits.Bytes), limits.Bytes)
+	}
+	return sizeOf[chunk](len(files) + int(bytes/rawChunkSize))
 }

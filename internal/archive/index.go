@@ -19,10 +19,10 @@ type Index struct {
 	streamSize int64
 	size       int64
 
-	records []record
-	text    string   // names, each followed by its link target, if any
-	extents []extent // in stream order
-	chunks  []chunk  // in stream order
+	records rows[record]
+	text    string       // names, each followed by its link target, if any
+	extents rows[extent] // in stream order
+	chunks  rows[chunk]  // in stream order
 
 	windows     []window // one for each chunk of a TarGzip
 	windowBytes int64
@@ -55,10 +55,23 @@ type record struct {
 func (ix *Index) Format() Format { return ix.format }
 
 // Len returns the number of entries, the top included.
-func (ix *Index) Len() int { return len(ix.records) }
+func (ix *Index) Len() int { return ix.records.len() }
 
 // Size returns the bytes of file content, counting hard links once and holes not at all.
 func (ix *Index) Size() int64 { return ix.size }
+
+// Memory returns about how many bytes the index takes.
+func (ix *Index) Memory() int64 {
+	bytes := sizeOf[Index](1) + ix.records.memory() + int64(len(ix.text)) + ix.extents.memory() + ix.chunks.memory()
+	return bytes + sizeOf[window](cap(ix.windows)) + sizeOf[splitMember](cap(ix.splits))
+}
+
+// pack is the last change to an index.
+func (ix *Index) pack() {
+	ix.records.pack()
+	ix.extents.pack()
+	ix.chunks.pack()
+}
 
 // LacksSpecials reports whether the archive has devices or FIFOs, which the tree is without.
 func (ix *Index) LacksSpecials() bool { return ix.specials > 0 }
@@ -68,15 +81,18 @@ func (ix *Index) Warnings() []string { return slices.Clone(ix.warnings) }
 
 // Entry returns the entry with an id below Len. It does not allocate.
 func (ix *Index) Entry(id filetree.ID) filetree.Entry {
-	r := &ix.records[id]
+	r := ix.record(id)
 	e := filetree.Entry{
-		Name:    ix.name(id),
+		Name:    ix.text[r.nameAt:][:r.nameLength],
 		Parent:  r.parent,
 		Kind:    r.kind,
 		Size:    r.size,
 		ModTime: time.Unix(r.seconds, int64(r.nanos)),
 		Inode:   r.inode,
-		Links:   ix.records[r.inode].links,
+		Links:   r.links,
+	}
+	if r.inode != id {
+		e.Links = ix.record(r.inode).links
 	}
 	if r.kind == filetree.Directory {
 		e.FirstChild, e.Children = filetree.ID(r.first), r.count
@@ -89,7 +105,7 @@ func (ix *Index) Entry(id filetree.ID) filetree.Entry {
 
 // Lookup finds a child of dir by name.
 func (ix *Index) Lookup(dir filetree.ID, name string) (filetree.ID, bool) {
-	r := &ix.records[dir]
+	r := ix.record(dir)
 	if r.kind != filetree.Directory {
 		return 0, false
 	}
@@ -106,19 +122,25 @@ func (ix *Index) Lookup(dir filetree.ID, name string) (filetree.ID, bool) {
 // Path returns an entry's path relative to the top, which is "" for entry 0.
 func (ix *Index) Path(id filetree.ID) string {
 	names := make([]string, 0, 16)
-	for ; id != 0; id = ix.records[id].parent {
+	for ; id != 0; id = ix.record(id).parent {
 		names = append(names, ix.name(id))
 	}
 	slices.Reverse(names)
 	return strings.Join(names, "/")
 }
 
+func (ix *Index) record(id filetree.ID) record { return ix.records.at(int(id)) }
+
 func (ix *Index) name(id filetree.ID) string {
-	r := &ix.records[id]
+	i := int(id)
+	if i < ix.records.inBlocks() {
+		return ix.text[ix.records.column(i, nameAtColumn):][:ix.records.column(i, nameLengthColumn)]
+	}
+	r := &ix.records.plain[i-ix.records.inBlocks()]
 	return ix.text[r.nameAt:][:r.nameLength]
 }
 
 func (ix *Index) target(inode filetree.ID) string {
-	r := &ix.records[inode]
+	r := ix.record(inode)
 	return ix.text[r.nameAt:][r.nameLength:][:r.size]
 }

@@ -26,10 +26,13 @@ type FileWriter interface {
 }
 
 func scanTar(ctx context.Context, in Input, size int64, opt Options) (*builder, error) {
-	b := newBuilder(Tar, size, opt.Limits, opt.ModTime)
+	b := newTarBuilder(ctx, Tar, in, size, opt)
 	stream := &seekingStream{ctx: ctx, in: in, size: size}
 	defer stream.close()
 	if err := walkTar(stream, b, nil); err != nil {
+		return nil, err
+	}
+	if err := b.meter.take(sizeOf[chunk](int(stream.offset / rawChunkSize))); err != nil {
 		return nil, err
 	}
 	b.ix.appendRaw(0, 0, stream.offset)

@@ -16,6 +16,8 @@ const (
 	tarBlockSize = 512
 	// maxTarHeader bounds all the header blocks of one member.
 	maxTarHeader = 4 << 20
+	// packedExtentBytes is about what an extent and its checksum take during the pass.
+	packedExtentBytes = 12
 
 	typeGNUDumpDir     = 'D'
 	typeGNUMultiVolume = 'M'
@@ -39,6 +41,9 @@ func truncatedTar() error { return corruptf("the archive is truncated") }
 // hides sparse maps, and does not tell the end of a tar from a cut between members.
 type tarWalk struct {
 	stream tarStream
+	format Format
+	warnf  func(format string, args ...any)
+	// A census has neither of these.
 	b      *builder
 	unpack Unpacker
 
@@ -49,7 +54,7 @@ type tarWalk struct {
 }
 
 func walkTar(stream tarStream, b *builder, unpack Unpacker) error {
-	w := &tarWalk{stream: stream, b: b, unpack: unpack}
+	w := &tarWalk{stream: stream, format: b.ix.format, warnf: b.warnf, b: b, unpack: unpack}
 	if unpack != nil {
 		b.onReplace = unpack.Remove
 	}
@@ -112,29 +117,29 @@ func (w *tarWalk) nextHeader() (*tar.Header, error) {
 // isAtEnd reports whether the blocks that gave no header end the tar, as they do for GNU tar. It warns of an
 // end that may be a cut, unless the gzip CRC will show that it is none.
 func (w *tarWalk) isAtEnd() bool {
-	hasChecksum := w.b.ix.format == TarGzip
+	hasChecksum := w.format == TarGzip
 	switch {
 	case len(w.raw) < tarBlockSize:
 		if w.headers == 0 || !isZeros(w.raw) {
 			return false
 		}
 		if !hasChecksum {
-			w.b.warnf("the tar has no end marker, so members may be missing after %.300q", w.last)
+			w.warnf("the tar has no end marker, so members may be missing after %.300q", w.last)
 		}
 	case !isZeros(w.raw):
 		// Without a checksum, a lone zero block may be a header that was wiped.
 		if w.headers == 0 || !hasChecksum || !isZeros(w.raw[:tarBlockSize]) {
 			return false
 		}
-		w.b.warnf("ignored what follows a lone zero block in the tar")
+		w.warnf("ignored what follows a lone zero block in the tar")
 	case len(w.raw) < 2*tarBlockSize && !hasChecksum:
-		w.b.warnf("the tar ends with one zero block instead of two")
+		w.warnf("the tar ends with one zero block instead of two")
 	}
 	return true
 }
 
 func (w *tarWalk) describeStart() string {
-	if w.b.ix.format == TarGzip {
+	if w.format == TarGzip {
 		return " inside the gzip data"
 	}
 	if bytes.HasPrefix(w.raw, []byte(gzipMagic)) || bytes.HasPrefix(w.raw, []byte("PK")) {
@@ -155,15 +160,15 @@ func (w *tarWalk) apply(h *tar.Header) error {
 	case typeSolarisHeader:
 		err = corruptf("it is an extended header of Solaris's tar; pack the archive in the pax or GNU format")
 	case typeGNUVolumeLabel:
-		err = w.skipContent(h)
+		err = w.skipContent(h, &w.b.tally)
 	case typeGNUMultiVolume:
 		err = corruptf("it continues from another volume")
 	case tar.TypeLink:
 		err = w.addLink(h)
 	case tar.TypeSymlink:
-		_, err = w.b.add(h.Name, newSymlink(h.Linkname, h.ModTime))
+		_, err = w.b.addSymlink(h.Name, h.Linkname, h.ModTime)
 	case tar.TypeChar, tar.TypeBlock, tar.TypeFifo:
-		w.b.warnf("skipped the device or FIFO %.300q", h.Name)
+		w.warnf("skipped the device or FIFO %.300q", h.Name)
 		_, err = w.b.add(h.Name, inode{kind: special})
 	case tar.TypeDir:
 		_, err = w.b.add(h.Name, newInode(filetree.Directory, 0, h.ModTime))
@@ -172,15 +177,15 @@ func (w *tarWalk) apply(h *tar.Header) error {
 			return w.addFile(h)
 		}
 		if _, err = w.b.add(h.Name, newInode(filetree.Directory, 0, h.ModTime)); err == nil {
-			err = w.skipContent(h)
+			err = w.skipContent(h, &w.b.tally)
 		}
 	}
 	return err
 }
 
 // skipContent passes over data that belongs to no file, but costs as much to inflate.
-func (w *tarWalk) skipContent(h *tar.Header) error {
-	if err := w.b.addBytes(h.Size); err != nil {
+func (w *tarWalk) skipContent(h *tar.Header, counts *tally) error {
+	if err := counts.addBytes(h.Size); err != nil {
 		return err
 	}
 	return w.stream.skip(h.Size)
@@ -199,14 +204,17 @@ func (w *tarWalk) addFile(h *tar.Header) error {
 	if err != nil {
 		return err
 	}
-	if len(w.b.ix.extents)+len(regions) > w.b.limits.fragments() {
+	if w.b.extents.len()+len(regions) > w.b.limits.fragments() {
 		return tooManyFragments(w.b.limits)
+	}
+	if err := w.b.meter.take(int64(len(regions)) * packedExtentBytes); err != nil {
+		return err
 	}
 	id, err := w.b.add(h.Name, newInode(filetree.Regular, h.Size, h.ModTime))
 	if err != nil {
 		return err
 	}
-	file := w.b.nodes[id].inode
+	file := w.b.node(id).inode
 	if w.unpack == nil {
 		return w.copyRegions(file, regions, nil)
 	}
@@ -216,6 +224,7 @@ func (w *tarWalk) addFile(h *tar.Header) error {
 	}
 	return cmp.Or(w.copyRegions(file, regions, out), out.Close())
 }
+
 func (w *tarWalk) copyRegions(file inodeID, regions []region, out io.WriterAt) error {
 	for _, r := range regions {
 		w.b.addExtent(file, w.stream.position(), r.offset, r.length)

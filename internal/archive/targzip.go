@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math"
 	"sync"
 )
 
@@ -41,8 +42,8 @@ func scanTarGzip(ctx context.Context, in Input, size int64, opt Options) (*build
 	})
 	stages.Go(func() { inflated.produce(inflater.nextSegment) })
 
-	b := newBuilder(TarGzip, size, opt.Limits, opt.ModTime)
-	stream := &spanStream{ix: b.ix, inflated: inflated, windows: windows}
+	b := newTarBuilder(ctx, TarGzip, in, size, opt)
+	stream := &spanStream{ix: b.ix, meter: b.meter, inflated: inflated, windows: windows}
 	if err := walkTar(stream, b, opt.Unpack); err != nil {
 		return nil, err
 	}
@@ -59,12 +60,16 @@ func scanTarGzip(ctx context.Context, in Input, size int64, opt Options) (*build
 // spanStream is an inflated tar. It makes a chunk of each spanStart that it passes.
 type spanStream struct {
 	ix       *Index
+	meter    *meter
 	inflated *pipe
 	windows  *windowWriter
 	offset   int64
 	// pieces are summed only at the end, because a later member may replace their file.
-	pieces []pieceSum
+	pieces rows[pieceSum]
 }
+
+// noChunk marks a piece that has no bytes yet.
+const noChunk = math.MaxUint32
 
 type pieceSum struct {
 	chunk uint32
@@ -78,8 +83,11 @@ func (s *spanStream) next(limit int64) ([]byte, error) {
 	data, err := s.inflated.next(limit)
 	s.offset += int64(len(data))
 	current := &s.inflated.current
+	if err := s.meter.take(sizeOf[chunk](len(current.spanStarts)) + sizeOf[window](len(current.windows))); err != nil {
+		return nil, err
+	}
 	for _, at := range current.spanStarts {
-		s.ix.chunks = append(s.ix.chunks, chunk{start: at.start, sourceOffset: at.sourceOffset, bit: at.bit, framing: at.framing})
+		s.ix.chunks.plain = append(s.ix.chunks.plain, chunk{start: at.start, sourceOffset: at.sourceOffset, bit: at.bit, framing: at.framing})
 	}
 	for _, history := range current.windows {
 		placed, err := s.windows.write(history)
@@ -116,13 +124,13 @@ func (s *spanStream) skip(length int64) error {
 }
 
 func (s *spanStream) content(file inodeID, offset, length int64, w io.WriterAt) error {
-	first := len(s.pieces)
+	piece := pieceSum{chunk: noChunk, file: file}
 	for end := offset + length; offset < end; {
 		data, err := s.need(end - offset)
 		if err != nil {
 			return err
 		}
-		s.sum(file, data, first)
+		s.sum(&piece, data)
 		if w != nil {
 			if _, err := w.WriteAt(data, offset); err != nil {
 				return fmt.Errorf("write: %w", err)
@@ -130,22 +138,29 @@ func (s *spanStream) content(file inodeID, offset, length int64, w io.WriterAt) 
 		}
 		offset += int64(len(data))
 	}
+	s.endPiece(piece)
 	return nil
 }
 
-// sum adds the bytes just read to the pieces of an extent, which start at s.pieces[first].
-func (s *spanStream) sum(file inodeID, data []byte, first int) {
+func (s *spanStream) endPiece(piece pieceSum) {
+	if piece.chunk != noChunk {
+		s.pieces.add(piece)
+	}
+}
+
+// sum adds the bytes just read to an extent's last piece, and starts another where a chunk does.
+func (s *spanStream) sum(piece *pieceSum, data []byte) {
 	for len(data) > 0 {
 		start := s.offset - int64(len(data))
 		n := s.ix.chunkAt(start)
 		within := data
-		if n+1 < len(s.ix.chunks) {
-			within = data[:min(int64(len(data)), s.ix.chunks[n+1].start-start)]
+		if n+1 < len(s.ix.chunks.plain) {
+			within = data[:min(int64(len(data)), s.ix.chunks.plain[n+1].start-start)]
 		}
-		if len(s.pieces) == first || s.pieces[len(s.pieces)-1].chunk != uint32(n) {
-			s.pieces = append(s.pieces, pieceSum{chunk: uint32(n), file: file})
+		if piece.chunk != uint32(n) {
+			s.endPiece(*piece)
+			piece.chunk, piece.crc = uint32(n), 0
 		}
-		piece := &s.pieces[len(s.pieces)-1]
 		piece.crc = crc32.Update(piece.crc, crc32.IEEETable, within)
 		data = data[len(within):]
 	}
@@ -168,19 +183,19 @@ func (s *spanStream) drain(limits Limits, allowance int64) error {
 func (s *spanStream) finishChunks(b *builder) {
 	ix := s.ix
 	ix.streamSize, ix.windowBytes = s.offset, s.windows.written
-	for n := range ix.chunks {
+	for n := range ix.chunks.plain {
 		end := ix.sourceSize
-		if n+1 < len(ix.chunks) {
-			end = min(end, ix.chunks[n+1].sourceOffset+spanOverlap)
+		if n+1 < len(ix.chunks.plain) {
+			end = min(end, ix.chunks.plain[n+1].sourceOffset+spanOverlap)
 		}
-		ix.chunks[n].sourceLength = end - ix.chunks[n].sourceOffset
+		ix.chunks.plain[n].sourceLength = end - ix.chunks.plain[n].sourceOffset
 	}
-	if last := len(ix.chunks) - 1; ix.chunks[last].start == ix.streamSize {
-		ix.chunks, ix.windows = ix.chunks[:last], ix.windows[:last]
+	if last := len(ix.chunks.plain) - 1; ix.chunks.plain[last].start == ix.streamSize {
+		ix.chunks.plain, ix.windows = ix.chunks.plain[:last], ix.windows[:last]
 	}
-	for _, piece := range s.pieces {
+	for _, piece := range s.pieces.all {
 		if b.isLive(piece.file) {
-			ix.chunks[piece.chunk].sum += piece.crc
+			ix.chunks.plain[piece.chunk].sum += piece.crc
 		}
 	}
 }

@@ -24,56 +24,48 @@ type (
 
 // node is a name in the tree.
 type node struct {
-	name        string
-	parent      nodeID
-	inode       inodeID
-	pathLength  uint16
-	depth       uint16
-	hasChildren bool
+	nameAt     uint32
+	parent     nodeID
+	inode      inodeID
+	pathLength uint16
+	nameLength uint8
 }
 
 // inode is what a name refers to. It is dead once no name does.
 type inode struct {
-	target  string
-	size    int64
-	seconds int64
-	nanos   uint32
-	links   uint32
-	kind    filetree.Kind
+	size     int64
+	seconds  int64
+	nanos    uint32
+	links    uint32
+	targetAt uint32
+	kind     filetree.Kind
+	// These are a directory's, which has only one name.
+	hasChildren bool
+	depth       uint16
 }
 
 func newInode(kind filetree.Kind, size int64, modTime time.Time) inode {
 	return inode{kind: kind, size: size, seconds: modTime.Unix(), nanos: uint32(modTime.Nanosecond())}
 }
 
-func newSymlink(target string, modTime time.Time) inode {
-	link := newInode(filetree.Symlink, int64(len(target)), modTime)
-	link.target = strings.Clone(target)
-	return link
-}
-
-type childKey struct {
-	parent nodeID
-	name   string
-}
-
 // tree applies members one by one, as tar would to a file system.
 type tree struct {
-	limits  Limits
+	tally
+	meter   *meter
 	implied inode // a directory that no member describes
 	// onReplace, if set, is told before a regular file or a directory loses its name.
 	onReplace func(path string) error
 
-	nodes    []node
-	inodes   []inode
-	children map[childKey]nodeID
+	nodes  pages[node]
+	inodes pages[inode]
+	names  textPages
+	slots  []uint32 // see children.go
 	// lastDir is the directory that the last path lay in, as it was spelled, and lastParent is where
 	// that led. Most members lie beside the one before.
 	lastDir    string
 	lastParent nodeID
 
-	members     int
-	bytes, text int64
+	impliedDirs int
 
 	warnings     []string
 	unlisted     int // warnings past maxWarnings
@@ -82,9 +74,10 @@ type tree struct {
 
 func newTree(limits Limits, modTime time.Time) *tree {
 	top := newInode(filetree.Directory, 0, modTime)
-	t := &tree{limits: limits.withDefaults(), implied: top, children: map[childKey]nodeID{}}
+	t := &tree{tally: tally{limits: limits.withDefaults()}, meter: &meter{reserve: limits.Reserve}, implied: top}
 	top.links = 1
-	t.nodes, t.inodes = []node{{}}, []inode{top}
+	t.nodes.add(node{nameAt: t.names.add("")})
+	t.inodes.add(top)
 	return t
 }
 
@@ -96,13 +89,30 @@ func (t *tree) warnf(format string, args ...any) {
 	t.warnings = append(t.warnings, fmt.Sprintf(format, args...))
 }
 
-func (t *tree) inodeOf(id nodeID) *inode { return &t.inodes[t.nodes[id].inode] }
+func (t *tree) node(id nodeID) *node { return t.nodes.at(uint32(id)) }
+
+func (t *tree) inode(id inodeID) *inode { return t.inodes.at(uint32(id)) }
+
+func (t *tree) inodeOf(id nodeID) *inode { return t.inode(t.node(id).inode) }
+
+func (t *tree) name(id nodeID) string {
+	n := t.node(id)
+	return t.names.get(n.nameAt, int(n.nameLength))
+}
+
+// target is "" for all but a symlink.
+func (t *tree) target(id nodeID) string {
+	if in := t.inodeOf(id); in.kind == filetree.Symlink {
+		return t.names.get(in.targetAt, int(in.size))
+	}
+	return ""
+}
 
 // path returns the path of a node, which passes through no symlink.
 func (t *tree) path(id nodeID) string {
 	names := make([]string, 0, 16)
-	for ; id != 0; id = t.nodes[id].parent {
-		names = append(names, t.nodes[id].name)
+	for ; id != 0; id = t.node(id).parent {
+		names = append(names, t.name(id))
 	}
 	slices.Reverse(names)
 	return strings.Join(names, "/")
@@ -120,11 +130,26 @@ func (t *tree) add(path string, member inode) (nodeID, error) {
 	if key.name == "" && member.kind == filetree.Directory {
 		return 0, nil
 	}
-	if id, ok := t.children[key]; ok && member.kind == filetree.Directory && t.inodeOf(id).kind == filetree.Directory {
+	if id, ok := t.child(key); ok && member.kind == filetree.Directory && t.inodeOf(id).kind == filetree.Directory {
 		t.inodeOf(id).seconds, t.inodeOf(id).nanos = member.seconds, member.nanos
 		return id, nil
 	}
-	return t.bind(key, t.store(member))
+	return t.bindNew(key, member)
+}
+
+func (t *tree) addSymlink(path, target string, modTime time.Time) (nodeID, error) {
+	if err := checkTarget(target); err != nil {
+		return 0, err
+	}
+	if err := t.addText(len(target)); err != nil {
+		return 0, err
+	}
+	if err := t.meter.take(int64(len(target))); err != nil {
+		return 0, err
+	}
+	link := newInode(filetree.Symlink, int64(len(target)), modTime)
+	link.targetAt = t.names.add(target)
+	return t.add(path, link)
 }
 
 // link adds a hard link. It returns the node linked to and the new one, which
@@ -137,58 +162,25 @@ func (t *tree) link(path, target string) (from, to nodeID, err error) {
 	if err != nil {
 		return 0, 0, fmt.Errorf("hard link to %.300q: %w", target, err)
 	}
-	from, ok := t.children[key]
+	from, ok := t.child(key)
 	if !ok || t.inodeOf(from).kind == filetree.Directory {
 		return 0, 0, corruptf("hard link to %q, which is not an earlier file", target)
 	}
 	if key, err = t.locate(path, true); err != nil {
 		return 0, 0, err
 	}
-	if old, ok := t.children[key]; ok && t.nodes[old].inode == t.nodes[from].inode {
-		return from, from, nil
+	if old, ok := t.child(key); ok && t.node(old).inode == t.node(from).inode {
+		return from, from, t.addEntry(key.name)
 	}
-	to, err = t.bind(key, t.nodes[from].inode)
+	to, err = t.bind(key, t.node(from).inode)
 	return from, to, err
 }
 
-// countMember counts a member against the limits. One that is later replaced still
-// counts, since it costs as much to unpack.
 func (t *tree) countMember(member inode) error {
-	t.members++
-	if t.members > t.limits.Entries+1 { // one may be the top
-		return t.limits.tooManyEntries()
-	}
-	if member.kind == filetree.Symlink {
-		if err := checkTarget(member.target); err != nil {
-			return err
-		}
-		return t.addText(len(member.target))
+	if err := t.addMember(); err != nil || member.kind == filetree.Symlink {
+		return err
 	}
 	return t.addBytes(member.size)
-}
-
-func (t *tree) addBytes(size int64) error {
-	if size < 0 {
-		return corruptf("negative size")
-	}
-	if size > t.limits.Bytes-t.bytes {
-		return t.limits.tooManyBytes()
-	}
-	t.bytes += size
-	return nil
-}
-
-func (t *tree) addText(length int) error {
-	t.text += int64(length)
-	if t.text > maxText {
-		return tooMuchText()
-	}
-	return nil
-}
-
-func (t *tree) store(member inode) inodeID {
-	t.inodes = append(t.inodes, member)
-	return inodeID(len(t.inodes) - 1)
 }
 
 // locate finds the directory and name of a member's path. The name of the top is "".
@@ -227,10 +219,10 @@ func (t *tree) locate(path string, makeParents bool) (childKey, error) {
 
 // enter returns the directory that a name is or leads to.
 func (t *tree) enter(key childKey, create bool, hops *int) (nodeID, error) {
-	id, ok := t.children[key]
+	id, ok := t.child(key)
 	switch {
 	case !ok && create:
-		return t.bind(key, t.store(t.implied))
+		return t.imply(key)
 	case !ok:
 		return 0, corruptf("its path leads through %.300q, which does not exist", key.name)
 	case t.inodeOf(id).kind == filetree.Directory:
@@ -241,18 +233,28 @@ func (t *tree) enter(key childKey, create bool, hops *int) (nodeID, error) {
 	return 0, corruptf("%q is not a directory", t.path(id))
 }
 
+func (t *tree) imply(key childKey) (nodeID, error) {
+	t.impliedDirs++
+	if t.impliedDirs > maxUncountedImplied {
+		if err := t.meter.takeCensus(); err != nil {
+			return 0, err
+		}
+	}
+	return t.bindNew(key, t.implied)
+}
+
 func (t *tree) follow(link nodeID, hops *int) (nodeID, error) {
 	*hops++
 	if *hops > maxSymlinkHops {
 		return 0, corruptf("too many levels of symbolic links at %q", t.path(link))
 	}
-	dir, target := t.nodes[link].parent, t.inodeOf(link).target
+	dir, target := t.node(link).parent, t.target(link)
 	for name := range strings.SplitSeq(target, "/") {
 		switch {
 		case target[0] == '/', name == ".." && dir == 0:
 			return 0, failf(ErrUnsafe, "the symbolic link %q leads out of the archive, to %q", t.path(link), target)
 		case name == "..":
-			dir = t.nodes[dir].parent
+			dir = t.node(dir).parent
 		case name != "" && name != ".":
 			var err error
 			if dir, err = t.enter(childKey{dir, name}, false, hops); err != nil {
@@ -263,12 +265,23 @@ func (t *tree) follow(link nodeID, hops *int) (nodeID, error) {
 	return dir, nil
 }
 
+func (t *tree) bindNew(key childKey, member inode) (nodeID, error) {
+	if err := t.meter.take(sizeOf[inode](1)); err != nil {
+		return 0, err
+	}
+	member.depth = t.inodeOf(key.parent).depth + 1
+	return t.bind(key, inodeID(t.inodes.add(member)))
+}
+
 // bind makes a name refer to an inode.
 func (t *tree) bind(key childKey, to inodeID) (nodeID, error) {
 	if key.name == "" {
 		return 0, corruptf("only a directory can be the top of the archive")
 	}
-	id, exists := t.children[key]
+	if err := t.addEntry(key.name); err != nil {
+		return 0, err
+	}
+	id, exists := t.child(key)
 	var err error
 	if exists {
 		err = t.unbind(id)
@@ -278,13 +291,13 @@ func (t *tree) bind(key childKey, to inodeID) (nodeID, error) {
 	if err != nil {
 		return 0, err
 	}
-	t.nodes[id].inode = to
-	t.inodes[to].links++
+	t.node(id).inode = to
+	t.inode(to).links++
 	return id, nil
 }
 
 func (t *tree) unbind(id nodeID) error {
-	if t.nodes[id].hasChildren {
+	if t.inodeOf(id).hasChildren {
 		return corruptf("it would replace a directory that is not empty")
 	}
 	t.lastDir, t.lastParent = "", 0
@@ -297,21 +310,20 @@ func (t *tree) unbind(id nodeID) error {
 }
 
 func (t *tree) newNode(key childKey) (nodeID, error) {
-	parent := &t.nodes[key.parent]
-	length := childPathLength(parent.pathLength, key.name)
+	parent := t.inodeOf(key.parent)
+	length := childPathLength(t.node(key.parent).pathLength, key.name)
 	if err := checkPlace(key.name, length, int(parent.depth)+1); err != nil {
 		return 0, err
 	}
-	if len(t.nodes) > t.limits.Entries {
-		return 0, t.limits.tooManyEntries()
+	if err := t.meter.take(sizeOf[node](1) + int64(len(key.name))); err != nil {
+		return 0, err
 	}
-	if err := t.addText(len(key.name)); err != nil {
+	if err := t.makeSlots(t.nodes.length); err != nil {
 		return 0, err
 	}
 	parent.hasChildren = true
-	key.name = strings.Clone(key.name) // or it would keep the whole path alive
-	id := nodeID(len(t.nodes))
-	t.nodes = append(t.nodes, node{name: key.name, parent: key.parent, pathLength: uint16(length), depth: parent.depth + 1})
-	t.children[key] = id
+	n := node{nameAt: t.names.add(key.name), nameLength: uint8(len(key.name)), parent: key.parent, pathLength: uint16(length)}
+	id := nodeID(t.nodes.add(n))
+	t.listChild(id)
 	return id, nil
 }

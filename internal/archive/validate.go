@@ -5,7 +5,7 @@ import "github.com/yarnfs/yarnfs/internal/filetree"
 // validate checks an index and derives the fields that are not encoded. Once it
 // has passed, no accessor can panic or loop, whoever wrote the index.
 func (ix *Index) validate(limits Limits) error {
-	if len(ix.chunks) > limits.fragments() || len(ix.extents) > limits.fragments() {
+	if len(ix.chunks.plain) > limits.fragments() || len(ix.extents.plain) > limits.fragments() {
 		return tooManyFragments(limits)
 	}
 	if err := ix.validateTree(); err != nil {
@@ -26,21 +26,21 @@ func tooManyFragments(limits Limits) error {
 
 // validateTree hands out the entries, in order, to the directories that claim children.
 func (ix *Index) validateTree() error {
-	if len(ix.records) == 0 || ix.name(0) != "" || (ix.format != Plain && ix.records[0].kind != filetree.Directory) {
+	if len(ix.records.plain) == 0 || ix.name(0) != "" || (ix.format != Plain && ix.records.plain[0].kind != filetree.Directory) {
 		return corruptf("the top is not a directory")
 	}
 	type place struct{ pathLength, depth uint16 }
-	places := make([]place, len(ix.records))
+	places := make([]place, len(ix.records.plain))
 	next := 1
-	for id := range ix.records {
-		dir := &ix.records[id]
+	for id := range ix.records.plain {
+		dir := &ix.records.plain[id]
 		if id >= next {
 			return corruptf("entry %d has no parent", id)
 		}
 		if dir.kind != filetree.Directory {
 			continue
 		}
-		if int(dir.count) > len(ix.records)-next {
+		if int(dir.count) > len(ix.records.plain)-next {
 			return corruptf("entry %d has children that do not exist", id)
 		}
 		dir.first, dir.links = uint32(next), 1
@@ -55,8 +55,8 @@ func (ix *Index) validateTree() error {
 				return err
 			}
 			places[next] = place{uint16(length), depth}
-			ix.records[next].parent = filetree.ID(id)
-			if ix.records[next].kind == filetree.Directory {
+			ix.records.plain[next].parent = filetree.ID(id)
+			if ix.records.plain[next].kind == filetree.Directory {
 				dir.links++
 			}
 			previous = name
@@ -69,12 +69,12 @@ func (ix *Index) validateTree() error {
 // validateInodes counts links, and gives each hard link the attributes of its inode.
 func (ix *Index) validateInodes(limits Limits) error {
 	var bytes int64
-	for i := range ix.records {
-		id, r := filetree.ID(i), &ix.records[i]
-		if r.inode > id || ix.records[r.inode].inode != r.inode {
+	for i := range ix.records.plain {
+		id, r := filetree.ID(i), &ix.records.plain[i]
+		if r.inode > id || ix.records.plain[r.inode].inode != r.inode {
 			return corruptf("entry %d is a hard link to no earlier file", id)
 		}
-		in := &ix.records[r.inode]
+		in := &ix.records.plain[r.inode]
 		in.links++
 		switch {
 		case r.inode != id && in.kind == filetree.Directory:
@@ -97,8 +97,8 @@ func (ix *Index) validateInodes(limits Limits) error {
 
 func (ix *Index) validateExtents() error {
 	var previous extent
-	for i, e := range ix.extents {
-		r := &ix.records[e.file]
+	for i, e := range ix.extents.plain {
+		r := &ix.records.plain[e.file]
 		if r.kind != filetree.Regular || r.inode != e.file || e.length <= 0 || e.offset+e.length > r.size {
 			return corruptf("extent %d is not within a file", i)
 		}
@@ -114,8 +114,8 @@ func (ix *Index) validateExtents() error {
 		ix.size += e.length
 		previous = e
 	}
-	for i := range ix.records {
-		id, r := filetree.ID(i), &ix.records[i]
+	for i := range ix.records.plain {
+		id, r := filetree.ID(i), &ix.records.plain[i]
 		if r.kind == filetree.Regular && r.inode == id && r.size > 0 && !r.sparse && r.count == 0 {
 			return corruptf("%q has no content", ix.Path(id))
 		}
@@ -124,12 +124,12 @@ func (ix *Index) validateExtents() error {
 }
 
 func (ix *Index) validateChunks() error {
-	if len(ix.chunks) == 0 && ix.streamSize != 0 {
+	if len(ix.chunks.plain) == 0 && ix.streamSize != 0 {
 		return corruptf("no chunk holds the content")
 	}
-	extents := ix.extents
-	for n := range ix.chunks {
-		c, end := &ix.chunks[n], ix.chunkEnd(n)
+	extents := ix.extents.plain
+	for n := range ix.chunks.plain {
+		c, end := &ix.chunks.plain[n], ix.chunkEnd(n)
 		pieces := 0
 		for ; len(extents) > 0 && extents[0].start < end; extents = extents[1:] {
 			e := &extents[0]
@@ -145,7 +145,7 @@ func (ix *Index) validateChunks() error {
 	}
 	var next uint32 // of the extents
 	for _, member := range ix.splits {
-		r := &ix.records[member.file]
+		r := &ix.records.plain[member.file]
 		if ix.format != Zip || r.kind != filetree.Regular || r.count != 1 || r.first < next {
 			return corruptf("the CRC of entry %d is misplaced", member.file)
 		}
@@ -156,7 +156,7 @@ func (ix *Index) validateChunks() error {
 
 // isValidChunk reports whether Extract can rely on chunk n.
 func (ix *Index) isValidChunk(n, pieces int) bool {
-	c := &ix.chunks[n]
+	c := &ix.chunks.plain[n]
 	length := ix.chunkEnd(n) - c.start
 	if length <= 0 || c.sourceOffset < 0 || c.sourceLength <= 0 || c.bit > 7 {
 		return false
@@ -176,7 +176,7 @@ func (ix *Index) isValidChunk(n, pieces int) bool {
 		if n == 0 {
 			return c.framing == framedGzipMember && c.sourceOffset == 0
 		}
-		before := &ix.chunks[n-1]
+		before := &ix.chunks.plain[n-1]
 		return (c.framing == framedGzipMember || c.framing == framedGzipBlock) &&
 			before.sourceOffset <= c.sourceOffset && c.sourceOffset <= before.sourceEnd() &&
 			before.sourceEnd() <= c.sourceEnd()

@@ -18,7 +18,14 @@ type values struct {
 
 func (v *values) fail(err error) {
 	if v.err == nil {
-		v.err, v.buffer, v.next = asCorrupt(err), nil, 0
+		v.stop(asCorrupt(err))
+	}
+}
+
+// stop is fail for an error that is not the table's fault. It ignores nil.
+func (v *values) stop(err error) {
+	if err != nil {
+		v.err, v.buffer, v.next = err, nil, 0
 	}
 }
 

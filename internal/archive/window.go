@@ -64,7 +64,7 @@ var windowDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
 func (ix *Index) startWindow(ctx context.Context, in IndexedInput, n int) (await func() ([]byte, error)) {
 	var history []byte
 	var loader errgroup.Group
-	if ix.chunks[n].framing == framedGzipBlock && ix.windows[n].length > 0 {
+	if ix.chunks.at(n).framing == framedGzipBlock && ix.windows[n].length > 0 {
 		loader.Go(func() (err error) {
 			history, err = ix.windows[n].load(ctx, in)
 			return err

@@ -32,7 +32,7 @@ func readZip(ctx context.Context, source Input, size int64, opt Options) (*build
 	}
 	in := tailInput{source, tail}
 	b := newBuilder(Zip, size, opt.Limits, opt.ModTime)
-	members, err := readZipMembers(ctx, in, dir, opt)
+	members, err := readZipMembers(ctx, in, dir, opt, b.meter)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,9 @@ func readZip(ctx context.Context, source Input, size int64, opt Options) (*build
 	if err := probeZipMembers(ctx, in, inOrder); err != nil {
 		return nil, err
 	}
-	b.reserve(len(inOrder))
+	if err := b.reserve(len(inOrder)); err != nil {
+		return nil, err
+	}
 	for _, m := range inOrder {
 		if err := b.addZipMember(m); err != nil {
 			return nil, inMember(m.name, err)
@@ -64,65 +66,9 @@ func readZip(ctx context.Context, source Input, size int64, opt Options) (*build
 		b.placeZipMember(m)
 	}
 	if jar != 0 {
-		b.addRawFile(b.nodes[jar].inode, 0, 0)
+		b.addRawFile(b.node(jar).inode, 0, 0)
 	}
 	return b, nil
-}
-
-func readZipMembers(ctx context.Context, in Input, dir zipDirectory, opt Options) ([]zipMember, error) {
-	budget := newTree(opt.Limits, opt.ModTime) // only counts, so that the limits apply before the members use up memory
-	most := budget.limits.Entries + 1
-	if dir.count > uint64(most) {
-		return nil, budget.limits.tooManyEntries()
-	}
-	c, err := openCursor(ctx, in, 0, dir.start, dir.end)
-	if err != nil {
-		return nil, err
-	}
-	defer c.close()
-
-	naming := opt.zipNaming()
-	members := make([]zipMember, 0, min(int64(dir.count), (dir.end-dir.start)/zipCentralSize))
-	for c.position() < dir.end {
-		if len(members) == most {
-			return nil, budget.limits.tooManyEntries()
-		}
-		m, err := c.readCentralHeader(naming)
-		if err != nil {
-			return nil, fmt.Errorf("record %d of the central directory: %w", len(members)+1, c.classify(err))
-		}
-		m.offset += dir.prefix
-		m.wanted = opt.Pattern == nil || opt.Pattern.MatchString(m.name)
-		if err := m.check(budget); err != nil {
-			return nil, inMember(m.name, err)
-		}
-		members = append(members, m)
-	}
-	if uint16(len(members)) != uint16(dir.count) {
-		return nil, corruptf("the central directory has %d members, expected %d", len(members), dir.count)
-	}
-	return members, nil
-}
-
-func (m *zipMember) check(budget *tree) error {
-	if err := budget.addText(len(m.name)); err != nil {
-		return err
-	}
-	switch {
-	case !m.wanted || m.kind == filetree.Directory:
-		return nil
-	case m.encrypted:
-		return corruptf("it is encrypted")
-	case m.size > 0 && m.framing() == framedRaw:
-		return corruptf("it uses compression method %d; only store, deflate, Deflate64, bzip2, shrink and implode are supported", m.method)
-	case m.method == zipStore && m.size != m.packedSize:
-		return corruptf("it is stored in %d bytes but its size is %d", m.packedSize, m.size)
-	case m.size == 0 && m.crc != 0:
-		return badCRC(0, m.crc)
-	case m.kind == filetree.Symlink:
-		return budget.addText(int(m.size))
-	}
-	return budget.addBytes(m.size)
 }
 
 // orderZipMembers returns the members in source order, each with its end.
@@ -226,25 +172,25 @@ func (m *zipMember) readTarget(c *cursor) error {
 }
 
 // reserve makes room for a known number of members.
-func (b *builder) reserve(members int) {
-	b.nodes = slices.Grow(b.nodes, members)
-	b.inodes = slices.Grow(b.inodes, members)
-	b.children = make(map[childKey]nodeID, members)
-	b.ix.extents = make([]extent, 0, members)
-	b.ix.chunks = make([]chunk, 0, members)
+func (b *builder) reserve(members int) error {
+	if err := b.meter.take(sizeOf[chunk](members)); err != nil {
+		return err
+	}
+	b.ix.chunks.plain = make([]chunk, 0, members)
+	return b.makeSlots(members)
 }
 
-func (b *builder) addZipMember(m *zipMember) error {
+func (b *builder) addZipMember(m *zipMember) (err error) {
 	if m.kind == filetree.Directory {
 		return b.addZipDirectory(m)
 	}
-	modTime := time.Unix(m.seconds, 0)
-	member := newInode(filetree.Regular, m.size, modTime)
+	name, modTime := withoutDetours(m.name), time.Unix(m.seconds, 0)
 	if m.kind == filetree.Symlink {
-		member = newSymlink(m.target, modTime)
+		m.node, err = b.addSymlink(name, m.target, modTime)
+	} else {
+		m.node, err = b.add(name, newInode(filetree.Regular, m.size, modTime))
 	}
-	id, err := b.add(withoutDetours(m.name), member)
-	m.node, m.inode = id, b.nodes[id].inode
+	m.inode = b.node(m.node).inode
 	return err
 }
 
@@ -252,10 +198,10 @@ func (b *builder) addZipMember(m *zipMember) error {
 func (b *builder) addZipDirectory(m *zipMember) error {
 	name := withoutDetours(m.name)
 	key, err := b.locate(name, true)
-	if errors.Is(err, ErrLimit) {
+	if err != nil && !errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrUnsafe) {
 		return err
 	}
-	id, taken := b.children[key]
+	id, taken := b.child(key)
 	if err != nil || taken && b.inodeOf(id).kind != filetree.Directory {
 		b.warnf("skipped the directory %.300q, which has no place in the tree", m.name)
 		return nil
@@ -274,7 +220,7 @@ func (b *builder) placeZipMember(m *zipMember) {
 		b.addRawFile(m.inode, 0, m.offset)
 	default:
 		b.addExtent(m.inode, ix.streamSize, 0, m.size)
-		ix.chunks = append(ix.chunks, chunk{
+		ix.chunks.plain = append(ix.chunks.plain, chunk{
 			start:        ix.streamSize,
 			sourceOffset: m.offset,
 			sourceLength: m.end - m.offset,

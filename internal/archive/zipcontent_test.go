@@ -110,7 +110,7 @@ func TestDeflate64From7Zip(t *testing.T) {
 	for name, content := range files {
 		id, _ := ix.Lookup(0, name)
 		n, _ := ix.Covering(id, 0, 1)
-		c := ix.chunks[n]
+		c := ix.chunks.plain[n]
 		if c.framing != framedZipDeflate64 || name == "far" && c.sourceLength > 70_000 {
 			t.Errorf("7-Zip gave %s the packing %d and %d bytes", name, c.framing, c.sourceLength)
 		}
@@ -162,7 +162,7 @@ func TestFailingInputOfPackedMember(t *testing.T) {
 	for _, m := range smallMembers(t) {
 		ix, in := mustBuild(t, Zip, packedZip(t, m))
 		in.failure = errInjected
-		for in.failAt = 0; in.failAt < ix.chunks[0].sourceEnd(); in.failAt += 5 {
+		for in.failAt = 0; in.failAt < ix.chunks.plain[0].sourceEnd(); in.failAt += 5 {
 			_, err := extractAll(ix, in)
 			wantError(t, err, errInjected)
 		}

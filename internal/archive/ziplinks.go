@@ -13,14 +13,13 @@ import (
 func (b *builder) flattenBadLinks(members []*zipMember) {
 	var bad []*zipMember
 	for _, m := range members {
-		if m.kind == filetree.Symlink && b.nodes[m.node].inode == m.inode && !b.isGoodLink(m.node) {
+		if m.kind == filetree.Symlink && b.node(m.node).inode == m.inode && !b.isGoodLink(m.node) {
 			bad = append(bad, m)
 		}
 	}
 	for _, m := range bad {
 		b.warnf("the link %.300q leads to no other file of the zip, so it is a file that holds its target, as under YARN", m.name)
-		in := &b.inodes[m.inode]
-		m.kind, in.kind, in.target = filetree.Regular, filetree.Regular, ""
+		m.kind, b.inode(m.inode).kind = filetree.Regular, filetree.Regular
 	}
 }
 
@@ -29,7 +28,7 @@ func (t *tree) isGoodLink(link nodeID) bool {
 	end, found := t.endOfLink(link, &hops)
 	// A link to a directory that holds it makes the tree endless.
 	for dir := link; found && dir != 0; {
-		dir = t.nodes[dir].parent
+		dir = t.node(dir).parent
 		found = end != dir
 	}
 	return found
@@ -41,19 +40,19 @@ func (t *tree) endOfLink(link nodeID, hops *int) (nodeID, bool) {
 	if *hops > maxSymlinkHops {
 		return 0, false
 	}
-	at, target := t.nodes[link].parent, t.inodeOf(link).target
+	at, target := t.node(link).parent, t.target(link)
 	if target[0] == '/' {
 		// This is how a virtual environment names its interpreter, without which it is of no use.
-		return link, t.nodes[at].name == "bin"
+		return link, t.name(at) == "bin"
 	}
 	for name := range strings.SplitSeq(target, "/") {
 		found := t.inodeOf(at).kind == filetree.Directory
 		switch {
 		case !found, name == "", name == ".":
 		case name == "..":
-			at, found = t.nodes[at].parent, at != 0
+			at, found = t.node(at).parent, at != 0
 		default:
-			at, found = t.children[childKey{at, name}]
+			at, found = t.child(childKey{at, name})
 			if found && t.inodeOf(at).kind == filetree.Symlink {
 				at, found = t.endOfLink(at, hops)
 			}
