@@ -52,9 +52,12 @@ func (it *Item) recoverFrom(c *localcopy.Copy, fault error, attempt int) error {
 		return it.recoverFromFull(c, fault, attempt)
 	}
 	if damaged, ok := errors.AsType[localcopy.DamagedFile](fault); ok && sealed {
-		if !damaged.Known {
-			c.MarkDamaged(damaged.File)
-		}
+		_ = it.mend(func() error { // if the item has been evicted, the repair says so
+			if c.Folder.Repairs() == damaged.Repairs {
+				c.MarkDamaged(damaged.File)
+			}
+			return nil
+		})
 		if err := it.repair(it.parent.Life, c, []filetree.ID{damaged.File}); !disk.IsFault(err) {
 			return err
 		}

@@ -12,8 +12,8 @@ import (
 type DamagedFile struct {
 	error
 	File filetree.ID
-	// Known says that the file was marked as damaged already. It may have been repaired since.
-	Known bool
+	// Repairs is the folder's count before the read. If that has grown, the file may be sound by now.
+	Repairs int64
 }
 
 func (d DamagedFile) Unwrap() error { return d.error }
@@ -36,11 +36,12 @@ func (c *Copy) ReadExactly(ctx context.Context, lay *Layout, e filetree.Entry, p
 			return err
 		}
 	}
+	repairs := c.Folder.Repairs()
 	if c.isDamaged(e.Inode) {
-		return DamagedFile{disk.Fault(errors.New("it is damaged on disk")), e.Inode, true}
+		return DamagedFile{disk.Fault(errors.New("it is damaged on disk")), e.Inode, repairs}
 	}
 	if err := c.parent.Files.ReadAt(c.Folder, lay.Index, e.Inode, p, offset); err != nil {
-		return DamagedFile{err, e.Inode, false}
+		return DamagedFile{err, e.Inode, repairs}
 	}
 	if c.State() == Discarded {
 		return ErrDiscarded
