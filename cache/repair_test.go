@@ -1,15 +1,18 @@
 package cache
 
 import (
+	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/testing/failpoint"
 )
 
 // backing returns where a file lies on disk, open to damage.
@@ -130,6 +133,35 @@ func TestReadersShareOneRepair(t *testing.T) {
 	must(t, join())
 	equal(t, "fetches", fetches.Load(), 1)
 	must(t, n.readAll(h))
+}
+
+func TestRepairsOfOtherFilesCostAReaderNothing(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	many := files{}
+	for i := range 8 {
+		many[fmt.Sprint("f", i)] = []byte(fmt.Sprint("content ", i))
+	}
+	s := n.describe("many.zip", resource.Archive, many)
+	writeFile(t, s.path, packZip(many))
+	h := n.lease("job", eager, s)
+	names := many.names()
+	for _, name := range names {
+		must(t, os.Truncate(n.backing(h, name), 1))
+	}
+	// Another file is repaired during each of the reader's tries.
+	others := names[1:]
+	var repairing atomic.Bool
+	n.steps.Before("disk read", func(failpoint.Step) error {
+		if len(others) == 0 || repairing.Swap(true) {
+			return nil
+		}
+		defer repairing.Store(false)
+		next := others[0]
+		others = others[1:]
+		return n.readFile(h, next)
+	})
+	must(t, n.readFile(h, names[0]))
 }
 
 func TestLostFileOfAPartialCopyIsNotReadAsZeros(t *testing.T) {

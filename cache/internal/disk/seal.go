@@ -201,8 +201,8 @@ func (f *Folder) Replace(ix *archive.Index, file filetree.ID, write func(*os.Fil
 	return cmp.Or(writeErr, err)
 }
 
-// Repairs counts the calls of Replace.
-func (f *Folder) Repairs() int64 { return f.replaced.Load() }
+// Repaired reports whether Replace has been called.
+func (f *Folder) Repaired() bool { return f.replaced.Load() > 0 }
 
 func (f *Folder) replace(ix *archive.Index, file filetree.ID, write func(*os.File) error) error {
 	w, err := f.Writer()

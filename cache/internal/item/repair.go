@@ -52,12 +52,7 @@ func (it *Item) recoverFrom(c *localcopy.Copy, fault error, attempt int) error {
 		return it.recoverFromFull(c, fault, attempt)
 	}
 	if damaged, ok := errors.AsType[localcopy.DamagedFile](fault); ok && sealed {
-		_ = it.mend(func() error { // if the item has been evicted, the repair says so
-			if c.Folder.Repairs() == damaged.Repairs {
-				c.MarkDamaged(damaged.File)
-			}
-			return nil
-		})
+		c.NoteDamage(damaged)
 		if err := it.repair(it.parent.Life, c, []filetree.ID{damaged.File}); !disk.IsFault(err) {
 			return err
 		}

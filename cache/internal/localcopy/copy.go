@@ -105,6 +105,7 @@ type Copy struct {
 	sealedAt time.Time
 	held     bool                 // a lease holds the item, so what is missing is promised
 	damaged  map[filetree.ID]bool // see record.Faults.Damaged
+	repairs  map[filetree.ID]int  // how often each file has left damaged
 
 	layouts layouts
 	ahead   backlog
@@ -194,16 +195,30 @@ func (c *Copy) HasDamagedFiles() bool {
 func (c *Copy) MarkDamaged(file filetree.ID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.markDamaged(file)
+}
+
+// markDamaged needs mu.
+func (c *Copy) markDamaged(file filetree.ID) {
 	if c.damaged == nil {
-		c.damaged = map[filetree.ID]bool{}
+		c.damaged, c.repairs = map[filetree.ID]bool{}, map[filetree.ID]int{}
 	}
 	c.damaged[file] = true
 }
 
-func (c *Copy) isDamaged(file filetree.ID) bool {
+// NoteDamage is MarkDamaged for what a read has found, unless that file has been repaired since.
+func (c *Copy) NoteDamage(found DamagedFile) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.damaged[file]
+	if c.repairs[found.File] == found.repairs {
+		c.markDamaged(found.File)
+	}
+}
+
+func (c *Copy) damageOf(file filetree.ID) (damaged bool, repairs int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.damaged[file], c.repairs[file]
 }
 
 // Corruption says which bytes of the source have failed their checksum, or is nil.

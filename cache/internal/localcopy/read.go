@@ -12,8 +12,8 @@ import (
 type DamagedFile struct {
 	error
 	File filetree.ID
-	// Repairs is the folder's count before the read. If that has grown, the file may be sound by now.
-	Repairs int64
+	// repairs is how often the file had been repaired before the read.
+	repairs int
 }
 
 func (d DamagedFile) Unwrap() error { return d.error }
@@ -36,8 +36,8 @@ func (c *Copy) ReadExactly(ctx context.Context, lay *Layout, e filetree.Entry, p
 			return err
 		}
 	}
-	repairs := c.Folder.Repairs()
-	if c.isDamaged(e.Inode) {
+	damaged, repairs := c.damageOf(e.Inode)
+	if damaged {
 		return DamagedFile{disk.Fault(errors.New("it is damaged on disk")), e.Inode, repairs}
 	}
 	if err := c.parent.Files.ReadAt(c.Folder, lay.Index, e.Inode, p, offset); err != nil {

@@ -94,7 +94,10 @@ func (c *Copy) Distrust(lay *Layout, d *Damage) {
 
 // Repair fetches again those files of a sealed copy that are still marked as damaged.
 func (c *Copy) Repair(ctx context.Context, lay *Layout, files []filetree.ID) (err error) {
-	files = slices.DeleteFunc(files, func(file filetree.ID) bool { return !c.isDamaged(file) })
+	files = slices.DeleteFunc(files, func(file filetree.ID) bool {
+		damaged, _ := c.damageOf(file)
+		return !damaged
+	})
 	if len(files) == 0 {
 		return nil
 	}
@@ -131,6 +134,7 @@ func (c *Copy) Repair(ctx context.Context, lay *Layout, files []filetree.ID) (er
 	defer c.mu.Unlock()
 	for _, file := range repaired {
 		delete(c.damaged, file)
+		c.repairs[file]++
 	}
 	return err
 }

@@ -111,7 +111,7 @@ func (s *Start) make(ctx context.Context, c *localcopy.Copy, h *startpack.Header
 	if err != nil {
 		return err
 	}
-	repaired := c.Folder.Repairs() > 0
+	repaired := c.Folder.Repaired()
 	found, err := c.FindDamage(ctx, lay, taken...)
 	if err == nil && (len(found.Files) > 0 || repaired || c.Corruption() != nil) {
 		return fmt.Errorf("%s has been damaged", c.Folder.Path())
