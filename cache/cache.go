@@ -20,6 +20,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/internal/store"
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/sidecar"
 )
 
@@ -100,6 +101,11 @@ func (c *Cache) startChores() {
 	c.work.Every(c.settings.cleanupInterval, func() { c.Clean() })
 	if c.settings.disks.Enabled {
 		c.work.Every(c.settings.disks.Interval, c.checkVolumes)
+	}
+	for _, v := range c.volumes.All {
+		c.work.Go(func() {
+			v.Writes.Watch(c.work.Context(), c.settings.disks.Timeout, func() { _ = diskhealth.Touch(v.Dir) }, func(bool) {})
+		})
 	}
 	c.work.Go(func() { c.volumes.DeleteTrash(c.work.Context()) })
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/item"
 	"github.com/yarnfs/yarnfs/cache/internal/record"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
@@ -37,6 +38,24 @@ func (c *Cache) DirsWithRoom() []string {
 		return good
 	}
 	return byState["full"]
+}
+
+// Gate returns what must guard all work on a local dir's disk. It is nil for any other directory.
+func (c *Cache) Gate(localDir string) *diskhealth.Gate {
+	if v := c.volumes.Find(localDir); v != nil {
+		return v.Writes
+	}
+	return nil
+}
+
+// HasTree reports whether the tree that a cacheapi.Lower described is still the resource's. It does no I/O.
+func (c *Cache) HasTree(id uint64, localDir string, epoch int64) bool {
+	it, err := c.catalog.Find(id)
+	if err != nil {
+		return false
+	}
+	onDisk := it.Copy()
+	return onDisk != nil && onDisk.Space.Volume.Dir == localDir && onDisk.Epoch() == epoch && onDisk.Space.Working()
 }
 
 // DiscardLayer has a folder in a local dir's cacheapi.LayersDir deleted.

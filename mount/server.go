@@ -111,6 +111,8 @@ func (s *server) start(version string, open func(cacheapi.Options) (Cache, error
 		LocalDirs: s.spec.LocalDirs, MountPoint: s.spec.MountPoint, Conf: s.spec.Conf, Log: s.log, Sources: sources.Client,
 		LastID: &s.memory.LastID, DirectView: kernel.ReadOnlyView, DropPages: s.dropPages, ReadFailed: jobLogs.Update,
 		Unlinked: s.layers.Unlinked,
+		// One that root made would be root's, and the NodeManager would then drop that disk.
+		MakeLocalDirs: s.spec.Private || os.Geteuid() != 0,
 	})
 	if err != nil {
 		return err

@@ -39,11 +39,13 @@ const MaxFailures = 8
 
 // Options is what the mount gives the cache.
 type Options struct {
-	LocalDirs  []string
-	MountPoint string
-	Conf       *hadoopconf.Config
-	Log        *slog.Logger
-	Sources    remote.Client
+	LocalDirs []string
+	// MakeLocalDirs has a missing local dir made. Otherwise it is waited for.
+	MakeLocalDirs bool
+	MountPoint    string
+	Conf          *hadoopconf.Config
+	Log           *slog.Logger
+	Sources       remote.Client
 	// LastID is the highest resource id that the kernel may know, in memory that outlives the cache.
 	LastID *atomic.Uint64
 	// DirectView returns the folder through which jobs should see dir, a disk's root.

@@ -99,6 +99,12 @@ type Totals struct {
 	SecuredResources int `json:"secured_resources"`
 	UnsecuredLeased  int `json:"unsecured_leased_resources"`
 
+	// Repairs counts the files and copies that were damaged or lost on a disk, and are fetched again.
+	Repairs int64 `json:"repairs"`
+	// ScrubbedBytes has been read back by the scrub. UnstoredBytes was served without being stored.
+	ScrubbedBytes int64 `json:"scrubbed_bytes"`
+	UnstoredBytes int64 `json:"unstored_bytes"`
+
 	PacksUsed      int64 `json:"packs_used"`
 	PacksIgnored   int64 `json:"packs_ignored"`
 	PacksPublished int64 `json:"packs_published"`
@@ -108,7 +114,7 @@ type Totals struct {
 // Disk describes one local dir.
 type Disk struct {
 	Dir string `json:"dir"`
-	// State is "good", "full" or "failed", and Problem says why it is not good.
+	// State is "good", "full", "hung" or "failed", and Problem says why it is not good.
 	State     string `json:"state"`
 	Problem   string `json:"problem,omitempty"`
 	FreeBytes int64  `json:"free_bytes"`

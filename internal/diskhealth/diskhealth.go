@@ -1,4 +1,5 @@
-// Package diskhealth has YARN's rules for when a disk is too full, and a node has too few good ones.
+// Package diskhealth has YARN's rules for when a disk is too full, and a node has too few good ones. Its
+// Gate is for a disk that hangs.
 package diskhealth
 
 import (
@@ -31,6 +32,8 @@ type Rules struct {
 	// Enabled says whether disks are checked on a timer, and can count as full.
 	Enabled  bool
 	Interval time.Duration
+	// Timeout is the value of TimeoutKey.
+	Timeout time.Duration
 
 	minHealthy float64
 	// A good disk is full once it fails becomesFull, and then until it passes the stricter staysFull.
@@ -50,6 +53,7 @@ func Read(r *hadoopconf.Reader) Rules {
 	return Rules{
 		Enabled:     r.Bool(KeyPrefix+"enable", true),
 		Interval:    r.Duration(KeyPrefix+"interval-ms", 2*time.Minute, time.Millisecond),
+		Timeout:     r.Duration(TimeoutKey, 5*time.Second, time.Second),
 		minHealthy:  r.Float(KeyPrefix+"min-healthy-disks", 0.25, 0, 1),
 		becomesFull: threshold{maxUsed, minFree},
 		staysFull: threshold{

@@ -61,8 +61,8 @@ func Open(localDir string, hook Hook) (_ *Disk, err error) {
 	if err := d.checkOwner(); err != nil {
 		return nil, err
 	}
-	if err := withFD(d.top, func(fd int) error { return unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) }); err != nil {
-		return nil, fmt.Errorf("%w: another yarnfs mount is using %s; reach that one with --socket", ErrUnusable, localDir)
+	if err := d.lock(); err != nil {
+		return nil, err
 	}
 	if err := d.checkVersion(); err != nil {
 		return nil, err
@@ -116,8 +116,7 @@ func (d *Disk) statfs() (st unix.Statfs_t, err error) {
 
 // Close releases the lock.
 func (d *Disk) Close() {
-	// A child that is being started shares the descriptor for a moment, and would keep the lock.
-	_ = withFD(d.top, func(fd int) error { return unix.Flock(fd, unix.LOCK_UN) })
+	d.unlock()
 	_ = d.top.Close()
 	_ = d.root.Close()
 }

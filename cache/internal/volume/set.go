@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -42,7 +43,7 @@ func Open(dirs []string, opts Options) (*Set, error) {
 	s := &Set{Options: opts, discarded: make(chan struct{}, 1)}
 	var failures []error
 	for _, dir := range dirs {
-		v := &Volume{Dir: dir, set: s, freeing: semaphore.NewWeighted(1)}
+		v := &Volume{Dir: dir, set: s, Writes: diskhealth.NewGate(), freeing: semaphore.NewWeighted(1)}
 		s.All = append(s.All, v)
 		v.Check()
 		if _, err := v.Opened(); errors.Is(err, disk.ErrUnusable) {
@@ -58,6 +59,14 @@ func Open(dirs []string, opts Options) (*Set, error) {
 		return nil, errors.Join(errors.New("no local dir can be used"), errors.Join(failures...))
 	}
 	return s, nil
+}
+
+// Find gives nil for a directory that is no local dir.
+func (s *Set) Find(dir string) *Volume {
+	if i := slices.IndexFunc(s.All, func(v *Volume) bool { return v.Dir == dir }); i >= 0 {
+		return s.All[i]
+	}
+	return nil
 }
 
 // Close unlocks the local dirs.

@@ -22,6 +22,8 @@ import (
 type Volume struct {
 	Dir string
 	set *Set
+	// Writes is shut while the disk takes no change.
+	Writes *diskhealth.Gate
 
 	checking sync.Mutex // held for a health check; guards closed
 	closed   bool

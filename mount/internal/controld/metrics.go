@@ -59,6 +59,9 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	counter("cache_misses_total", "Leased resources that were new.", s.Misses)
 	counter("evictions_total", "Resources that have left the cache.", s.Evictions)
 	counter("failed_reads_total", "Requests of the kernel that got EIO.", s.FailedReads)
+	counter("repairs_total", "Files and copies that were damaged or lost on a disk, and are fetched again.", s.Repairs)
+	counter("scrubbed_bytes_total", "Bytes that the scrub has read back.", s.ScrubbedBytes)
+	counter("unstored_bytes_total", "Bytes served without being stored, since their disk was full or hung.", s.UnstoredBytes)
 	counter("packs_used_total", "New resources that had a start pack.", s.PacksUsed)
 	counter("packs_ignored_total", "Start packs that were ignored, wholly or in part.", s.PacksIgnored)
 	counter("packs_published_total", "Start packs that this node has published.", s.PacksPublished)
@@ -79,7 +82,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	gauge("draining", "1 once the mount refuses new leases.", oneIf(s.Draining))
 	for _, d := range s.Disks {
 		emit(prometheus.GaugeValue, "disk_free_bytes", "Free space of a local dir.", d.FreeBytes, prometheus.Labels{"dir": d.Dir})
-		for _, state := range []string{"good", "full", "failed"} {
+		for _, state := range []string{"good", "full", "hung", "failed"} {
 			emit(prometheus.GaugeValue, "disk_state", "1 for the state that a local dir is in.", oneIf(d.State == state),
 				prometheus.Labels{"dir": d.Dir, "state": state})
 		}

@@ -1,0 +1,67 @@
+package localcopy
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+
+	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/resolve"
+	"github.com/yarnfs/yarnfs/internal/sidecar"
+)
+
+// findLayout gives nil where it takes a pass over the archive.
+func (b *builder) findLayout(parts resolve.Parts) (*Layout, error) {
+	if b.source.Format == archive.Plain {
+		return plainLayout(parts, b.limits)
+	}
+	if !b.source.Format.NeedsPass() {
+		return b.makeIndex(b.source, archive.Options{})
+	}
+	ix, err := b.Trust.LoadIndex(b.Life, b.source, b.limits)
+	if ix != nil {
+		return &Layout{ix, parts}, nil
+	}
+	if err != nil && b.Life.Err() == nil {
+		b.Log.Warn("index ignored", "url", b.Spec.URL, "error", err)
+		b.Warnings = append(b.Warnings, fmt.Sprintf("the index of %s is ignored: %v", b.Spec.URL, err))
+	}
+	return nil, context.Cause(b.Life)
+}
+
+func (b *builder) findLayoutAgain() (*Layout, error) {
+	if old := b.old.Copy; old != nil {
+		// A new copy starts empty. If the source can no longer be read, keep the old one, which can still
+		// serve what it has.
+		if !old.State().IsSealed() && old.Intact() && !b.Spec.Source.Mode.IsDir() {
+			if err := b.source.FS.CheckRead(b.Life, b.Spec.Source); err != nil {
+				return nil, err
+			}
+		}
+		if lay := old.layouts.current.Load(); lay != nil {
+			return lay, nil
+		}
+	}
+	parts, err := resolve.List(b.Life, b.source.FS, b.Spec.Source, b.limits.Entries)
+	if err != nil {
+		return nil, err
+	}
+	if parts.Version() != b.Spec.Version {
+		return nil, fmt.Errorf("%s: %w", b.Spec.URL, remote.ErrChanged)
+	}
+	return b.findLayout(parts)
+}
+
+func (b *builder) makeIndex(source sidecar.Archive, opt archive.Options) (*Layout, error) {
+	opt.Limits = b.limits
+	if spec := b.Spec; spec.Type == resource.Pattern && resolve.IsJar(spec.Name) {
+		opt.JarName = spec.Name
+		if spec.Pattern != "" {
+			opt.Pattern = regexp.MustCompile(`\A(?:` + spec.Pattern + `)\z`) // Resource.Validate has compiled this
+		}
+	}
+	ix, err := source.MakeIndex(b.Life, b.Spec.Source, opt)
+	return &Layout{ix, resolve.Parts{{Info: b.Spec.Source}}}, err
+}
