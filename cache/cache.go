@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/catalog"
@@ -20,16 +19,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/internal/store"
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/internal/background"
-	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/sidecar"
-)
-
-const (
-	// flushInterval batches the record of progress. A crash costs at most this much fetching again.
-	flushInterval = 250 * time.Millisecond
-	tendInterval  = 5 * time.Second
-	// durableDelay lets the kernel write most of a copy by itself, and one sync serve many copies.
-	durableDelay = 30 * time.Second
 )
 
 // Cache wires the packages below it together. It has no lock, and is safe for concurrent use.
@@ -41,6 +31,7 @@ type Cache struct {
 	volumes  *volume.Set
 	journal  *store.Journal
 	items    *item.Env
+	scrub    *item.Scrub
 
 	hits, misses, evictions, failedReads atomic.Int64
 }
@@ -60,12 +51,12 @@ func open(opts cacheapi.Options, bootID string, hook disk.Hook) (*Cache, error) 
 	if err != nil {
 		return nil, err
 	}
-	c := &Cache{opts: opts, settings: s, work: background.NewGroup()}
+	c := &Cache{opts: opts, settings: s, work: background.NewGroup(), scrub: &item.Scrub{Interval: s.scrubInterval, BytesPerSecond: s.scrubRate}}
 	c.catalog = catalog.New(c.apply)
 	c.journal = &store.Journal{BootID: bootID, Log: opts.Log, Changes: c.changes}
 	c.volumes, err = volume.Open(opts.LocalDirs, volume.Options{
 		Rules: s.disks, DeleteDelay: s.deleteDelay, Log: opts.Log, Hook: hook, LastID: opts.LastID,
-		Evict: c.evictFrom, Back: c.journal.RemoveOld,
+		Evict: c.evictFrom, MakeDirs: opts.MakeLocalDirs,
 	})
 	if err != nil {
 		return nil, err
@@ -76,10 +67,10 @@ func open(opts cacheapi.Options, bootID string, hook disk.Hook) (*Cache, error) 
 		Trust: s.trust, Timeout: s.sourceTimeout, Work: c.work, Log: opts.Log,
 	}
 	c.items = &item.Env{
-		Env:     &localcopy.Env{Env: origins, Volumes: c.volumes, Files: disk.NewOpenFiles(), BootID: bootID, Limits: s.limits},
+		Env:     localcopy.NewEnv(origins, c.volumes, bootID, s.limits, s.memoryBudget/4),
 		Catalog: c.catalog, Packs: pack.NewEnv(s.packLimit, s.publishPacks), PublishIndexes: s.publishIndexes,
 		FillDelay: s.fillDelay, UnpackDelay: s.unpackDelay,
-		Flush: c.Flush, DropPages: opts.DropPages, Unlinked: opts.Unlinked,
+		Flush: c.Flush, Trim: c.trim, Forward: c.forward, DropPages: opts.DropPages, Unlinked: opts.Unlinked,
 	}
 	if err := c.restore(); err != nil {
 		c.volumes.Close()
@@ -87,27 +78,6 @@ func open(opts cacheapi.Options, bootID string, hook disk.Hook) (*Cache, error) 
 	}
 	c.startChores()
 	return c, nil
-}
-
-func (c *Cache) startChores() {
-	c.work.Every(flushInterval, c.Flush)
-	c.work.Every(time.Second, c.items.Files.Age)
-	c.work.Every(tendInterval, func() {
-		for _, e := range c.catalog.Entries() {
-			e.Item.Tend(e.Leases > 0)
-		}
-		c.items.MakeDurable(durableDelay)
-	})
-	c.work.Every(c.settings.cleanupInterval, func() { c.Clean() })
-	if c.settings.disks.Enabled {
-		c.work.Every(c.settings.disks.Interval, c.checkVolumes)
-	}
-	for _, v := range c.volumes.All {
-		c.work.Go(func() {
-			v.Writes.Watch(c.work.Context(), c.settings.disks.Timeout, func() { _ = diskhealth.Touch(v.Dir) }, func(bool) {})
-		})
-	}
-	c.work.Go(func() { c.volumes.DeleteTrash(c.work.Context()) })
 }
 
 // apply does what a change of the catalog calls for.
@@ -138,7 +108,6 @@ func (c *Cache) Close(durable bool) error {
 	if durable {
 		c.items.MakeDurable(0)
 	}
-	c.Flush()
 	c.EmptyTrash(context.Background())
 	err := c.journal.Close(durable)
 	c.closeFiles()

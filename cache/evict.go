@@ -6,6 +6,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/catalog"
+	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/item"
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/cache/resource"
@@ -29,17 +30,21 @@ func (c *Cache) EndApplication(app string, may cacheapi.Filter) {
 // It returns how many resources and bytes left.
 func (c *Cache) Clean() (resources int, bytes int64) {
 	c.catalog.ForgetIdleApplications(c.settings.appIdleTimeout)
+	for it := range c.catalog.Listed {
+		if onDisk := it.Copy(); onDisk != nil {
+			it.TryMend(onDisk.Remeasure)
+		}
+	}
 	unneeded := c.catalog.EvictIdle(func(e catalog.Entry[*item.Item]) bool {
-		// Two kinds of item never count against the target, and so must go by age: those of an application
+		// Two kinds of item hardly count against the target, and so must go by age: those of an application
 		// whose end nobody has reported, and those without resident bytes.
-		usage := e.Item.Usage()
-		uncharged := e.Item.Spec().Visibility == resource.Application || usage.Resident+usage.Overhead == 0
-		return e.Retired || e.Item.State() == item.Lost || uncharged && time.Since(e.LastUsed) > c.settings.appIdleTimeout
+		uncharged := e.Item.Spec().Visibility == resource.Application || e.Item.Usage().Resident == 0 && !e.Item.Secured()
+		// A copy that was built aside can never leave the mount, and keeps the tree that it has replaced.
+		onDisk := e.Item.Copy()
+		return e.Retired || onDisk == nil || onDisk.Folder.IsAside() || uncharged && time.Since(e.LastUsed) > c.settings.appIdleTimeout
 	})
 	excess := c.catalog.EvictToTarget(c.settings.targetBytes)
-	for _, v := range c.volumes.All {
-		c.discardStrays(v)
-	}
+	c.volumes.Each(c.discardStrays)
 	c.Flush()
 	return unneeded.Items + excess.Items, unneeded.Bytes + excess.Bytes
 }
@@ -47,20 +52,28 @@ func (c *Cache) Clean() (resources int, bytes int64) {
 // EmptyTrash finishes the deletions that are due, and returns how many copies are still waiting.
 func (c *Cache) EmptyTrash(ctx context.Context) int { return c.volumes.EmptyTrash(ctx) }
 
-func (c *Cache) evictFrom(v *volume.Volume, bytes int64, partly bool) bool {
-	freed := c.catalog.EvictBytes(bytes, partly, func(it *item.Item) bool {
+func (c *Cache) trim() { c.catalog.EvictToTarget(c.settings.targetBytes) }
+
+func (c *Cache) evictFrom(v *volume.Volume, room disk.Room) bool {
+	freed := c.catalog.EvictRoom(room.Bytes, room.Inodes, func(it *item.Item) bool {
 		onDisk := it.Copy()
 		return onDisk != nil && onDisk.Space.Volume == v
 	})
 	return freed.Items > 0
 }
 
-// checkVolumes also evicts the idle items whose disks have failed.
 func (c *Cache) checkVolumes() {
-	working := map[volume.Place]bool{}
-	for _, v := range c.volumes.All {
+	c.volumes.Each(func(v *volume.Volume) {
 		v.Check()
 		v.Describe() // logs a disk that has become full
+	})
+	c.evictStranded()
+}
+
+// evictStranded evicts the idle items whose disks have failed, or have been wiped.
+func (c *Cache) evictStranded() {
+	working := map[volume.Place]bool{}
+	for _, v := range c.volumes.All {
 		working[volume.Place{Volume: v, Disk: v.Working()}] = true
 	}
 	c.catalog.EvictIdle(func(e catalog.Entry[*item.Item]) bool {
@@ -69,17 +82,14 @@ func (c *Cache) checkVolumes() {
 	})
 }
 
-// discardStrays removes the folders that are no item's copy. That of an item in use stays, since a job may
-// have been linked to it before the item moved.
+// discardStrays removes the folders that are no item's copy. One that a job may have been linked to, before
+// its item moved, stays.
 func (c *Cache) discardStrays(v *volume.Volume) {
 	d := v.Working()
 	if d == nil {
 		return
 	}
-	found, err := d.Scan()
-	if err != nil {
-		c.opts.Log.Warn("a disk could not be listed", "dir", v.Dir, "error", err)
-	}
+	found, _ := v.Scan()
 	for id, dir := range found {
 		e, known := c.catalog.Entry(id)
 		if !known {
@@ -87,7 +97,7 @@ func (c *Cache) discardStrays(v *volume.Volume) {
 			continue
 		}
 		e.Item.TryMend(func() {
-			if own := e.Item.Copy(); own != nil && own.Space.Volume != v && !c.catalog.Demand(id).InUse() {
+			if own := e.Item.Copy(); own != nil && own.Space.Volume != v && !c.catalog.MayUseTree(id) {
 				v.Discard(d.Folder(dir, ""))
 			}
 		})

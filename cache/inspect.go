@@ -51,6 +51,7 @@ func (c *Cache) Totals() resource.Totals {
 	t := resource.Totals{
 		SourceBytes: c.items.Received.Load(), TargetBytes: c.settings.targetBytes,
 		Hits: c.hits.Load(), Misses: c.misses.Load(), Evictions: c.evictions.Load(), FailedReads: c.failedReads.Load(),
+		Repairs: c.items.Counters.Repairs.Load(), UnstoredBytes: c.items.Counters.UnstoredBytes.Load(), ScrubbedBytes: c.scrub.Bytes.Load(),
 	}
 	c.items.Packs.Count(&t)
 	t.Leases, t.ChargedBytes = c.catalog.Counts()

@@ -55,7 +55,8 @@ func (c *Cache) HasTree(id uint64, localDir string, epoch int64) bool {
 		return false
 	}
 	onDisk := it.Copy()
-	return onDisk != nil && onDisk.Space.Volume.Dir == localDir && onDisk.Epoch() == epoch && onDisk.Space.Working()
+	return onDisk != nil && onDisk.Space.Volume.Dir == localDir && onDisk.Epoch() == epoch && onDisk.Space.Working() &&
+		!onDisk.Space.Volume.Reads.Hung()
 }
 
 // DiscardLayer has a folder in a local dir's cacheapi.LayersDir deleted.
@@ -70,7 +71,7 @@ func (c *Cache) DiscardLayer(localDir, name string) {
 // ChargeLayers counts what all layers now hold against the cache's target.
 func (c *Cache) ChargeLayers(bytes int64) {
 	if grown := c.catalog.ChargeLayers(bytes); grown {
-		c.catalog.EvictToTarget(c.settings.targetBytes)
+		c.trim()
 	}
 }
 

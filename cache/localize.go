@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 
@@ -59,7 +58,7 @@ func (l *localizer) run(ctx context.Context) (ids []uint64, err error) {
 	}
 	if l.checked.Load() {
 		// Evict only now that all are held, or an item might go just before this lease asks for it.
-		l.cache.catalog.EvictToTarget(l.cache.settings.targetBytes)
+		l.cache.trim()
 	}
 	if l.change.Terms.Fill == resource.FillEager {
 		if err := l.forEach(ctx, l.fill); err != nil {
@@ -67,6 +66,11 @@ func (l *localizer) run(ctx context.Context) (ids []uint64, err error) {
 		}
 	}
 	l.awaitStagedIndexes(ctx)
+	for _, it := range l.items {
+		if it != nil {
+			l.change.BeginLinking(it.Spec().ID)
+		}
+	}
 	if err := l.cover(); err != nil {
 		return nil, err
 	}
@@ -140,7 +144,7 @@ func (l *localizer) hold(ctx context.Context, i int) error {
 }
 
 func (l *localizer) holdSecured(it *item.Item, i int) bool {
-	if !it.Usable() || !l.suits(it) || !l.change.Hold(it) {
+	if !it.Sound(l.change.IsFirst(it.Spec().ID)) || !l.suits(it) || !l.change.Hold(it) {
 		return false
 	}
 	l.items[i] = it
@@ -203,7 +207,7 @@ func (l *localizer) holdChecked(ctx context.Context, i int) error {
 	}
 	if !created {
 		c.hits.Add(1)
-		return it.EnsureIntact()
+		return it.EnsureSound(l.change.IsFirst(it.Spec().ID))
 	}
 	c.misses.Add(1)
 	l.warnings[i] = warnings
@@ -250,34 +254,4 @@ func (l *localizer) answer(i int) {
 	case spec.Type == resource.Pattern && !resolve.IsJar(spec.Name):
 		l.grant.Warnings = append(l.grant.Warnings, spec.URL+" is unpacked whole: a pattern applies only to a .jar")
 	}
-}
-
-func (l *localizer) readOnlyPath(it *item.Item) string {
-	var direct string
-	// A lease with layers is taken for one that is never linked straight to a tree that it may write.
-	if !l.change.Terms.Writes.Covers(it.Spec().Visibility) {
-		direct = l.directPath(it)
-	}
-	if l.change.KeepInMount(it.Spec().ID, direct == "") {
-		return l.cache.mountPath(it.Spec())
-	}
-	return direct
-}
-
-// directPath leads straight to a complete copy on disk. It is empty if the job needs the mount.
-func (l *localizer) directPath(it *item.Item) string {
-	folder := it.LinkTarget(l.req.Who.UID)
-	if folder == nil {
-		return ""
-	}
-	view, err := l.cache.opts.DirectView(folder.Disk().Path())
-	if err != nil {
-		l.cache.opts.Log.Warn("a complete resource stays in the mount", "id", it.Spec().ID, "error", err)
-		return ""
-	}
-	return filepath.Join(view, it.Spec().Dir(), it.Spec().Name)
-}
-
-func (c *Cache) mountPath(spec *record.Spec) string {
-	return filepath.Join(c.opts.MountPoint, spec.Dir(), spec.Name)
 }

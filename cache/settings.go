@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -26,6 +27,8 @@ type settings struct {
 	rebuildGrace    time.Duration
 	appIdleTimeout  time.Duration
 	disks           diskhealth.Rules
+	scrubInterval   time.Duration // 0 is never
+	scrubRate       int64         // bytes a second
 
 	sourceTimeout time.Duration
 	memoryBudget  int64
@@ -50,6 +53,8 @@ func readSettings(conf *hadoopconf.Config) (settings, error) {
 		rebuildGrace:    r.Duration("yarnfs.store.rebuild-grace", 2*time.Minute, time.Second),
 		appIdleTimeout:  r.Duration("yarnfs.application.idle-timeout", 24*time.Hour, time.Second),
 		disks:           diskhealth.Read(r),
+		scrubInterval:   r.Duration("yarnfs.scrub.interval", 24*time.Hour, time.Second),
+		scrubRate:       cmp.Or(r.Bytes("yarnfs.scrub.bytes-per-second", 8*mib), math.MaxInt64),
 
 		sourceTimeout: remote.Timeout(r),
 		memoryBudget:  r.Int("yarnfs.fetch.memory-mb", 128, 16, maxMB) * mib,

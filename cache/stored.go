@@ -120,8 +120,9 @@ func (c *Cache) scanDisks() map[uint64][]folder {
 		if d == nil {
 			continue
 		}
-		c.skipID(d.LastID())
-		for id, dir := range v.Scan() {
+		found, lastID := v.Scan()
+		c.skipID(lastID)
+		for id, dir := range found {
 			all[id] = append(all[id], folder{volume.Place{Volume: v, Disk: d}, dir})
 			c.skipID(id)
 		}
@@ -161,7 +162,7 @@ func (c *Cache) reopenStored(records store.Records, folders map[uint64][]folder,
 // reopenUnknown takes up an item that the store does not know, or gives nil if it has no copy to believe.
 func (c *Cache) reopenUnknown(id uint64, folders []folder) *catalog.Entry[*item.Item] {
 	for _, f := range folders {
-		if m, ok := localcopy.ReadManifest(f.Disk.Folder(f.dir, "")); ok && m.ID == id {
+		if m := localcopy.ReadManifest(f.Place, f.dir); m != nil && m.ID == id {
 			e := c.reopen(&record.Item{Indexed: m.Indexed, Use: record.Use{LastUsed: time.Now()}}, folders, false)
 			if e.Item.State() != item.Lost {
 				return e

@@ -21,7 +21,7 @@ func VetDisk(localDir string) error { return disk.Vet(localDir) }
 func TryDisk(localDir string, rules diskhealth.Rules, reader uint32) (trial DiskTrial, err error) {
 	err = disk.Try(localDir, func(d *disk.Disk) error {
 		space, err := d.Space()
-		trial.Disk = volume.Describe(localDir, space.Free, rules.Check(space, false), err)
+		trial.Disk = volume.Describe(localDir, space.Free, rules.Check(space.Space, false), err)
 		public := d.Folder("filecache/1", "trial")
 		if err := public.Create(false); err != nil {
 			return err

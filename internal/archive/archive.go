@@ -76,6 +76,9 @@ type Options struct {
 	// Unpack, if set, receives the files of a format that has windows, during the pass. They are not
 	// known to be sound until that has succeeded.
 	Unpack Unpacker
+	// Admit, if set, is asked at each header of a tar, before the member's content is read. A directory's
+	// name ends in a slash. An error ends the pass.
+	Admit func(member string, contentBytes int64) error
 	// Again, if set, takes the input's place for the second reading of a very large tar, which only counts.
 	Again Input
 }

@@ -29,7 +29,7 @@ func scanTar(ctx context.Context, in Input, size int64, opt Options) (*builder, 
 	b := newTarBuilder(ctx, Tar, in, size, opt)
 	stream := &seekingStream{ctx: ctx, in: in, size: size}
 	defer stream.close()
-	if err := walkTar(stream, b, nil); err != nil {
+	if err := walkTar(stream, b, nil, opt.Admit); err != nil {
 		return nil, err
 	}
 	if err := b.meter.take(sizeOf[chunk](int(stream.offset / rawChunkSize))); err != nil {

@@ -43,9 +43,10 @@ type tarWalk struct {
 	stream tarStream
 	format Format
 	warnf  func(format string, args ...any)
-	// A census has neither of these.
+	// A census has none of these.
 	b      *builder
 	unpack Unpacker
+	admit  func(member string, contentBytes int64) error
 
 	raw     []byte // the header blocks of the current member
 	failure error  // of the stream
@@ -53,8 +54,11 @@ type tarWalk struct {
 	last    string // the name of the previous member
 }
 
-func walkTar(stream tarStream, b *builder, unpack Unpacker) error {
-	w := &tarWalk{stream: stream, format: b.ix.format, warnf: b.warnf, b: b, unpack: unpack}
+func walkTar(stream tarStream, b *builder, unpack Unpacker, admit func(string, int64) error) error {
+	w := &tarWalk{stream: stream, format: b.ix.format, warnf: b.warnf, b: b, unpack: unpack, admit: admit}
+	if admit == nil {
+		w.admit = func(string, int64) error { return nil }
+	}
 	if unpack != nil {
 		b.onReplace = unpack.Remove
 	}
@@ -166,17 +170,19 @@ func (w *tarWalk) apply(h *tar.Header) error {
 	case tar.TypeLink:
 		err = w.addLink(h)
 	case tar.TypeSymlink:
-		_, err = w.b.addSymlink(h.Name, h.Linkname, h.ModTime)
+		if _, err = w.b.addSymlink(h.Name, h.Linkname, h.ModTime); err == nil {
+			err = w.admit(h.Name, 0)
+		}
 	case tar.TypeChar, tar.TypeBlock, tar.TypeFifo:
 		w.warnf("skipped the device or FIFO %.300q", h.Name)
 		_, err = w.b.add(h.Name, inode{kind: special})
 	case tar.TypeDir:
-		_, err = w.b.add(h.Name, newInode(filetree.Directory, 0, h.ModTime))
+		err = w.addDirectory(h)
 	default: // tar takes an unknown type for a regular file
 		if h.Typeflag != typeGNUDumpDir && !strings.HasSuffix(h.Name, "/") {
 			return w.addFile(h)
 		}
-		if _, err = w.b.add(h.Name, newInode(filetree.Directory, 0, h.ModTime)); err == nil {
+		if err = w.addDirectory(h); err == nil {
 			err = w.skipContent(h, &w.b.tally)
 		}
 	}
@@ -189,6 +195,13 @@ func (w *tarWalk) skipContent(h *tar.Header, counts *tally) error {
 		return err
 	}
 	return w.stream.skip(h.Size)
+}
+
+func (w *tarWalk) addDirectory(h *tar.Header) error {
+	if _, err := w.b.add(h.Name, newInode(filetree.Directory, 0, h.ModTime)); err != nil {
+		return err
+	}
+	return w.admit(strings.TrimSuffix(h.Name, "/")+"/", 0)
 }
 
 func (w *tarWalk) addLink(h *tar.Header) error {
@@ -212,6 +225,13 @@ func (w *tarWalk) addFile(h *tar.Header) error {
 	}
 	id, err := w.b.add(h.Name, newInode(filetree.Regular, h.Size, h.ModTime))
 	if err != nil {
+		return err
+	}
+	var contentBytes int64
+	for _, r := range regions {
+		contentBytes += r.length
+	}
+	if err := w.admit(h.Name, contentBytes); err != nil {
 		return err
 	}
 	file := w.b.node(id).inode

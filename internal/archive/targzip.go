@@ -44,7 +44,7 @@ func scanTarGzip(ctx context.Context, in Input, size int64, opt Options) (*build
 
 	b := newTarBuilder(ctx, TarGzip, in, size, opt)
 	stream := &spanStream{ix: b.ix, meter: b.meter, inflated: inflated, windows: windows}
-	if err := walkTar(stream, b, opt.Unpack); err != nil {
+	if err := walkTar(stream, b, opt.Unpack, opt.Admit); err != nil {
 		return nil, err
 	}
 	if err := stream.drain(b.limits, b.limits.Bytes-b.bytes+maxPadding); err != nil {

@@ -104,10 +104,8 @@ func (h *Header) Unpack(ctx context.Context, r io.Reader, workers int, store fun
 }
 
 // Intact reports whether frame n of the unpacked content is as it was packed.
-func (h *Header) Intact(content *io.SectionReader, n int) bool {
-	crc := crc32.NewIEEE()
-	_, err := io.Copy(crc, io.NewSectionReader(content, int64(n)*FrameSize, frameLength(content.Size(), n)))
-	return err == nil && crc.Sum32() == h.frames[n].sum
+func (h *Header) Intact(n int, content []byte) bool {
+	return crc32.ChecksumIEEE(content) == h.frames[n].sum
 }
 
 func frameLength(size int64, n int) int64 { return min(FrameSize, size-int64(n)*FrameSize) }

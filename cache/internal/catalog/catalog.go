@@ -30,8 +30,9 @@ type Item interface {
 type Usage struct {
 	// Size is all of its content, and Resident the part that is on disk.
 	Size, Resident int64
-	// Overhead is what it keeps beside its content, where that grows with the content.
-	Overhead int64
+	// OnDisk is the blocks of all its files, as `du` shows them, and Inodes their number. Missing is the
+	// blocks that it has yet to take.
+	OnDisk, Inodes, Missing int64
 }
 
 // Effects is the work that a change of the catalog leaves to do. Two changes may deliver theirs in
@@ -172,9 +173,9 @@ func (c *Catalog[T]) recharge(e *entry[T]) {
 	switch usage := e.item.Usage(); {
 	case e.spec.Visibility == resource.Application:
 	case len(e.holds) > 0:
-		e.charge = usage.Size + usage.Overhead
+		e.charge = usage.OnDisk + usage.Missing
 	default:
-		e.charge = usage.Resident + usage.Overhead
+		e.charge = usage.OnDisk
 	}
 	c.charged += e.charge
 }

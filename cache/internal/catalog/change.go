@@ -121,7 +121,7 @@ func (ch *Change[T]) Renew(ids []uint64) int {
 			continue
 		}
 		if e.spec.Visibility == resource.Public || e.spec.User == l.Who.User && e.spec.Reader == l.Who.UID {
-			c.hold(l, e)
+			c.hold(l, e).linking = true
 		}
 	}
 	return len(l.holds)
@@ -174,6 +174,26 @@ func (ch *Change[T]) HoldVersion(key record.Key, version string, create func() T
 	c.hold(ch.lease, e)
 	c.update(e)
 	return e.item, created, nil
+}
+
+// IsFirst reports whether the lease's job has not had an item before.
+func (ch *Change[T]) IsFirst(id uint64) bool {
+	ch.catalog.mu.Lock()
+	defer ch.catalog.mu.Unlock()
+	if app := ch.lease.app; app != nil {
+		_, had := app.items[ch.catalog.entries[id]]
+		return !had
+	}
+	return true
+}
+
+// BeginLinking says that the lease may be given the path of an item's complete tree.
+func (ch *Change[T]) BeginLinking(id uint64) {
+	ch.catalog.mu.Lock()
+	defer ch.catalog.mu.Unlock()
+	if h := ch.lease.holds[id]; h != nil {
+		h.linking = true
+	}
 }
 
 // KeepInMount reports whether the lease must get an item's path in the mount: if it needs that now, or

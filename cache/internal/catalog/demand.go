@@ -19,9 +19,6 @@ type Demand struct {
 	InGrace bool
 }
 
-// InUse reports whether a job may be using the item.
-func (d Demand) InUse() bool { return d.Held || d.InGrace }
-
 // Demand is empty for an item that has been evicted.
 func (c *Catalog[T]) Demand(id uint64) Demand {
 	c.mu.Lock()
@@ -40,6 +37,14 @@ func (c *Catalog[T]) Demand(id uint64) Demand {
 
 func (e *entry[T]) isHeldBy(app *application[T]) bool {
 	return slices.ContainsFunc(e.holds, func(h *hold[T]) bool { return h.granted && h.lease.app == app })
+}
+
+// MayUseTree reports whether a job may use the item's tree on disk, through a link or a layer.
+func (c *Catalog[T]) MayUseTree(id uint64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.entries[id]
+	return e != nil && (c.inGrace() || slices.ContainsFunc(e.holds, func(h *hold[T]) bool { return h.linking && !h.inMount }))
 }
 
 // MayBeLinked reports whether a job may have been given the item's path on disk, and not one in a layer.

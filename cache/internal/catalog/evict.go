@@ -92,19 +92,19 @@ func (c *Catalog[T]) EvictToTarget(target int64) Freed {
 		return Freed{}
 	}
 	charged := func(e *entry[T]) bool { return e.spec.Visibility != resource.Application }
-	unwanted, _ := c.oldest(c.charged-target, func(e *entry[T]) bool { return charged(e) && len(e.apps) == 0 })
+	unwanted, _ := c.oldest(c.charged-target, 0, func(e *entry[T]) bool { return charged(e) && len(e.apps) == 0 })
 	first := c.evictAll(unwanted)
-	wanted, _ := c.oldest(c.charged-c.layerBytes-target, charged)
+	wanted, _ := c.oldest(c.charged-c.layerBytes-target, 0, charged)
 	second := c.evictAll(wanted)
 	return Freed{first.Items + second.Items, first.Bytes + second.Bytes}
 }
 
-// EvictBytes evicts the least recently used items that match, until they have freed bytes. If they
-// cannot free as much, it evicts all of them with partly, and none without.
-func (c *Catalog[T]) EvictBytes(bytes int64, partly bool, match func(T) bool) (freed Freed) {
+// EvictRoom evicts the least recently used items that match, until they have freed so many bytes and
+// inodes. If they cannot free as much, it evicts none.
+func (c *Catalog[T]) EvictRoom(bytes, inodes int64, match func(T) bool) (freed Freed) {
 	c.mu.Lock()
 	defer c.unlock()
-	if chosen, enough := c.oldest(bytes, func(e *entry[T]) bool { return match(e.item) }); enough || partly {
+	if chosen, enough := c.oldest(bytes, inodes, func(e *entry[T]) bool { return match(e.item) }); enough {
 		freed = c.evictAll(chosen)
 	}
 	return freed
@@ -118,19 +118,20 @@ func (c *Catalog[T]) evictable() []*entry[T] {
 	return c.idle.Values()
 }
 
-// oldest chooses idle items that take up bytes of disk.
-func (c *Catalog[T]) oldest(bytes int64, match func(*entry[T]) bool) (chosen []*entry[T], enough bool) {
+// oldest chooses idle items that take up so many bytes and inodes.
+func (c *Catalog[T]) oldest(bytes, inodes int64, match func(*entry[T]) bool) (chosen []*entry[T], enough bool) {
 	for _, e := range c.evictable() {
-		if bytes <= 0 {
+		if bytes <= 0 && inodes <= 0 {
 			break
 		}
 		if match(e) {
 			usage := e.item.Usage()
-			bytes -= usage.Resident + usage.Overhead
+			bytes -= usage.OnDisk
+			inodes -= usage.Inodes
 			chosen = append(chosen, e)
 		}
 	}
-	return chosen, bytes <= 0
+	return chosen, bytes <= 0 && inodes <= 0
 }
 
 func (c *Catalog[T]) evictAll(chosen []*entry[T]) Freed {

@@ -36,6 +36,8 @@ type hold[T Item] struct {
 	granted bool
 	// inMount says that the lease was given the item's path in the mount.
 	inMount bool
+	// linking is set once the lease is about to be given a path, which may lead to a complete tree.
+	linking bool
 }
 
 func (c *Catalog[T]) addLease(id string, terms record.Terms) *lease[T] {

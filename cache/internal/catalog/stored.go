@@ -44,7 +44,8 @@ func (c *Catalog[T]) Restore(s Snapshot[T]) {
 		}
 		for _, item := range stored.Items {
 			if e := c.entries[item]; e != nil {
-				c.hold(l, e).granted = true
+				h := c.hold(l, e)
+				h.granted, h.linking = true, true
 			}
 		}
 		for _, item := range stored.InMount {

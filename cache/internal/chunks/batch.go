@@ -34,6 +34,8 @@ type Batch struct {
 	claims map[int]*Claim // those that have not arrived
 	// fromStart says that the archive is read from its start, so corruption hides all that follows it.
 	fromStart bool
+	// finished is set by Finish. A fetch that was stuck on a disk may go on after that, and wants nothing more.
+	finished bool
 }
 
 // Need is for a reader who must have a run. It returns the claims to wait for, and the new batches that
@@ -99,19 +101,30 @@ func (b *Batch) ClaimRest() {
 	defer b.table.mu.Unlock()
 	b.fromStart = true
 	for n := range b.ix.Chunks() {
-		if b.table.claimable(b.ix, n, false) {
+		if !b.finished && b.table.claimable(b.ix, n, false) {
 			b.add(n)
 		}
 	}
 }
 
 // Wants reports whether the batch has claimed a chunk that has yet to arrive.
-func (b *Batch) Wants(n int) bool { return b.claims[n] != nil }
+func (b *Batch) Wants(n int) bool {
+	b.table.mu.Lock()
+	defer b.table.mu.Unlock()
+	return b.claims[n] != nil
+}
+
+// Chunks returns those that have yet to arrive, in no order.
+func (b *Batch) Chunks() []int {
+	b.table.mu.Lock()
+	defer b.table.mu.Unlock()
+	return slices.Collect(maps.Keys(b.claims))
+}
 
 // Run covers the chunks that have yet to arrive.
 func (b *Batch) Run() Run {
 	run := Run{First: b.ix.Chunks()}
-	for n := range b.claims {
+	for _, n := range b.Chunks() {
 		run = Run{min(run.First, n), max(run.End, n+1)}
 	}
 	return run
@@ -122,6 +135,9 @@ func (b *Batch) Arrived(n int) {
 	t := b.table
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if b.finished {
+		return
+	}
 	if !t.has(b.ix, n) {
 		t.present.set(b.ix, n)
 		t.corrupt.unset(n)
@@ -135,6 +151,7 @@ func (b *Batch) Arrived(n int) {
 func (b *Batch) Finish(err error) {
 	b.table.mu.Lock()
 	defer b.table.mu.Unlock()
+	b.finished = true
 	for _, n := range slices.Sorted(maps.Keys(b.claims)) {
 		b.end(n, err)
 		if errors.Is(err, archive.ErrCorrupt) {

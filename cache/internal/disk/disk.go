@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
-	"github.com/yarnfs/yarnfs/internal/diskhealth"
 )
 
 const (
@@ -41,12 +40,22 @@ type Disk struct {
 	recordedID uint64
 }
 
-// Open makes the layout where it is missing, and locks it against other servers. hook may be nil.
+// MakeRoot makes the folder that Open opens, and with parents the local dir too.
+func MakeRoot(localDir string, parents bool) error {
+	if parents {
+		return os.MkdirAll(cacheapi.DiskRoot(localDir), 0o755)
+	}
+	err := os.Mkdir(cacheapi.DiskRoot(localDir), 0o755)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the local dir %s is missing; mount its disk, or make it as the NodeManager's user", localDir)
+	}
+	return ignoreExist(err)
+}
+
+// Open locks a local dir against other servers. It writes nothing, so a frozen disk can be opened and
+// read. LayOut must follow. hook may be nil.
 func Open(localDir string, hook Hook) (_ *Disk, err error) {
 	d := &Disk{path: cacheapi.DiskRoot(localDir), hook: hook}
-	if err := os.MkdirAll(d.path, 0o755); err != nil {
-		return nil, err
-	}
 	if d.root, err = os.OpenRoot(d.path); err != nil {
 		return nil, err
 	}
@@ -64,13 +73,19 @@ func Open(localDir string, hook Hook) (_ *Disk, err error) {
 	if err := d.lock(); err != nil {
 		return nil, err
 	}
-	if err := d.checkVersion(); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(d.root.MkdirAll("filecache", 0o755), d.root.MkdirAll("usercache", 0o755), d.root.MkdirAll(trashDir, 0o700)); err != nil {
+	if _, err := d.checkVersion(); err != nil {
 		return nil, err
 	}
 	return d, nil
+}
+
+// LayOut makes what is missing of the layout.
+func (d *Disk) LayOut() error {
+	recorded, err := d.checkVersion()
+	if err == nil && !recorded {
+		err = d.root.WriteFile(versionFile, []byte(layoutVersion+"\n"), 0o644)
+	}
+	return errors.Join(err, d.root.MkdirAll("filecache", 0o755), d.root.MkdirAll("usercache", 0o755), d.root.MkdirAll(trashDir, 0o700))
 }
 
 func (d *Disk) checkOwner() error {
@@ -84,17 +99,16 @@ func (d *Disk) checkOwner() error {
 	return nil
 }
 
-func (d *Disk) checkVersion() error {
+func (d *Disk) checkVersion() (recorded bool, err error) {
 	text, err := d.root.ReadFile(versionFile)
 	switch found := strings.Trim(string(text), "\x00\n"); {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return err
-	case found == "":
-		return d.root.WriteFile(versionFile, []byte(layoutVersion+"\n"), 0o644)
-	case found != layoutVersion:
-		return fmt.Errorf("%w: %s has layout version %q, and this release knows %s", ErrUnusable, d.path, found, layoutVersion)
+		return false, err
+	case found != "" && found != layoutVersion:
+		return true, fmt.Errorf("%w: %s has layout version %q, and this release knows %s", ErrUnusable, d.path, found, layoutVersion)
+	default:
+		return found != "", nil
 	}
-	return nil
 }
 
 // withFD lends a descriptor that cannot be closed, and reused, while it is in use.
@@ -147,32 +161,6 @@ func (d *Disk) RecordID(id uint64) error {
 	}
 	_, err = fmt.Fprintf(f, "%20d\n", d.recordedID) // of fixed width, so that it needs no truncation
 	return errors.Join(err, f.Close())
-}
-
-// Gone reports whether the path no longer leads to the folder that was opened.
-func (d *Disk) Gone() bool {
-	now, err := os.Stat(filepath.Join(d.path, trashDir))
-	opened, openedErr := d.root.Stat(trashDir)
-	return err != nil || openedErr != nil || !os.SameFile(now, opened)
-}
-
-// Probe tries a write. A lack of space is no failure: a full disk still serves reads.
-func (d *Disk) Probe() error {
-	if d.Gone() {
-		return fmt.Errorf("%s has vanished", d.path)
-	}
-	err := d.step("probe", "", func() error { return d.root.WriteFile("probe", []byte{0}, 0o600) })
-	_ = d.root.Remove("probe")
-	if IsFull(err) || IsExhaustion(err) {
-		return nil
-	}
-	return err
-}
-
-// Space asks the file system.
-func (d *Disk) Space() (diskhealth.Space, error) {
-	st, err := d.statfs()
-	return diskhealth.SpaceOf(&st), err
 }
 
 // reachable reports whether uid could run programs straight from this disk.

@@ -6,6 +6,9 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 )
 
 // fault marks an error of the local disk, which another copy may not meet. Errors of the disk and of
@@ -26,7 +29,12 @@ func Fault(err error) error {
 func IsFault(err error) bool { return errors.As(err, new(fault)) }
 
 // IsFull reports whether err means a lack of space.
-func IsFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+func IsFull(err error) bool {
+	return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, cacheapi.ErrNoRoom)
+}
+
+// IsHung reports whether err means a disk that does not answer.
+func IsHung(err error) bool { return errors.Is(err, diskhealth.ErrHung) }
 
 // IsExhaustion reports whether err means a lack of descriptors or memory, which says nothing of a disk.
 func IsExhaustion(err error) bool {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -36,9 +37,10 @@ var everyMeta = []Meta{Manifest, Complete, Index, Windows, Source, Sums, Pack}
 // Folder is the files of one copy: the directory <scope>/<id>, which holds the final tree as <name>,
 // and the Meta files beside it.
 type Folder struct {
-	disk *Disk
-	dir  string
-	name string
+	disk  *Disk
+	dir   string
+	name  string
+	aside bool
 
 	replaced atomic.Int64 // counts the calls of Replace, which tells a repaired file from the old one
 	linked   atomic.Bool  // jobs may read it straight from the disk
@@ -67,7 +69,7 @@ func (f *Folder) modes() (file, dir fs.FileMode) {
 	return file, dir
 }
 
-// Create makes the copy's folder. A private one is always closed.
+// Create makes the copy's folder, unless it is there. A private one is always closed.
 func (f *Folder) Create(closed bool) error {
 	mode := fs.FileMode(0o755)
 	if closed || f.private() {
@@ -79,7 +81,11 @@ func (f *Folder) Create(closed bool) error {
 		if err := f.disk.root.MkdirAll(path.Dir(f.dir), 0o711); err != nil {
 			return err
 		}
-		return f.disk.root.Mkdir(f.dir, mode)
+		err := f.disk.root.Mkdir(f.dir, mode)
+		if errors.Is(err, fs.ErrExist) {
+			return chmodUnlessRoot(f.disk.root, f.dir, mode)
+		}
+		return err
 	})
 }
 
@@ -95,7 +101,7 @@ func (f *Folder) Exists(top bool) bool {
 
 // Open opens a file of the tree for reading, and checks its length. The empty path is the top.
 func (f *Folder) Open(file string, size int64) (*os.File, error) {
-	opened, err := f.disk.root.Open(path.Join(f.dir, f.name, file))
+	opened, err := f.disk.root.OpenFile(path.Join(f.dir, f.name, file), os.O_RDONLY|unix.O_NONBLOCK, 0) // see Writer.Open
 	if err != nil {
 		return nil, Fault(err)
 	}
@@ -172,17 +178,40 @@ func (f *Folder) MetaSize(m Meta) int64 {
 	return info.Size()
 }
 
+// MetaTime returns the modification time of a file beside the copy, or the zero time.
+func (f *Folder) MetaTime(m Meta) time.Time {
+	info, err := os.Lstat(filepath.Join(f.disk.path, f.dir+string(m)))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+// SetMetaTime sets what MetaTime returns. It needs no room.
+func (f *Folder) SetMetaTime(m Meta, t time.Time) error {
+	return Fault(f.disk.root.Chtimes(f.dir+string(m), t, t))
+}
+
 // RemoveMeta deletes a file beside the copy.
 func (f *Folder) RemoveMeta(m Meta) error { return f.disk.root.Remove(f.dir + string(m)) }
 
 // WriteMeta replaces a file beside the copy in one step. An error of write comes back as it is.
 func (f *Folder) WriteMeta(m Meta, write func(io.Writer) error) error {
+	return f.WriteMetaAt(m, time.Time{}, write)
+}
+
+// WriteMetaAt also sets what MetaTime returns, unless t is zero.
+func (f *Folder) WriteMetaAt(m Meta, t time.Time, write func(io.Writer) error) error {
 	opened, err := f.OpenMeta(m+unfinishedSuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return err
 	}
 	name := f.dir + string(m)
-	if err := cmp.Or(write(markingWriter{opened}), Fault(opened.Close())); err != nil {
+	err = cmp.Or(write(markingWriter{opened}), Fault(opened.Close()))
+	if err == nil && !t.IsZero() {
+		err = f.SetMetaTime(m+unfinishedSuffix, t)
+	}
+	if err != nil {
 		_ = f.disk.root.Remove(name + unfinishedSuffix)
 		return err
 	}

@@ -65,14 +65,11 @@ func closeEvicted(_ fileKey, f *openFile) {
 func (o *OpenFiles) ReadAt(from *Folder, ix *archive.Index, file filetree.ID, p []byte, offset int64) error {
 	return from.disk.step("read", from.dir, func() error {
 		for {
-			f, err := o.get(fileKey{from, file, from.replaced.Load()}, ix)
+			f, err := o.get(fileKey{from, file, from.replaced.Load()}, ix, true)
 			if err != nil {
 				return err
 			}
-			if end := offset + int64(len(p)); f.size >= dropBehindBytes && offset/dropStep != end/dropStep {
-				start := max(0, offset-dropBehindBytes)
-				go f.dropPages(start, offset-start)
-			}
+			f.dropBehind(offset, len(p))
 			// An os.File may be closed under a read, which then either finishes or has not begun.
 			if _, err := f.ReadAt(p, offset); !errors.Is(err, os.ErrClosed) {
 				return err
@@ -81,7 +78,27 @@ func (o *OpenFiles) ReadAt(from *Folder, ix *archive.Index, file filetree.ID, p 
 	})
 }
 
-func (o *OpenFiles) get(k fileKey, ix *archive.Index) (*openFile, error) {
+// ReadCached is ReadAt as far as that needs no answer from the disk. It reports whether it has filled p.
+func (o *OpenFiles) ReadCached(from *Folder, ix *archive.Index, file filetree.ID, p []byte, offset int64) bool {
+	f, err := o.get(fileKey{from, file, from.replaced.Load()}, ix, false)
+	if err != nil || !ReadCached(f.File, p, offset) {
+		return false
+	}
+	f.dropBehind(offset, len(p))
+	return true
+}
+
+// ReadCached fills p from the kernel's cache, and reports whether that had all of it.
+func ReadCached(file *os.File, p []byte, offset int64) bool {
+	var n int
+	err := withFD(file, func(fd int) (err error) {
+		n, err = unix.Preadv2(fd, [][]byte{p}, offset, unix.RWF_NOWAIT)
+		return err
+	})
+	return err == nil && n == len(p)
+}
+
+func (o *OpenFiles) get(k fileKey, ix *archive.Index, wait bool) (*openFile, error) {
 	if f, found := o.table.Get(k); found {
 		f.age.Store(0)
 		return f, nil
@@ -91,10 +108,10 @@ func (o *OpenFiles) get(k fileKey, ix *archive.Index) (*openFile, error) {
 	if e.Kind == filetree.Directory {
 		f.size = anySize
 	}
-	var err error
-	if opened := o.openInParent(k, ix, e); opened != nil {
+	err := error(unix.EAGAIN)
+	if opened := o.openInParent(k, ix, e, wait); opened != nil {
 		f.File, err = checkLength(opened, f.size)
-	} else {
+	} else if wait {
 		f.File, err = k.folder.Open(ix.Path(k.file), f.size)
 	}
 	if err != nil {
@@ -107,33 +124,48 @@ func (o *OpenFiles) get(k fileKey, ix *archive.Index) (*openFile, error) {
 	return f, nil
 }
 
+// resolveCached is RESOLVE_CACHED of Linux 5.12, which fails an open that would wait. An older kernel fails them all.
+const resolveCached = 0x20
+
 // openInParent takes one system call, where a path takes two for each level. After any failure it
 // gives nil, since the directory that is kept open may have been replaced.
-func (o *OpenFiles) openInParent(k fileKey, ix *archive.Index, e filetree.Entry) (opened *os.File) {
+func (o *OpenFiles) openInParent(k fileKey, ix *archive.Index, e filetree.Entry, wait bool) (opened *os.File) {
 	if k.file == 0 {
 		return nil
 	}
-	if dir, err := o.get(fileKey{k.folder, e.Parent, k.replaced}, ix); err == nil {
-		_ = withFD(dir.File, func(parent int) error {
-			fd, err := unix.Openat(parent, e.Name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-			if err == nil {
-				opened = os.NewFile(uintptr(fd), e.Name)
-			}
-			return err
-		})
+	dir, err := o.get(fileKey{k.folder, e.Parent, k.replaced}, ix, wait)
+	if err != nil {
+		return nil
 	}
+	const flags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	_ = withFD(dir.File, func(parent int) (err error) {
+		var fd int
+		if wait {
+			fd, err = unix.Openat(parent, e.Name, flags, 0)
+		} else {
+			fd, err = unix.Openat2(parent, e.Name, &unix.OpenHow{Flags: flags, Resolve: resolveCached})
+		}
+		if err == nil {
+			opened = os.NewFile(uintptr(fd), e.Name)
+		}
+		return err
+	})
 	return opened
 }
 
-// Age closes the files that are no longer read. Call it about once a second.
+// Age closes the files that are no longer read. Call it about once a second. It waits for no disk.
 func (o *OpenFiles) Age() {
-	o.closeIf(func(f *openFile) bool {
-		age := f.age.Add(1)
-		if age >= closeAge-1 {
-			f.dropPages(0, f.size)
+	for _, k := range o.table.Keys() {
+		f, found := o.table.Peek(k)
+		if !found {
+			continue
 		}
-		return age >= closeAge
-	})
+		if age := f.age.Add(1); age == closeAge {
+			go o.table.Remove(k)
+		} else if age == closeAge-1 && f.size >= minDropBytes {
+			go f.dropPages(0, f.size)
+		}
+	}
 }
 
 // CloseFolder closes a copy's files, which would otherwise keep their space when it is deleted.
@@ -158,6 +190,13 @@ func (f *Folder) AllowLinks() { f.linked.Store(true) }
 
 // Linked reports whether AllowLinks has been called.
 func (f *Folder) Linked() bool { return f.linked.Load() }
+
+func (f *openFile) dropBehind(offset int64, length int) {
+	if end := offset + int64(length); f.size >= dropBehindBytes && offset/dropStep != end/dropStep {
+		start := max(0, offset-dropBehindBytes)
+		go f.dropPages(start, offset-start)
+	}
+}
 
 // dropPages keeps the kernel from caching a file twice, as the mount serves it and as it is stored.
 // The pages stay if jobs read the stored file itself.

@@ -139,7 +139,7 @@ func (w *Writer) addFinalHole(ix *archive.Index, id filetree.ID, written int64) 
 	if first, end := ix.Covering(id, min(written, size), max(size-written, 0)); first < end {
 		return errors.New("the file has lost bytes on disk")
 	}
-	f, err := w.Open(ix.Path(id), true)
+	f, err := w.Open(ix.Path(id))
 	if err != nil {
 		return err
 	}
@@ -200,9 +200,6 @@ func (f *Folder) Replace(ix *archive.Index, file filetree.ID, write func(*os.Fil
 	})
 	return cmp.Or(writeErr, err)
 }
-
-// Repaired reports whether Replace has been called.
-func (f *Folder) Repaired() bool { return f.replaced.Load() > 0 }
 
 func (f *Folder) replace(ix *archive.Index, file filetree.ID, write func(*os.File) error) error {
 	w, err := f.Writer()

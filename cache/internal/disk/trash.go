@@ -16,9 +16,19 @@ import (
 
 // Discard moves the copy to the trash, under a name that says when, so that deletion needs no other
 // record to resume after a crash.
-func (f *Folder) Discard() error { return f.disk.step("discard", f.dir, f.discard) }
+func (f *Folder) Discard() error {
+	return f.disk.step("discard", f.dir, func() error { return f.discard(f.dir) })
+}
 
-func (f *Folder) discard() error {
+// Clear is Discard, but leaves the folder of a tree that lies aside: jobs may be linked into that.
+func (f *Folder) Clear() error {
+	if !f.aside {
+		return f.Discard()
+	}
+	return f.disk.step("discard", f.dir, func() error { return f.discard(path.Join(f.dir, f.name)) })
+}
+
+func (f *Folder) discard(top string) error {
 	root := f.disk.root
 	// The manifest goes first: without it, what a crash leaves here is never taken for a resource.
 	for _, m := range f.metas() {
@@ -28,11 +38,11 @@ func (f *Folder) discard() error {
 		_ = root.Remove(f.dir + string(m) + unfinishedSuffix)
 	}
 	if os.Geteuid() != 0 {
-		_ = root.Chmod(f.dir, 0o700) // moving a directory writes its ".."
+		_, _ = root.Chmod(f.dir, 0o700), root.Chmod(top, 0o700) // moving a directory writes its ".."
 	}
-	err := root.Rename(f.dir, fmt.Sprintf("%s/%d-%s", trashDir, time.Now().UnixNano(), path.Base(f.dir)))
+	err := root.Rename(top, fmt.Sprintf("%s/%d-%s", trashDir, time.Now().UnixNano(), path.Base(f.dir)))
 	if IsFull(err) {
-		err = f.disk.removeTree(f.dir)
+		err = f.disk.removeTree(top)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -24,10 +24,8 @@ func Vet(localDir string) (err error) {
 	if err := d.checkOwner(); err != nil {
 		return err
 	}
-	if _, err := d.root.Stat(versionFile); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return d.checkVersion()
+	_, err = d.checkVersion()
+	return err
 }
 
 // Try hands use a scratch layout in a local dir, or in the nearest of its parents that exists.
@@ -39,12 +37,15 @@ func Try(localDir string, use func(*Disk) error) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
+	if err := MakeRoot(scratch, false); err != nil {
+		return err
+	}
 	d, err := Open(scratch, nil)
 	if err != nil {
 		return err
 	}
 	defer d.Close()
-	if err := errors.Join(os.Chmod(scratch, 0o755), os.Chmod(d.path, 0o755), d.Probe()); err != nil { // whatever the umask
+	if err := errors.Join(os.Chmod(scratch, 0o755), os.Chmod(d.path, 0o755), d.LayOut(), d.Probe()); err != nil { // whatever the umask
 		return err
 	}
 	return use(d)

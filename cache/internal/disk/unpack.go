@@ -88,7 +88,7 @@ func (u *Unpacker) work(w *Writer) {
 }
 
 func (w *Writer) write(file string, offset int64, p []byte) error {
-	f, err := w.Open(file, true)
+	f, err := w.Open(file)
 	if err != nil {
 		return err
 	}

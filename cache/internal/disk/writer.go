@@ -75,17 +75,14 @@ func ignoreExist(err error) error {
 	return err
 }
 
-// Open opens a file for writing, and makes it if create is set. It never truncates.
-func (w *Writer) Open(file string, create bool) (*os.File, error) {
+// Open makes or opens a file for writing. It never truncates.
+func (w *Writer) Open(file string) (*os.File, error) {
 	dir, name, err := w.parent(file)
 	if err != nil {
 		return nil, err
 	}
 	// O_NONBLOCK means nothing for a file, but spares the os package four fcntl calls.
-	flag := os.O_WRONLY | unix.O_NONBLOCK
-	if create {
-		flag |= os.O_CREATE
-	}
+	const flag = os.O_WRONLY | os.O_CREATE | unix.O_NONBLOCK
 	mode, _ := w.folder.modes()
 	if os.Geteuid() != 0 {
 		mode |= 0o200
@@ -93,18 +90,14 @@ func (w *Writer) Open(file string, create bool) (*os.File, error) {
 	return dir.OpenFile(name, flag, mode)
 }
 
-// OpenSized opens a file for writing, at its full size. With create it makes the file or gives it that
-// size. Without, it fails unless the file is there with that size.
-func (w *Writer) OpenSized(file string, size int64, create bool) (*os.File, error) {
-	opened, err := w.Open(file, create)
+// OpenSized makes or opens a file for writing, and gives it its full size.
+func (w *Writer) OpenSized(file string, size int64) (*os.File, error) {
+	opened, err := w.Open(file)
 	if err != nil {
-		return nil, Fault(err)
-	}
-	if !create {
-		return checkLength(opened, size)
+		return nil, err
 	}
 	if err := opened.Truncate(size); err != nil {
-		return nil, Fault(errors.Join(err, opened.Close()))
+		return nil, errors.Join(err, opened.Close())
 	}
 	return opened, nil
 }

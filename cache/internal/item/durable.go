@@ -1,6 +1,7 @@
 package item
 
 import (
+	"sync"
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
@@ -19,17 +20,29 @@ func (env *Env) MakeDurable(age time.Duration) {
 			due[c.Space.Place][e.Item] = c
 		}
 	}
+	var syncs sync.WaitGroup
 	for place, copies := range due {
+		syncs.Go(func() { env.sync(place, copies, sealedBy) })
+	}
+	syncs.Wait()
+}
+
+func (env *Env) sync(place volume.Place, copies map[*Item]*localcopy.Copy, sealedBy time.Time) {
+	// The copies are marked behind the gate, since a sync may fail long after its caller has left.
+	err := place.Volume.Writes.Do(func() error {
 		err := place.Disk.Sync()
 		if err != nil {
 			env.Log.Warn("sync failed; these resources will not outlast a reboot", "dir", place.Disk.Path(), "error", err)
-		}
-		for it, c := range copies {
-			if err != nil {
+			for _, c := range copies {
 				c.MarkUnsynced()
-			} else {
-				it.TryMend(func() { c.MarkDurable(sealedBy) })
 			}
 		}
+		return err
+	})
+	if err != nil {
+		return
+	}
+	for it, c := range copies {
+		it.TryMend(func() { c.MarkDurable(sealedBy) })
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
 	"github.com/yarnfs/yarnfs/cache/internal/origin"
@@ -49,8 +48,8 @@ func (it *Item) FollowDemand() {
 	defer it.mu.Unlock()
 	demand := it.env.Catalog.Demand(it.Spec().ID)
 	c := it.Copy()
-	if c != nil {
-		c.SetHeld(demand.Held)
+	if c != nil && c.SetHeld(demand.Held) && c.LacksPromise() {
+		it.env.Work.Go(c.Promise)
 	}
 	next := resting
 	switch {
@@ -131,7 +130,7 @@ func (it *Item) keepTrying(ctx context.Context, wait, work func(context.Context)
 		}
 		it.env.Log.Log(ctx, origin.LevelOf(err), "background fill failed", "id", it.Spec().ID, "url", it.Spec().URL, "error", err)
 		it.NoteError("background fill: " + err.Error())
-		if errors.Is(err, remote.ErrUnavailable) || errors.Is(err, cacheapi.ErrNoRoom) {
+		if errors.Is(err, remote.ErrUnavailable) || disk.IsFull(err) || disk.IsHung(err) {
 			err = background.Sleep(ctx, pauses.NextBackOff())
 		}
 	}
@@ -144,9 +143,10 @@ func (it *Item) secure(ctx context.Context) error {
 	if c := it.Copy(); c != nil && it.Spec().Format() != archive.Plain && !c.NearlyWhole() {
 		err := it.mend(c.StartSourceCopy)
 		if err == nil {
+			it.env.Trim()
 			err = c.FetchSourceCopy(ctx)
 		}
-		if !disk.IsFault(err) && !errors.Is(err, cacheapi.ErrNoRoom) {
+		if !disk.IsFault(err) {
 			return err
 		}
 	}
@@ -164,12 +164,20 @@ func (it *Item) Fill(ctx context.Context, priority queue.Priority) error {
 	if it.State() == Complete {
 		return nil
 	}
-	return it.withCopy(func(c *localcopy.Copy, lay *localcopy.Layout) error {
+	fill := func(c *localcopy.Copy, lay *localcopy.Layout) error {
 		if err := c.Fill(ctx, lay, priority); err != nil {
 			return err
 		}
 		return it.seal(c)
-	})
+	}
+	err := it.withCopy(fill)
+	// A lease that waits for the tree is worth moving a secured copy for.
+	if c := it.Copy(); priority == queue.Demand && c != nil && c.Secured() && (disk.IsFull(err) || disk.IsHung(err)) {
+		if err = it.replace(c, err); err == nil {
+			err = it.withCopy(fill)
+		}
+	}
+	return err
 }
 
 // seal completes a copy that has all that can be fetched.

@@ -5,6 +5,7 @@ package item
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/catalog"
+	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
 	"github.com/yarnfs/yarnfs/cache/internal/origin"
 	"github.com/yarnfs/yarnfs/cache/internal/pack"
@@ -32,8 +34,11 @@ type Env struct {
 	// a secured item for unpacking to pay.
 	FillDelay, UnpackDelay time.Duration
 	PublishIndexes         bool
-	// Flush stores what has changed, and the other two are those of cacheapi.Options.
-	Flush     func()
+	// Flush stores what has changed, and Trim evicts down to the cache's target.
+	Flush, Trim func()
+	// Forward leads the jobs that are linked to a lost tree to the mount.
+	Forward func(*record.Spec)
+	// These are those of cacheapi.Options.
 	DropPages func(id uint64, files []filetree.ID)
 	Unlinked  func(id uint64)
 }
@@ -72,6 +77,8 @@ type Item struct {
 	mending            *semaphore.Weighted
 	replacing, closing atomic.Bool // see link.go
 	prepared           preparation
+	detour             atomic.Pointer[detour] // nil while the disks do their part
+	watch              watch
 
 	mu     sync.Mutex // held to change current and filler, and to pass the item's Demand on
 	filler filler
@@ -103,7 +110,6 @@ func (env *Env) Reopen(stored *record.Item, sameBoot bool, places []volume.Place
 	if c := it.parent.Reopen(stored, sameBoot, places); c != nil {
 		it.current.Store(c)
 		it.Start.Reopen(c)
-		entry.Retired = entry.Retired || c.HasDamagedFiles()
 	}
 	return entry
 }
@@ -140,7 +146,9 @@ func (it *Item) Usage() (u catalog.Usage) {
 		u.Size = totals.Size
 	}
 	if c := it.Copy(); c != nil {
-		u.Resident, u.Overhead = c.Chunks.Resident(), c.Overhead()+it.Start.Bytes()
+		room := c.OnDisk()
+		u.Resident, u.Missing = c.Chunks.Resident(), c.Missing().Bytes
+		u.OnDisk, u.Inodes = room.Bytes+disk.RoundUp(it.Start.Bytes()), room.Inodes
 	}
 	return u
 }
@@ -220,12 +228,10 @@ func (o owner) Changed() { o.env.Catalog.Changed(o.Spec().ID) }
 
 func (o owner) Unsecured() { o.env.Work.Go(o.FollowDemand) }
 
-func (o owner) Retire() { o.env.Catalog.Retire(o.Spec().ID) }
-
 func (o owner) Fetched(c *localcopy.Copy) {
 	o.env.Work.Go(func() {
 		err := o.seal(c)
-		if err != nil && c.State() == localcopy.Partial && o.parent.Life.Err() == nil {
+		if err != nil && !errors.Is(err, localcopy.ErrRefetch) && c.State() == localcopy.Partial && o.parent.Life.Err() == nil {
 			o.env.Log.Warn("a fetched resource could not be completed", "id", o.Spec().ID, "url", o.Spec().URL, "error", err)
 		}
 	})

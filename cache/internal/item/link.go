@@ -2,19 +2,13 @@ package item
 
 import (
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
-	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
+	"github.com/yarnfs/yarnfs/cache/internal/volume"
 )
 
-// A complete copy leaves the mount. Call LinkTarget and LayerTarget while a lease holds the item. A
-// replacement, or the closing of a folder, sets its flag before it asks who holds the item. So either it
+// A complete copy leaves the mount. Call LinkTarget and LayerTarget after catalog.Change.BeginLinking. A
+// replacement, or the closing of a folder, sets its flag before it asks who uses the tree. So either it
 // sees the lease and spares the tree, or the lease sees the flag and stays in the mount.
-
-// Usable reports whether a job could have all of the item without its source.
-func (it *Item) Usable() bool {
-	c := it.Copy()
-	return c != nil && c.Secured() && !c.HasDamagedFiles() && c.Intact()
-}
 
 func (it *Item) completeCopy() *localcopy.Copy {
 	if it.replacing.Load() || it.Start.RecordsFor() != "" { // a recording must see every read
@@ -26,12 +20,13 @@ func (it *Item) completeCopy() *localcopy.Copy {
 	return nil
 }
 
-// LinkTarget returns the folder that reader's job can be linked straight to, or nil if it needs the mount.
-func (it *Item) LinkTarget(reader uint32) *disk.Folder {
-	if c := it.completeCopy(); c != nil && !it.closing.Load() && c.Folder.Readable(reader) {
-		return c.Folder
+// LinkTarget returns the copy that reader's job can be linked straight to, or nil if it needs the mount.
+func (it *Item) LinkTarget(reader uint32) *localcopy.Copy {
+	c := it.completeCopy()
+	if c == nil || it.closing.Load() || !volume.Ask(c.Space.Volume, func() bool { return c.Folder.Readable(reader) }) {
+		return nil
 	}
-	return nil
+	return c
 }
 
 // LayerTarget returns the copy that owner's layer can lie on, or nil if that must lie on the mount. A

@@ -3,7 +3,6 @@ package item
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
@@ -87,13 +86,13 @@ func (it *Item) publishIndex(c *localcopy.Copy) {
 		return
 	}
 	it.Origin.Upload(sidecar.Index, who, func(src remote.FS) error {
-		f, err := c.Folder.OpenMeta(disk.Windows, os.O_RDONLY)
+		f, err := c.OpenMeta(disk.Windows)
 		if err != nil {
 			return err
 		}
 		defer f.Close()
 		// Not under the item's Life: other nodes need the index even if this one evicts the item.
-		err = it.env.Trust.Publish(it.env.Work.Context(), src, it.Spec().Source, sidecar.Index, f, nil)
+		err = it.env.Trust.Publish(it.env.Work.Context(), src, it.Spec().Source, sidecar.Index, c.Space.Volume.Reader(f), nil)
 		c.DropWindows(err == nil)
 		if err == nil {
 			it.env.Log.Info("index published", "url", it.Spec().URL, "user", who.User)

@@ -25,8 +25,11 @@ func (it *Item) Layout() (*localcopy.Copy, *localcopy.Layout, error) {
 	return c, lay, err
 }
 
-// withCopy runs op, and runs it again on a mended or new copy if the disk lets it down.
-func (it *Item) withCopy(op func(*localcopy.Copy, *localcopy.Layout) error) error {
+type operation func(*localcopy.Copy, *localcopy.Layout) error
+
+// withCopy runs op, and runs it again on a mended or new copy if the disk lets it down. It gives a fault
+// if no disk would do.
+func (it *Item) withCopy(op operation) error {
 	for attempt := 0; ; attempt++ {
 		c, lay, err := it.Layout()
 		if err == nil {
@@ -45,12 +48,22 @@ func (it *Item) withCopy(op func(*localcopy.Copy, *localcopy.Layout) error) erro
 }
 
 // Tree fetches nothing, unless the copy has been lost.
-func (it *Item) Tree() (tree filetree.Tree, err error) {
-	err = it.withCopy(func(_ *localcopy.Copy, lay *localcopy.Layout) error {
-		tree = lay.Index
+func (it *Item) Tree() (filetree.Tree, error) {
+	lay, err := it.anyLayout()
+	if err != nil {
+		return nil, err
+	}
+	return lay.Index, nil
+}
+
+// anyLayout works without a disk too.
+func (it *Item) anyLayout() (lay *localcopy.Layout, err error) {
+	keep := func(_ *localcopy.Copy, found *localcopy.Layout) error {
+		lay = found
 		return nil
-	})
-	return tree, err
+	}
+	err = it.serve(func(*localcopy.Copy, *localcopy.Layout) bool { return true }, keep, keep)
+	return lay, err
 }
 
 // LacksSpecials reports whether the archive has devices or FIFOs, which `tar` would make and the tree is without.
@@ -61,30 +74,35 @@ func (it *Item) LacksSpecials() (bool, error) {
 	if known := it.lacksSpecials.Load(); known != nil {
 		return *known, nil
 	}
-	var lacks bool
-	err := it.withCopy(func(_ *localcopy.Copy, lay *localcopy.Layout) error {
-		lacks = lay.LacksSpecials()
-		it.lacksSpecials.Store(&lacks)
-		return nil
-	})
-	return lacks, err
+	lay, err := it.anyLayout()
+	if err != nil {
+		return false, err
+	}
+	it.lacksSpecials.Store(new(lay.LacksSpecials()))
+	return lay.LacksSpecials(), nil
 }
 
 // ReadAt fills p from a regular file, fetching what is missing. It is short only at the file's end. With
 // an error comes the file's path, if that is known.
 func (it *Item) ReadAt(file filetree.ID, p []byte, offset int64) (n int, path string, err error) {
-	err = it.withCopy(func(c *localcopy.Copy, lay *localcopy.Layout) error {
-		if int(file) >= lay.Len() || lay.Entry(file).Kind != filetree.Regular {
-			return fmt.Errorf("entry %d: %w", file, cacheapi.ErrNotFound)
+	with := func(read func(*localcopy.Copy, *localcopy.Layout, filetree.Entry, []byte, int64) error) operation {
+		return func(c *localcopy.Copy, lay *localcopy.Layout) error {
+			if int(file) >= lay.Len() || lay.Entry(file).Kind != filetree.Regular {
+				return fmt.Errorf("entry %d: %w", file, cacheapi.ErrNotFound)
+			}
+			e := lay.Entry(file)
+			n = int(max(0, min(int64(len(p)), e.Size-offset)))
+			err := read(c, lay, e, p[:n], offset)
+			if err != nil {
+				n, path = 0, lay.Path(file)
+			}
+			return err
 		}
-		e := lay.Entry(file)
-		n = int(max(0, min(int64(len(p)), e.Size-offset)))
-		err := it.read(c, lay, e, p[:n], offset)
-		if err != nil {
-			n, path = 0, lay.Path(file)
-		}
-		return err
-	})
+	}
+	isStored := func(c *localcopy.Copy, lay *localcopy.Layout) bool {
+		return int(file) < lay.Len() && lay.Entry(file).Kind == filetree.Regular && c.Has(lay, lay.Entry(file).Inode, offset, int64(len(p)))
+	}
+	err = it.serve(isStored, with(it.read), with((*localcopy.Copy).ReadUnstored))
 	return n, path, err
 }
 
@@ -99,10 +117,17 @@ func (it *Item) read(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entry,
 	return c.ReadAt(lay, e, p, offset)
 }
 
-// Tend frees the memory of an item that is idle, and ends the recording of a job that has started.
+func (it *Item) isIdle() bool { return time.Since(time.Unix(0, it.lastRead.Load())) > idleTime }
+
+// Tend frees the memory of an item that is idle, and ends the recording of a job that has started. It waits
+// for no disk.
 func (it *Item) Tend(held bool) {
 	it.Start.Tend()
-	if c := it.Copy(); c != nil && !held && time.Since(time.Unix(0, it.lastRead.Load())) > idleTime {
+	if !it.isIdle() {
+		return
+	}
+	it.detour.Store(nil)
+	if c := it.Copy(); c != nil && !held {
 		c.DropLayout()
 		it.Start.Close()
 	}

@@ -5,15 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/cacheapi"
-	"github.com/yarnfs/yarnfs/cache/internal/chunks"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
-	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/filetree"
 )
@@ -25,105 +21,145 @@ const (
 	exhaustionWait = 250 * time.Millisecond
 )
 
-// EnsureIntact builds a new copy if the item's is gone.
-func (it *Item) EnsureIntact() error {
-	if c := it.current.Load(); c == nil || !c.Intact() {
-		return it.replace(c, errors.New("its copy is gone, or on a failed disk"))
-	}
-	return nil
+// withCause keeps the cause from passing for the error's kind.
+func withCause(cause, err error) error {
+	return fmt.Errorf("%s, and then: %w", cause.Error(), err)
 }
 
-// recoverFrom answers a fault of the disk with the least that cures it: making room, fetching one file
-// again, or a new copy.
+// recoverFrom answers a fault of the disk with the least that cures it: fetching the damaged bytes again,
+// or a new copy.
 func (it *Item) recoverFrom(c *localcopy.Copy, fault error, attempt int) error {
-	if c == nil || c != it.Copy() {
+	mayMend := attempt < maxRecoveries-1
+	switch {
+	case c == nil || c != it.Copy():
 		return it.replace(c, fault)
-	}
-	if disk.IsExhaustion(fault) { // the server's trouble, and no reason to give up a copy
+	case disk.IsExhaustion(fault): // the server's trouble, and no reason to give up a copy
 		it.env.Files.CloseAll()
 		return background.Sleep(it.parent.Life, exhaustionWait)
+	case disk.IsFull(fault), disk.IsHung(fault):
+		return it.move(c, fault)
+	case errors.Is(fault, localcopy.ErrRefetch) && mayMend:
+		return nil
 	}
 	c.Space.Volume.Check()
-	sealed := c.State().IsSealed()
-	if !c.Space.Working() || !sealed && !c.Intact() {
+	if !c.Intact() && !it.remakeFolder(c) {
 		return it.replace(c, fault)
 	}
-	if disk.IsFull(fault) {
-		return it.recoverFromFull(c, fault, attempt)
-	}
-	if damaged, ok := errors.AsType[localcopy.DamagedFile](fault); ok && sealed {
-		c.NoteDamage(damaged)
-		if err := it.repair(it.parent.Life, c, []filetree.ID{damaged.File}); !disk.IsFault(err) {
+	if damaged, ok := errors.AsType[localcopy.DamagedFile](fault); ok && mayMend {
+		if err := it.mendFile(c, damaged); !disk.IsFault(err) || disk.IsFull(err) || disk.IsHung(err) {
 			return err
 		}
+	}
+	if attempt == 0 && !c.State().IsSealed() { // it may have been the folder that was missing
+		return nil
 	}
 	return it.replace(c, fault)
 }
 
-// recoverFromFull evicts if that leaves room for all that the copy lacks, and otherwise moves the item.
-// With nowhere to go it evicts what there is, since the job may need only a part.
-func (it *Item) recoverFromFull(c *localcopy.Copy, fault error, attempt int) error {
-	lacks := c.Totals.Size + int64(c.Totals.Entries)*localcopy.EntryOverhead
-	if !c.State().IsSealed() { // a repair writes beside what is there
-		lacks -= c.Chunks.Resident()
-	}
-	// If writes still fail though there is room, the cause is a quota or a lack of inodes.
-	if attempt < maxRecoveries/2 && c.Space.Volume.MakeRoom(it.parent.Life, lacks, false) >= lacks {
+func (it *Item) remakeFolder(c *localcopy.Copy) (remade bool) {
+	_ = it.mend(func() error { // it fails only if the item has been evicted
+		remade = c.RemakeFolder()
 		return nil
-	}
-	err := it.replace(c, fault)
-	if !errors.Is(err, cacheapi.ErrNoRoom) || attempt == maxRecoveries-1 {
-		return err
-	}
-	// The first attempt is repeated even without room: another reader may have fetched the same chunks.
-	if free := c.Space.Volume.MakeRoom(it.parent.Life, lacks, true); free > 0 || attempt == 0 {
-		return nil
-	}
-	return err
+	})
+	return remade
 }
 
-// replace gives the item a new copy in place of old, on another disk if one will take it.
+// move is for a disk that is full or hangs. A secured copy stays if it can be read, since a new one
+// would need the source again.
+func (it *Item) move(c *localcopy.Copy, fault error) error {
+	if c.Secured() && !c.Space.Volume.Reads.Hung() {
+		return fault
+	}
+	return it.replace(c, fault)
+}
+
+// replace gives the item a new copy in place of old, on another disk if one will take it. If that fails it
+// gives a fault, since the item may still be served without a copy.
 func (it *Item) replace(old *localcopy.Copy, cause error) error {
 	return it.mend(func() error {
 		if it.current.Load() != old { // another reader has done it
 			return nil
 		}
-		it.replacing.Store(true)
-		defer it.replacing.Store(false)
-		inUse := func() bool { return it.env.Catalog.Demand(it.Spec().ID).InUse() }
-		built, err := it.parent.Build(nil, &localcopy.Predecessor{Copy: old, Totals: *it.totals.Load(), InUse: inUse}, true)
-		if err == nil {
-			err = it.install(built)
-		}
-		if err != nil {
-			it.env.Catalog.Changed(it.Spec().ID)                                   // the old copy may have made way
-			return fmt.Errorf("%v, and no new copy could be made: %w", cause, err) //nolint:errorlint // the cause must not pass for the error's kind
-		}
-		it.env.Log.Warn("a resource is fetched again", "id", it.Spec().ID, "url", it.Spec().URL, "cause", cause)
-		switch {
-		case old == nil:
-		case old.State().IsSealed():
-			old.Abandon() // jobs may be linked to it, so its folder is deleted only after their leases
-		default:
-			old.Discard()
-		}
-		it.Start.Drop()
-		it.env.Flush()
-		return nil
+		return it.rebuild(old, cause)
 	})
 }
 
-// repair fetches files of a sealed copy again.
-func (it *Item) repair(ctx context.Context, c *localcopy.Copy, files []filetree.ID) error {
+// rebuild is replace under the mending lock.
+func (it *Item) rebuild(old *localcopy.Copy, cause error) error {
+	it.replacing.Store(true)
+	defer it.replacing.Store(false)
+	id := it.Spec().ID
+	previous := &localcopy.Predecessor{Copy: old, Totals: *it.totals.Load(), TreeInUse: it.env.Catalog.MayUseTree(id)}
+	it.giveUpLost(previous)
+	built, err := it.parent.Build(nil, previous, true)
+	if err == nil {
+		err = it.install(built)
+	}
+	if err != nil {
+		it.env.Catalog.Changed(id) // the old copy may have made way
+		return disk.Fault(fmt.Errorf("%s, and no new copy could be made: %w", cause.Error(), err))
+	}
+	it.parent.NoteRepair("a resource is fetched again", 1, "cause", cause)
+	switch {
+	case old == nil:
+	case old.Space.Volume == built.Space.Volume, old.Folder.Linked() && previous.TreeInUse:
+		old.Abandon() // a folder that jobs use is deleted only after their leases
+	default:
+		old.Clear()
+	}
+	it.detour.Store(nil)
+	it.Start.Drop()
+	it.env.Unlinked(id)
+	it.env.Flush()
+	return nil
+}
+
+// giveUpLost frees the room that is promised to a copy that is gone, and sends the jobs that used its tree
+// to the mount.
+func (it *Item) giveUpLost(previous *localcopy.Predecessor) {
+	old := previous.Copy
+	if old != nil && (old.Intact() || old.Space.Volume.Reads.Hung()) {
+		return
+	}
+	if old != nil {
+		old.Abandon()
+	}
+	if previous.TreeInUse && (old == nil || old.Folder.Linked() || old.Folder.IsAside()) {
+		it.env.Forward(it.Spec())
+		it.env.Unlinked(it.Spec().ID)
+	}
+}
+
+// mendFile follows a read that has found damage.
+func (it *Item) mendFile(c *localcopy.Copy, damaged localcopy.DamagedFile) error {
 	return it.mend(func() error {
 		lay, err := c.Layout()
 		if err != nil {
 			return err
 		}
-		defer it.env.Unlinked(it.Spec().ID)
-		defer it.recordFaults(c)
-		return c.Repair(ctx, lay, files)
+		// Another reader may have mended it by now.
+		found, err := c.FindDamage(it.parent.Life, lay, nil, lay.FileRun(damaged.File))
+		if err != nil {
+			return err
+		}
+		c.Distrust(lay, found)
+		if !c.HasDamagedFiles() {
+			return nil
+		}
+		wanted := slices.AppendSeq([]filetree.ID{damaged.File}, maps.Keys(found.Files))
+		if err := it.repair(it.parent.Life, c, lay, wanted); err != nil {
+			return err
+		}
+		it.env.Work.Go(func() { it.mendQuietly() }) // damage seldom comes alone
+		return nil
 	})
+}
+
+// repair fetches files of a sealed copy again. It needs the mending lock.
+func (it *Item) repair(ctx context.Context, c *localcopy.Copy, lay *localcopy.Layout, files []filetree.ID) error {
+	defer it.env.Unlinked(it.Spec().ID)
+	defer it.recordFaults(c)
+	return c.Repair(ctx, lay, files)
 }
 
 // recordFaults needs the mending lock.
@@ -133,62 +169,4 @@ func (it *Item) recordFaults(c *localcopy.Copy) {
 	}
 	it.env.Catalog.Changed(it.Spec().ID)
 	it.env.Flush()
-}
-
-// Verify reads the resident bytes back from the disk, and fetches the damaged ones again.
-func (it *Item) Verify(ctx context.Context) resource.Verification {
-	spec := it.Spec()
-	result := resource.Verification{ID: spec.ID, URL: spec.URL}
-	suspect := map[filetree.ID]string{}
-	err := it.withCopy(func(c *localcopy.Copy, lay *localcopy.Layout) error {
-		c.CheckSourceCopy()
-		damage, err := c.FindDamage(ctx, lay, lay.All())
-		if err != nil {
-			return err
-		}
-		result.CheckedBytes = max(result.CheckedBytes, damage.CheckedBytes)
-		for _, file := range slices.AppendSeq(it.Start.Check(c, lay), maps.Keys(damage.Files)) {
-			suspect[file] = path.Join(spec.Name, lay.Path(file))
-		}
-		return it.undo(ctx, c, lay, damage)
-	})
-	result.Damaged = slices.Sorted(maps.Values(suspect))
-	if err != nil {
-		result.Error = err.Error()
-	}
-	if len(suspect) > 0 {
-		if err != nil {
-			it.env.Catalog.Retire(spec.ID) // no later job may get the damaged copy
-		}
-		it.env.DropPages(spec.ID, slices.Sorted(maps.Keys(suspect)))
-	}
-	return result
-}
-
-// undo fetches again what is damaged.
-func (it *Item) undo(ctx context.Context, c *localcopy.Copy, lay *localcopy.Layout, damage *localcopy.Damage) error {
-	if len(damage.Files) == 0 {
-		return nil
-	}
-	var sealed bool
-	err := it.mend(func() error { // so that the copy is not sealed while it forgets chunks
-		sealed = c.State().IsSealed()
-		c.Distrust(lay, damage)
-		it.recordFaults(c)
-		return nil
-	})
-	switch {
-	case err != nil:
-		return err
-	case sealed:
-		return it.repair(ctx, c, slices.Sorted(maps.Keys(damage.Files)))
-	case damage.Unreadable != nil:
-		return damage.Unreadable
-	}
-	for _, n := range damage.Chunks {
-		if err := c.Ensure(ctx, lay, chunks.Run{First: n, End: n + 1}); err != nil {
-			return err
-		}
-	}
-	return nil
 }

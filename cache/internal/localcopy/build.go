@@ -1,13 +1,11 @@
 package localcopy
 
 import (
-	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io"
-
-	"golang.org/x/sys/unix"
+	"slices"
 
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/queue"
@@ -23,8 +21,6 @@ const (
 	maxPlacements = 6
 	// compressionRatio guesses the unpacked size of a compressed stream that has no index yet.
 	compressionRatio = 4
-	// EntryOverhead is the mean waste in a file's last block.
-	EntryOverhead = 2 << 10
 )
 
 // Built is a new copy, and what was learnt in making it.
@@ -39,137 +35,184 @@ type Built struct {
 type Predecessor struct {
 	Copy   *Copy // nil if it was lost before this server started
 	Totals record.Totals
-	// InUse reports whether a job may be linked to a complete tree of the item.
-	InUse func() bool
+	// TreeInUse says that a job may be using a complete tree of the item without the server.
+	TreeInUse bool
 }
 
 // builder makes one copy, with one lessee's rights.
 type builder struct {
 	*Parent
 	Built
+	// Life is the Parent's, but also ends when the disk that is being tried hangs.
+	Life   context.Context
 	source sidecar.Archive
 	limits archive.Limits
 	old    *Predecessor // nil for an item's first copy
 	lay    *Layout      // nil while it takes a pass to get
 	// unpack has a pass over a compressed stream make the files. Otherwise it keeps the source copy.
 	unpack bool
+	// needed is the room of the tree, as far as a pass has found it.
+	needed disk.Room
 }
 
 // Build makes an item's first copy from its parts, or one in place of old. The copy has its layout, but
 // no content yet. A pass over a compressed stream leaves it secured if it is to be lazy, and else complete.
 func (p *Parent) Build(parts resolve.Parts, old *Predecessor, lazy bool) (built Built, err error) {
-	format := p.Spec.Format()
-	leave, err := p.Origin.Enter(p.Life, queue.Kind{Priority: queue.Demand, Pass: format.NeedsPass(), Buffers: queue.PassBuffers})
-	if err != nil {
-		return built, err
-	}
-	defer leave()
-	err = p.Origin.Do(p.Life, func(src remote.FS) (err error) {
-		b := &builder{Parent: p, source: sidecar.Archive{FS: src, File: p.Spec.Source, Format: format}, limits: p.Limits, old: old, unpack: !lazy}
-		if old == nil {
-			b.lay, err = b.findLayout(parts)
-		} else {
-			b.limits = noLimits
-			b.lay, err = b.findLayoutAgain()
-		}
-		if err == nil {
-			err = b.place()
-		}
+	err = p.withBuilder(parts, old, func(b *builder) error {
+		b.unpack = !lazy
+		err := b.place()
 		built = b.Built
 		return err
 	})
 	return built, err
 }
 
+// WithoutDisk returns what ReadUnstored needs, for an item whose copy cannot give its layout.
+func (p *Parent) WithoutDisk(old *Predecessor) (c *Copy, lay *Layout, err error) {
+	if c = old.Copy; c == nil {
+		c = &Copy{parent: p, Totals: old.Totals}
+		c.state.Store(int32(Discarded))
+	}
+	err = p.withBuilder(nil, old, func(b *builder) (err error) {
+		if lay = b.lay; lay == nil {
+			lay, err = b.makeIndex(b.source, archive.Options{})
+		}
+		return cmp.Or(err, b.checkTotals(lay))
+	})
+	return c, lay, err
+}
+
+// withBuilder gives work a builder that has found the layout, unless that takes a pass.
+func (p *Parent) withBuilder(parts resolve.Parts, old *Predecessor, work func(*builder) error) error {
+	format := p.Spec.Format()
+	leave, err := p.Origin.Enter(p.Life, queue.Kind{Priority: queue.Demand, Pass: format.NeedsPass(), Buffers: queue.PassBuffers})
+	if err != nil {
+		return err
+	}
+	defer leave()
+	return p.Origin.Do(p.Life, func(src remote.FS) (err error) {
+		b := &builder{Parent: p, Life: p.Life, source: sidecar.Archive{FS: src, File: p.Spec.Source, Format: format}, limits: p.Limits, old: old}
+		if old == nil {
+			b.lay, err = b.findLayout(parts)
+		} else {
+			b.limits = noLimits
+			b.lay, err = b.findLayoutAgain()
+		}
+		if err != nil {
+			return err
+		}
+		return work(b)
+	})
+}
+
 // inflatesAll reports whether the layout takes a pass that reads every byte of the archive.
 func (b *builder) inflatesAll() bool { return b.lay == nil && b.source.Format.HasWindows() }
 
-func treeBytes(lay *Layout) int64 { return lay.Size() + int64(lay.Len())*EntryOverhead }
+func (b *builder) oldCopy() *Copy {
+	if b.old == nil {
+		return nil
+	}
+	return b.old.Copy
+}
+
+// wanted guesses the room, where it takes a pass to know it.
+func (b *builder) wanted() volume.Wanted {
+	w := volume.Wanted{Need: disk.FileRoom(b.Spec.Source.Size).Plus(metaRoom(1)), Patient: b.old == nil}
+	if b.lay != nil {
+		w.Need = wholeRoom(totalsOf(b.lay))
+	}
+	w.Wish = w.Need
+	if b.inflatesAll() {
+		w.Wish.Bytes += (compressionRatio - 1) * b.Spec.Source.Size
+	}
+	if old := b.oldCopy(); old != nil {
+		w.Avoid = old.Space.Volume
+	}
+	return w
+}
 
 // place tries disks until one takes the copy.
 func (b *builder) place() (err error) {
-	need, wish := b.Spec.Source.Size, b.Spec.Source.Size
-	if b.lay != nil {
-		need = treeBytes(b.lay)
-		wish = need
-	} else if b.inflatesAll() {
-		wish *= compressionRatio
+	if old := b.oldCopy(); old != nil && old.Linkable() && old.State() != Unsynced && old.Intact() {
+		b.Copy = b.newCopy(&volume.Reservation{Place: old.Space.Place}, false)
+		b.epoch = old.epoch // layers lie on that tree
+		if err = b.attempt((*builder).reuseTree); !disk.IsFault(err) {
+			return err
+		}
 	}
-	var avoid *volume.Volume
-	if b.old != nil && b.old.Copy != nil {
-		avoid = b.old.Copy.Space.Volume
-	}
+	wanted := b.wanted()
 	for range maxPlacements {
-		space, noRoom := b.Volumes.Reserve(b.Life, need, wish, avoid)
+		space, noRoom := b.Volumes.Reserve(b.Life, wanted)
 		if noRoom != nil {
-			return errors.Join(noRoom, err)
+			return errors.Join(err, noRoom)
 		}
-		b.Copy = b.newCopy(space)
+		b.Copy = b.newCopy(space, b.mustBuildAside())
 		b.held = true // until the item says otherwise, so that the reservation does not lapse
-		if !b.clearPath() {
-			if err = b.reuseTree(); err == nil {
-				return nil
-			}
-			b.Abandon()
-			if !disk.IsFault(err) || avoid == space.Volume {
-				return err
-			}
-			avoid = space.Volume
-			continue
+		if old := b.oldCopy(); old != nil && old.Space.Volume == space.Volume {
+			old.Abandon() // its files are about to be replaced
 		}
-		if err = b.write(); err == nil {
+		if err = b.attempt((*builder).write); err == nil {
 			return nil
 		}
-		b.Discard()
+		space.Volume.Clear(b.Folder)
 		if !disk.IsFault(err) {
 			return err
 		}
 		b.Log.Warn("a disk could not take a resource", "dir", space.Volume.Dir, "url", b.Spec.URL, "error", err)
-		avoid = space.Volume
-		avoid.Check()
-		if disk.IsFull(err) && b.inflatesAll() && !b.unpack {
-			b.unpack = true // the tree alone may fit
-		} else if disk.IsFull(err) {
-			need, wish = 2*wish, 2*wish
+		space.Volume.Check()
+		wanted.Avoid = space.Volume
+		if disk.IsFull(err) {
+			b.askForMore(&wanted)
 		}
 	}
 	return err
 }
 
-// clearPath gives up the old copy, if that has the path of the new one. It reports false if a complete
-// tree lies there that jobs may be linked to, since they would lose it.
-func (b *builder) clearPath() bool {
-	if b.old == nil {
-		return true
+// askForMore follows an attempt that has run out of room.
+func (b *builder) askForMore(w *volume.Wanted) {
+	if b.inflatesAll() && !b.unpack {
+		b.unpack = true // the tree alone may fit
+		w.Need = disk.Room{}
 	}
-	old := b.old.Copy
-	samePath := old != nil && old.Space.Volume == b.Space.Volume
-	complete := samePath && old.State().IsSealed() || b.readMark().IsSealed()
-	if complete && b.Folder.Exists(true) && b.old.InUse() {
-		return false
+	w.Need = w.Need.Plus(b.needed.Beyond(w.Need))
+	w.Wish = w.Need.Plus(w.Wish)
+}
+
+func (b *builder) mustBuildAside() bool {
+	old := b.oldCopy()
+	return b.old != nil && b.old.TreeInUse && (old == nil || old.Folder.Linked() || old.Folder.IsAside())
+}
+
+// attempt runs work behind the gate of the new copy's disk, and abandons the copy if that fails. work has
+// a builder of its own, since on a disk that hangs it outlasts this call.
+func (b *builder) attempt(work func(*builder) error) error {
+	own := *b
+	own.Warnings = slices.Clone(b.Warnings)
+	ended, err := volume.Write(b.Life, b.Space.Volume, func(ctx context.Context) (*builder, error) {
+		own.Life = ctx
+		return &own, work(&own)
+	})
+	if err == nil {
+		b.Built = ended.Built
+		return nil
 	}
-	if samePath {
-		old.Abandon()
+	if ended != nil {
+		b.needed = ended.needed
 	}
-	return true
+	b.Abandon()
+	return err
 }
 
 // write makes the folder, and the files beside it.
 func (b *builder) write() error {
-	if err := b.Folder.Discard(); err != nil { // what an earlier copy left at this path
+	if err := b.Folder.Clear(); err != nil { // what an earlier copy left at this path
 		return err
 	}
 	if err := b.Folder.Create(b.needsClosing()); err != nil {
 		return err
 	}
-	unpack := b.inflatesAll() && b.unpack
-	var lay *Layout
-	var err error
-	if b.inflatesAll() && !unpack {
-		lay, err = b.layoutWithSourceCopy()
-	} else {
-		lay, err = b.layout(b.source, unpack)
-	}
+	unpacked := b.inflatesAll() && b.unpack
+	lay, err := b.layoutWithRoom()
 	if err != nil {
 		return err
 	}
@@ -182,115 +225,56 @@ func (b *builder) write() error {
 		}
 	}
 	b.splits.recalled.Store(true)
-	if unpack || lay.Size() == 0 {
+	if unpacked {
+		b.footprint.set(wholeRoom(b.Totals))
+		b.Chunks.SetWhole(b.Totals.Size)
+	}
+	if unpacked || lay.Size() == 0 {
 		return b.Seal(lay)
 	}
-	return nil
+	b.needed = wholeRoom(b.Totals)
+	return b.Space.Promise(b.Life, b.Missing(), true)
 }
 
-// reuseTree takes the complete tree at the path for the new copy, if every byte of it is right. Whatever
-// happens, the tree stays as it is.
-func (b *builder) reuseTree() error {
-	lay, err := b.layout(b.source, false)
-	if err != nil {
-		return err
-	}
-	b.Totals.Size = lay.Size()
-	b.markSealed(Sealed)
-	found, err := b.FindDamage(b.Life, lay, lay.All())
-	if err != nil {
-		return err
-	}
-	if len(found.Files) > 0 {
-		return disk.Fault(fmt.Errorf("%s is damaged, and stays until the jobs that may be linked to it have ended", b.Folder.Path()))
+// reuseTree is for an old copy whose tree is sound, and which has lost only the files beside it.
+func (b *builder) reuseTree() (err error) {
+	lay := b.lay
+	if lay == nil {
+		if lay, err = b.pass(b.source, archive.Options{}); err != nil {
+			return err
+		}
 	}
 	if err := b.describe(lay); err != nil {
 		return err
 	}
+	b.markSealed(Sealed)
+	b.footprint.set(wholeRoom(b.Totals))
 	return b.writeMark(b.BootID)
 }
 
-// layout makes the pass, unless the layout is known. That leaves the whole index beside the copy.
-func (b *builder) layout(source sidecar.Archive, unpack bool) (lay *Layout, err error) {
-	if b.lay != nil {
-		return b.lay, nil
+// checkTotals refuses a layout that is not the item's.
+func (b *builder) checkTotals(lay *Layout) error {
+	if b.old != nil && lay != nil && (b.old.Totals.Size != lay.Size() || b.old.Totals.Entries != lay.Len()) {
+		return fmt.Errorf("%s: %w", b.Spec.URL, remote.ErrChanged)
 	}
-	var opt archive.Options
-	if unpack {
-		unpacker, err := b.Folder.Unpacker()
-		if err != nil {
-			return nil, err
-		}
-		opt.Unpack = unpacker
-	}
-	err = b.Folder.WriteMeta(disk.Windows, func(f io.Writer) error {
-		w := bufio.NewWriterSize(f, 256<<10)
-		opt.Encoded = w
-		lay, err = b.makeIndex(source, opt)
-		return cmp.Or(err, w.Flush())
-	})
-	if unpacker, ok := opt.Unpack.(*disk.Unpacker); ok {
-		err = cmp.Or(err, unpacker.Close())
-	}
-	b.MadeIndex = true
-	return lay, err
-}
-
-// layoutWithSourceCopy makes the pass, and keeps the bytes that it reads. Only then is it known whether
-// the disk has room for the tree.
-func (b *builder) layoutWithSourceCopy() (*Layout, error) {
-	if err := b.createSourceCopy(); err != nil {
-		return nil, err
-	}
-	to, err := b.Copy.source.Load().Append()
-	if err != nil {
-		return nil, err
-	}
-	defer to.Close()
-	teed := b.source
-	teed.FS = to.Tee(teed.FS)
-	lay, err := b.layout(teed, false)
-	if err != nil {
-		return nil, err
-	}
-	b.Space.Resize(0)
-	room := b.Space.Beside(b.Life, treeBytes(lay))
-	if room == nil {
-		return nil, disk.Fault(fmt.Errorf("the tree does not fit beside the source copy: %w", unix.ENOSPC))
-	}
-	b.Space = room
-	return lay, to.Confirm() // the pass has seen the source unchanged
+	return nil
 }
 
 // describe writes the layout, and then the manifest, beside the copy.
 func (b *builder) describe(lay *Layout) error {
-	b.Totals = record.Totals{Size: lay.Size(), Entries: lay.Len()}
-	if b.old != nil && b.old.Totals != b.Totals {
-		return fmt.Errorf("%s: %w", b.Spec.URL, remote.ErrChanged)
-	}
-	if err := b.writeLayout(lay); err != nil {
+	if err := b.checkTotals(lay); err != nil {
 		return err
 	}
+	b.Totals = totalsOf(lay)
+	room := metaRoom(lay.Len())
+	if err := b.Space.Spend(b.Life, room, func(context.Context) error { return b.writeLayout(lay) }); err != nil {
+		return err
+	}
+	b.footprint.set(room)
 	b.layouts.current.Store(lay)
 	b.measureWindows()
 	for _, w := range lay.Warnings() {
 		b.Warnings = append(b.Warnings, b.Spec.URL+": "+w)
 	}
 	return b.WriteManifest()
-}
-
-func (c *Copy) measureWindows() {
-	if c.parent.Spec.Format().NeedsPass() {
-		c.windowBytes.Store(c.Folder.MetaSize(disk.Windows))
-	}
-}
-
-// DropWindows deletes the whole index that the pass wrote, unless a read or a repair would need it.
-// Without windows, here or at the source, each damaged file of a tar.gz takes a pass over the archive.
-func (c *Copy) DropWindows(published bool) {
-	needed := c.parent.Spec.Format().HasWindows() && (!published || !c.State().IsSealed())
-	if !needed && c.State() != Discarded && c.Folder.RemoveMeta(disk.Windows) == nil {
-		c.windowBytes.Store(0)
-		c.parent.Owner.Changed()
-	}
 }

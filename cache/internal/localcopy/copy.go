@@ -2,8 +2,10 @@
 // the final tree, and checks and repairs its files. It knows nothing of leases, nor of other copies.
 //
 // The methods that write what vouches for a copy (Build, StartSourceCopy, CheckWhole, Seal, GiveTo,
-// MarkDurable, Distrust, Repair and WriteManifest) must run one at a time for each item, since a new copy may
-// take an old one's path.
+// MarkDurable, Inspect, Distrust, Repair and WriteManifest) must run one at a time for each item, since a new
+// copy may take an old one's path.
+//
+// No exported method waits for a disk that hangs. It gives a fault instead.
 package localcopy
 
 import (
@@ -18,6 +20,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/yarnfs/yarnfs/cache/internal/bounded"
 	"github.com/yarnfs/yarnfs/cache/internal/chunks"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/origin"
@@ -35,10 +38,23 @@ var ErrDiscarded = disk.Fault(errors.New("the copy on disk was given up"))
 // Env is what all copies share.
 type Env struct {
 	*origin.Env
-	Volumes *volume.Set
-	Files   *disk.OpenFiles
-	BootID  string
-	Limits  archive.Limits
+	Volumes  *volume.Set
+	Files    *disk.OpenFiles
+	BootID   string
+	Limits   archive.Limits
+	Counters struct{ Repairs, UnstoredBytes atomic.Int64 }
+
+	blockSums *bounded.Table[chunkKey, []uint32]
+	segments  *bounded.Table[segmentKey, []byte]
+}
+
+// NewEnv takes the memory for what is served without being stored.
+func NewEnv(origins *origin.Env, volumes *volume.Set, bootID string, limits archive.Limits, unstoredBytes int64) *Env {
+	return &Env{
+		Env: origins, Volumes: volumes, Files: disk.NewOpenFiles(), BootID: bootID, Limits: limits,
+		blockSums: bounded.New[chunkKey](blockSumBytes, func(sums []uint32) int { return cap(sums) * sumBytes }),
+		segments:  bounded.New[segmentKey](int(unstoredBytes), func(segment []byte) int { return len(segment) }),
+	}
 }
 
 // Owner is the item, as its copies see it.
@@ -51,10 +67,8 @@ type Owner interface {
 	Corrupted(c *Copy, served ...filetree.ID)
 	// ReadPack fills p from the start pack, and reports whether that had all of it.
 	ReadPack(c *Copy, lay *Layout, e filetree.Entry, p []byte, offset int64) bool
-	// Unsecured says that a copy has lost its source copy.
+	// Unsecured says that a copy has lost its source copy, or chunks.
 	Unsecured()
-	// Retire says that no further job may be given the item.
-	Retire()
 }
 
 // Parent is what the copies of one item share.
@@ -105,11 +119,13 @@ type Copy struct {
 	sealedAt time.Time
 	held     bool                 // a lease holds the item, so what is missing is promised
 	damaged  map[filetree.ID]bool // see record.Faults.Damaged
-	repairs  map[filetree.ID]int  // how often each file has left damaged
 
-	layouts layouts
-	ahead   backlog
-	created createdFiles
+	layouts   layouts
+	ahead     backlog
+	footprint footprint
+	tree      treeCheck
+	unstored  unstored
+	summing   sync.Mutex // held to read a chunk back for its blocks' checksums
 
 	corruptChunk atomic.Pointer[error] // the last failure of a chunk's checksum, which a retry may cure
 	splits       splitMembers
@@ -121,8 +137,12 @@ type Copy struct {
 	published       atomic.Pointer[remote.Info] // the index at the source, as last seen
 }
 
-func (p *Parent) newCopy(space *volume.Reservation) *Copy {
-	return &Copy{parent: p, Folder: space.Disk.Folder(p.Spec.Dir(), p.Spec.Name), Space: space, epoch: time.Now().UnixNano()}
+func (p *Parent) newCopy(space *volume.Reservation, aside bool) *Copy {
+	c := &Copy{parent: p, Folder: space.Disk.Folder(p.Spec.Dir(), p.Spec.Name), Space: space, epoch: time.Now().UnixNano()}
+	if aside {
+		c.Folder = c.Folder.Aside()
+	}
+	return c
 }
 
 // State takes no lock.
@@ -139,30 +159,26 @@ func (c *Copy) become(next State) State {
 	if next == Sealed {
 		c.sealedAt = time.Now()
 	}
-	c.resize()
+	c.Space.Keep(c.held && c.State() == Partial)
 	return before
 }
 
-// SetHeld says whether a lease holds the item. While one does, the space for what is missing is reserved.
-func (c *Copy) SetHeld(held bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.held = held
-	c.resize()
+// change runs work that writes to the copy's disk.
+func (c *Copy) change(work func(context.Context) error) error {
+	return c.Space.Volume.Change(c.parent.Life, work)
 }
 
-// resize needs mu.
-func (c *Copy) resize() {
-	if c.held && c.State() == Partial {
-		c.Space.Resize(c.Totals.Size - c.Chunks.Resident())
-	} else {
-		c.Space.Resize(0)
-	}
+// closeFiles goes through the gate, since closing a deleted file writes to its disk.
+func (c *Copy) closeFiles() {
+	_ = c.Space.Volume.Writes.Do(func() error { // otherwise they are closed by their age
+		c.parent.Files.CloseFolder(c.Folder)
+		return nil
+	})
 }
 
 // Abandon gives the copy up, but leaves its folder: jobs may be linked to it, or its successor has it.
 func (c *Copy) Abandon() (before State) {
-	defer c.parent.Files.CloseFolder(c.Folder)
+	defer c.closeFiles()
 	return c.become(Discarded)
 }
 
@@ -173,15 +189,32 @@ func (c *Copy) Discard() {
 	}
 }
 
-// Intact reports whether the copy is still where it was put, on a disk that works.
-func (c *Copy) Intact() bool {
-	state := c.State()
-	return state != Discarded && c.Space.Working() && c.Folder.Exists(state.IsSealed())
+// Clear is Discard for an item that stays. See disk.Folder.Clear.
+func (c *Copy) Clear() {
+	if c.Abandon() != Discarded {
+		c.Space.Volume.Clear(c.Folder)
+	}
 }
 
-// Linkable reports whether a job could be linked straight to the copy.
+// Intact reports whether the copy is still where it was put, on a disk that can be read.
+func (c *Copy) Intact() bool {
+	state := c.State()
+	return state != Discarded && c.Space.Working() && volume.Ask(c.Space.Volume, func() bool {
+		return c.Folder.Exists(state.IsSealed())
+	})
+}
+
+// Linkable reports whether a job could be linked straight to the copy, as far as is known. It does no I/O.
 func (c *Copy) Linkable() bool {
-	return c.State().IsSealed() && !c.HasDamagedFiles() && c.Intact()
+	return c.State().IsSealed() && !c.Folder.IsAside() && !c.Doubted() && !c.HasDamagedFiles() &&
+		c.Space.Working() && !c.Space.Volume.Reads.Hung()
+}
+
+// DamagedFiles returns those that wait for Repair.
+func (c *Copy) DamagedFiles() []filetree.ID {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Sorted(maps.Keys(c.damaged))
 }
 
 // HasDamagedFiles reports whether a file of a sealed copy waits for Repair.
@@ -195,30 +228,16 @@ func (c *Copy) HasDamagedFiles() bool {
 func (c *Copy) MarkDamaged(file filetree.ID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.markDamaged(file)
-}
-
-// markDamaged needs mu.
-func (c *Copy) markDamaged(file filetree.ID) {
 	if c.damaged == nil {
-		c.damaged, c.repairs = map[filetree.ID]bool{}, map[filetree.ID]int{}
+		c.damaged = map[filetree.ID]bool{}
 	}
 	c.damaged[file] = true
 }
 
-// NoteDamage is MarkDamaged for what a read has found, unless that file has been repaired since.
-func (c *Copy) NoteDamage(found DamagedFile) {
+func (c *Copy) isDamaged(file filetree.ID) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.repairs[found.File] == found.repairs {
-		c.markDamaged(found.File)
-	}
-}
-
-func (c *Copy) damageOf(file filetree.ID) (damaged bool, repairs int) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.damaged[file], c.repairs[file]
+	return c.damaged[file]
 }
 
 // Corruption says which bytes of the source have failed their checksum, or is nil.
@@ -229,9 +248,6 @@ func (c *Copy) Corruption() error {
 	return nil
 }
 
-// Overhead returns the size of the source copy and the whole index, where those lie beside the copy.
-func (c *Copy) Overhead() int64 { return c.source.Load().Bytes() + c.windowBytes.Load() }
-
 // Epoch tells the copy from an earlier one at its path.
 func (c *Copy) Epoch() int64 { return c.epoch }
 
@@ -239,15 +255,15 @@ func (c *Copy) faults() (f record.Faults) {
 	if err := c.splits.failure.Load(); err != nil {
 		f.BadSplit = (*err).Error()
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	f.Damaged = slices.Sorted(maps.Keys(c.damaged))
+	f.Damaged = c.DamagedFiles()
 	return f
 }
 
 // Progress returns what the store keeps of the copy.
 func (c *Copy) Progress() record.Progress {
-	p := record.Progress{LocalDir: c.Space.Volume.Dir, Epoch: c.epoch, Faults: c.faults()}
+	p := record.Progress{LocalDir: c.Space.Volume.Dir, Epoch: c.epoch, Aside: c.Folder.IsAside(), Faults: c.faults()}
+	p.DiskBytes, p.Inodes, p.Measured = c.footprint.bytes.Load(), c.footprint.inodes.Load(), c.footprint.measured.Load()
+	p.Scrubbed = c.tree.scrubbed.Load()
 	p.Present, p.Resident = c.Chunks.Save()
 	state := c.State()
 	if state == Discarded {
@@ -264,9 +280,15 @@ func (c *Copy) WriteManifest() error {
 		return nil
 	}
 	indexed := record.Indexed{Spec: *c.parent.Spec, Totals: c.Totals}
-	return c.writeJSON(disk.Manifest, record.Manifest{Indexed: indexed, BootID: c.parent.BootID, Epoch: c.epoch, Faults: c.faults()})
+	m := record.Manifest{Indexed: indexed, BootID: c.parent.BootID, Epoch: c.epoch, Aside: c.Folder.IsAside(), Faults: c.faults()}
+	return c.change(func(context.Context) error { return c.writeJSON(disk.Manifest, m) })
 }
 
 func (c *Copy) writeJSON(meta disk.Meta, value any) error {
 	return c.Folder.WriteMeta(meta, func(w io.Writer) error { return json.NewEncoder(w).Encode(value) })
+}
+
+// RemoveMeta deletes a file beside the copy.
+func (c *Copy) RemoveMeta(meta disk.Meta) error {
+	return c.Space.Volume.Writes.Do(func() error { return c.Folder.RemoveMeta(meta) })
 }

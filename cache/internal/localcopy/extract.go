@@ -17,17 +17,24 @@ import (
 
 const sumBytes = 4
 
-// target is what an extraction is for: a batch, or the repair of a file.
+// target is what an extraction is for: a batch, the repair of a file, or a read that cannot be stored.
 type target interface {
 	// Run covers the chunks that are still wanted.
 	Run() chunks.Run
 	Wants(chunk int) bool
 	// ClaimRest says that the archive will be read from its start, so that more may be wanted.
 	ClaimRest()
-	Write(file filetree.ID, offset int64, p []byte) error
+	Write(chunk int, file filetree.ID, offset int64, p []byte) error
 	// Arrived follows the writes of a chunk, once its bytes are known to be of the item's version.
-	Arrived(chunk int)
+	Arrived(chunk int, sum uint32) error
 }
+
+// runTarget is the part of a target that wants one run, whatever else is read.
+type runTarget chunks.Run
+
+func (r runTarget) Run() chunks.Run  { return chunks.Run(r) }
+func (r runTarget) Wants(n int) bool { return n >= r.First && n < r.End }
+func (runTarget) ClaimRest()         {}
 
 // input is where an extraction gets the archive's bytes: at the source, or in the source copy.
 type input interface {
@@ -88,41 +95,29 @@ func (x *extraction) run(ctx context.Context) error {
 		return err
 	}
 	// The chunks before a corrupt one must arrive, since the first that has not gets the blame.
-	return cmp.Or(x.storeSums(ctx), err)
+	return cmp.Or(x.confirmUnsummed(ctx), err)
 }
 
 func (x *extraction) Write(chunk int, file filetree.ID, offset int64, p []byte) error {
 	if !x.target.Wants(chunk) {
 		return nil
 	}
-	return disk.Fault(x.target.Write(file, offset, p))
+	return disk.Fault(x.target.Write(chunk, file, offset, p))
 }
 
 func (x *extraction) Done(chunk int, sum uint32) error {
 	switch {
 	case !x.target.Wants(chunk):
 	case x.lay.Chunk(chunk).HasSum:
-		x.target.Arrived(chunk)
+		return x.target.Arrived(chunk, sum)
 	default:
 		x.unsummed = append(x.unsummed, chunkSum{chunk, sum})
 	}
 	return nil
 }
 
-// storeSums lets the unsummed chunks arrive, once their source is seen to be unchanged. It records the
-// checksum of each, by which its bytes on disk can be checked later.
-func (x *extraction) storeSums(ctx context.Context) error {
-	if len(x.unsummed) == 0 {
-		return nil
-	}
-	f, err := x.copy.Folder.OpenMeta(disk.Sums, os.O_WRONLY|os.O_CREATE)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	if x.copy.State() == Discarded {
-		return ErrDiscarded
-	}
+// confirmUnsummed lets the unsummed chunks arrive, once their source is seen to be unchanged.
+func (x *extraction) confirmUnsummed(ctx context.Context) error {
 	verified := -1
 	for _, s := range x.unsummed {
 		if part := x.lay.Chunk(s.chunk).Part; part != verified {
@@ -131,22 +126,35 @@ func (x *extraction) storeSums(ctx context.Context) error {
 			}
 			verified = part
 		}
-		if _, err := f.WriteAt(binary.LittleEndian.AppendUint32(nil, s.sum), int64(s.chunk)*sumBytes); err != nil {
-			return disk.Fault(err)
+		if err := x.target.Arrived(s.chunk, s.sum); err != nil {
+			return err
 		}
-		x.target.Arrived(s.chunk)
 	}
 	return nil
+}
+
+// storeSum records the checksum of a chunk for which the index has none. By that, its bytes on disk can be checked.
+func (c *Copy) storeSum(lay *Layout, chunk int, sum uint32) error {
+	if lay.Chunk(chunk).HasSum {
+		return nil
+	}
+	f, err := c.Folder.OpenMeta(disk.Sums, os.O_WRONLY|os.O_CREATE)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if c.State() == Discarded {
+		return ErrDiscarded
+	}
+	_, err = f.WriteAt(binary.LittleEndian.AppendUint32(nil, sum), int64(chunk)*sumBytes)
+	return disk.Fault(err)
 }
 
 // sums returns the checksum that each chunk of a run had when it was fetched. One that is lost is 0, and
 // so shows as damage.
 func (c *Copy) sums(lay *Layout, run chunks.Run) (sum func(chunk int) uint32, err error) {
 	stored := make([]byte, (run.End-run.First)*sumBytes)
-	if f, err := c.Folder.OpenMeta(disk.Sums, os.O_RDONLY); err == nil {
-		_, _ = f.ReadAt(stored, int64(run.First)*sumBytes)
-		_ = f.Close()
-	} else if disk.IsExhaustion(err) {
+	if err := c.readMeta(disk.Sums, stored, int64(run.First)*sumBytes); disk.IsExhaustion(err) || disk.IsHung(err) {
 		return nil, err
 	}
 	return func(n int) uint32 {

@@ -101,9 +101,6 @@ func (c *Copy) fetchBatch(ctx context.Context, lay *Layout, batch *chunks.Batch)
 		c.parent.Owner.Corrupted(c)
 	}
 	batch.Finish(err)
-	c.mu.Lock()
-	c.resize()
-	c.mu.Unlock()
 	c.parent.Owner.Changed()
 	if err == nil && c.Chunks.Resident() == c.Totals.Size {
 		c.parent.Owner.Fetched(c)

@@ -33,12 +33,8 @@ func (b *builder) findLayout(parts resolve.Parts) (*Layout, error) {
 
 func (b *builder) findLayoutAgain() (*Layout, error) {
 	if old := b.old.Copy; old != nil {
-		// A new copy starts empty. If the source can no longer be read, keep the old one, which can still
-		// serve what it has.
-		if !old.State().IsSealed() && old.Intact() && !b.Spec.Source.Mode.IsDir() {
-			if err := b.source.FS.CheckRead(b.Life, b.Spec.Source); err != nil {
-				return nil, err
-			}
+		if err := b.checkSourceOutlasts(old); err != nil {
+			return nil, err
 		}
 		if lay := old.layouts.current.Load(); lay != nil {
 			return lay, nil
@@ -52,6 +48,20 @@ func (b *builder) findLayoutAgain() (*Layout, error) {
 		return nil, fmt.Errorf("%s: %w", b.Spec.URL, remote.ErrChanged)
 	}
 	return b.findLayout(parts)
+}
+
+// checkSourceOutlasts keeps an old copy if the source can no longer be read. A new one would start empty,
+// while the old one can serve what it has, now or when its disk answers again.
+func (b *builder) checkSourceOutlasts(old *Copy) error {
+	switch source := b.Spec.Source; {
+	case old.State() == Discarded, !old.Intact() && !old.Space.Volume.Reads.Hung():
+		return nil
+	case source.Mode.IsDir():
+		_, err := b.source.FS.Stat(b.Life, source.Path)
+		return err
+	default:
+		return b.source.FS.CheckRead(b.Life, source)
+	}
 }
 
 func (b *builder) makeIndex(source sidecar.Archive, opt archive.Options) (*Layout, error) {

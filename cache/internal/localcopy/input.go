@@ -28,10 +28,10 @@ func (in fromSource) ReadRange(ctx context.Context, part int, offset, length int
 // ReadIndex reads gzip windows: from beside the copy if they are there, and else from the published index.
 // It need not trust either, since the table in memory has each window's checksum.
 func (in fromSource) ReadIndex(ctx context.Context, offset, length int64) ([]byte, error) {
-	p := make([]byte, length)
-	if in.copy.readWindows(p, offset) == nil {
+	if p, err := in.copy.readWindows(offset, length); err == nil {
 		return p, nil
 	}
+	p := make([]byte, length)
 	if info := in.copy.published.Load(); info != nil && in.src.ReadAt(ctx, *info, p, offset) == nil {
 		return p, nil
 	}
@@ -72,8 +72,7 @@ func (in fromSourceCopy) ReadRange(_ context.Context, _ int, offset, length int6
 }
 
 func (in fromSourceCopy) ReadIndex(_ context.Context, offset, length int64) ([]byte, error) {
-	p := make([]byte, length)
-	return p, in.copy.readWindows(p, offset)
+	return in.copy.readWindows(offset, length)
 }
 
 // confirm has nothing to do: a source copy gives only bytes that were confirmed when they arrived.
@@ -83,18 +82,32 @@ func (in fromSourceCopy) withoutWindows(_ context.Context, failure error) error 
 	switch {
 	case disk.IsExhaustion(failure):
 		return failure
-	case !in.file.Whole():
+	case !in.file.Whole(), disk.IsHung(failure):
 		return sourcecopy.ErrMissing
 	}
 	return nil
 }
 
-func (c *Copy) readWindows(p []byte, offset int64) error {
-	f, err := c.Folder.OpenMeta(disk.Windows, os.O_RDONLY)
-	if err != nil {
+// readMeta reads from a file beside the copy. After disk.IsHung, p must not be used.
+func (c *Copy) readMeta(meta disk.Meta, p []byte, offset int64) error {
+	return c.Space.Volume.Look(func() error {
+		f, err := c.Folder.OpenMeta(meta, os.O_RDONLY)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		_, err = f.ReadAt(p, offset)
 		return err
+	})
+}
+
+func (c *Copy) readWindows(offset, length int64) ([]byte, error) {
+	if c.Folder == nil {
+		return nil, fs.ErrNotExist
 	}
-	defer f.Close()
-	_, err = f.ReadAt(p, offset)
-	return err
+	p := make([]byte, length)
+	if err := c.readMeta(disk.Windows, p, offset); err != nil {
+		return nil, err
+	}
+	return p, nil
 }

@@ -1,6 +1,7 @@
 package localcopy
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/internal/chunks"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/filetree"
 	"github.com/yarnfs/yarnfs/internal/remote"
@@ -61,7 +63,7 @@ func (c *Copy) Layout() (*Layout, error) {
 	if lay := c.layouts.current.Load(); lay != nil {
 		return lay, nil
 	}
-	lay, err := c.readLayout()
+	lay, err := volume.Read(c.parent.Life, c.Space.Volume, func(context.Context) (*Layout, error) { return c.readLayout() })
 	if err == nil {
 		err = c.recallServed(lay)
 	}

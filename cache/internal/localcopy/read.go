@@ -3,20 +3,30 @@ package localcopy
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
-// DamagedFile is the fault of a file on disk that is missing, short or unreadable.
+// DamagedFile is the fault of a file on disk that is missing, unreadable or wrong.
 type DamagedFile struct {
 	error
 	File filetree.ID
-	// repairs is how often the file had been repaired before the read.
-	repairs int
+	// Known says that the file was marked as damaged already. It may have been repaired since.
+	Known bool
 }
 
 func (d DamagedFile) Unwrap() error { return d.error }
+
+var readBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// Has reports whether a range of a file is on disk, as far as is known.
+func (c *Copy) Has(lay *Layout, file filetree.ID, offset, length int64) bool {
+	counts := c.Chunks.Count(lay.Index, lay.Run(file, offset, length))
+	return counts.Missing+counts.Corrupt == 0
+}
 
 // ReadAt fills p from a regular file, fetching what is missing. The range must lie within the file.
 func (c *Copy) ReadAt(lay *Layout, e filetree.Entry, p []byte, offset int64) error {
@@ -36,15 +46,41 @@ func (c *Copy) ReadExactly(ctx context.Context, lay *Layout, e filetree.Entry, p
 			return err
 		}
 	}
-	damaged, repairs := c.damageOf(e.Inode)
-	if damaged {
-		return DamagedFile{disk.Fault(errors.New("it is damaged on disk")), e.Inode, repairs}
+	if c.isDamaged(e.Inode) {
+		return DamagedFile{disk.Fault(errors.New("it is damaged on disk")), e.Inode, true}
 	}
-	if err := c.parent.Files.ReadAt(c.Folder, lay.Index, e.Inode, p, offset); err != nil {
-		return DamagedFile{err, e.Inode, repairs}
-	}
-	if c.State() == Discarded {
+	err := c.readChecked(ctx, lay, e, window{offset, p})
+	switch {
+	case c.State() == Discarded:
 		return ErrDiscarded
+	case disk.IsFault(err) && !disk.IsHung(err):
+		return DamagedFile{err, e.Inode, false}
 	}
+	return err
+}
+
+// readChecked reads whole blocks. Only a read that has to wait for the disk pays for the volume's gate.
+func (c *Copy) readChecked(ctx context.Context, lay *Layout, e filetree.Entry, wanted window) error {
+	files := c.parent.Files
+	start := wanted.offset / blockBytes * blockBytes
+	length := int(min((wanted.end()+blockBytes-1)/blockBytes*blockBytes, e.Size) - start)
+	inPlace := length == len(wanted.bytes)
+	if inPlace && files.ReadCached(c.Folder, lay.Index, e.Inode, wanted.bytes, start) {
+		return c.checkBlocks(ctx, lay, e.Inode, wanted, wanted)
+	}
+	buffer := readBuffers.Get().(*[]byte)
+	*buffer = slices.Grow((*buffer)[:0], length)[:length]
+	read := window{start, *buffer}
+	if inPlace || !files.ReadCached(c.Folder, lay.Index, e.Inode, read.bytes, start) {
+		err := c.Space.Volume.Look(func() error { return files.ReadAt(c.Folder, lay.Index, e.Inode, read.bytes, start) })
+		if err != nil {
+			return err // without the buffer, which a read that hangs may still fill
+		}
+	}
+	defer readBuffers.Put(buffer)
+	if err := c.checkBlocks(ctx, lay, e.Inode, read, wanted); err != nil {
+		return err
+	}
+	copy(wanted.bytes, read.part(wanted.offset, wanted.end()))
 	return nil
 }

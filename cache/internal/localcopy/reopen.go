@@ -11,54 +11,80 @@ import (
 	"github.com/yarnfs/yarnfs/internal/archive"
 )
 
-// ReadManifest reports false unless a valid one lies beside the folder.
-func ReadManifest(folder *disk.Folder) (m record.Manifest, ok bool) {
-	text, err := folder.ReadMeta(disk.Manifest)
-	ok = err == nil && json.Unmarshal(text, &m) == nil && m.Valid()
-	return m, ok
+// ReadManifest gives nil unless a valid one lies beside the folder.
+func ReadManifest(place volume.Place, dir string) *record.Manifest {
+	return volume.Ask(place.Volume, func() *record.Manifest {
+		var m record.Manifest
+		text, err := place.Disk.Folder(dir, "").ReadMeta(disk.Manifest)
+		if err != nil || json.Unmarshal(text, &m) != nil || !m.Valid() {
+			return nil
+		}
+		return &m
+	})
 }
 
 // Reopen takes up a copy that an earlier server left in one of these places, or gives nil if none can
 // be believed. It prefers the one that the store knows. Another is there if the store was lost, or if
 // the item moved just before the server ended. Of those it takes the newest.
 func (p *Parent) Reopen(stored *record.Item, sameBoot bool, places []volume.Place) (newest *Copy) {
-	open := func(place volume.Place, epoch int64, faults record.Faults) *Copy {
-		c := p.newCopy(&volume.Reservation{Place: place})
-		c.Totals, c.epoch = stored.Indexed.Totals, epoch
-		c.restoreFaults(faults)
-		if state := c.readMark(); state.IsSealed() {
-			c.markSealed(state)
-		}
-		c.measureWindows()
-		if c.State() != Durable && p.Spec.Format() != archive.Plain && c.Folder.HasMeta(disk.Source) {
-			c.source.Store(sourcecopy.Reopen(c.Folder, p.Spec.Source.Size))
-		}
-		return c
-	}
 	for _, place := range places {
 		if place.Volume.Dir != stored.LocalDir {
 			continue
 		}
-		c := open(place, stored.Epoch, stored.Faults)
-		if c.State().IsSealed() {
+		c := p.reopenAt(place, stored.Indexed.Totals, stored.Progress)
+		if c != nil && c.State().IsSealed() {
 			return c
 		}
 		// Chunks are not synced, so their record is believed only until the machine restarts.
-		if m, ok := ReadManifest(c.Folder); ok && m.Epoch == stored.Epoch && sameBoot && !stored.Sealed {
+		if m := ReadManifest(place, p.Spec.Dir()); c != nil && m != nil && m.Epoch == stored.Epoch && sameBoot && !stored.Sealed {
 			c.Chunks.Load(stored.Present, stored.Resident)
 			return c
 		}
 	}
 	for _, place := range places {
-		m, ok := ReadManifest(place.Disk.Folder(p.Spec.Dir(), p.Spec.Name))
-		if !ok || newest != nil && m.Epoch <= newest.epoch {
+		m := ReadManifest(place, p.Spec.Dir())
+		if m == nil || newest != nil && m.Epoch <= newest.epoch {
 			continue
 		}
-		if c := open(place, m.Epoch, m.Faults); c.State().IsSealed() || m.BootID == p.BootID {
+		c := p.reopenAt(place, stored.Indexed.Totals, record.Progress{Epoch: m.Epoch, Aside: m.Aside, Faults: m.Faults})
+		if c != nil && (c.State().IsSealed() || m.BootID == p.BootID) {
 			newest = c
 		}
 	}
 	return newest
+}
+
+// reopenAt gives nil if the disk hangs.
+func (p *Parent) reopenAt(place volume.Place, totals record.Totals, known record.Progress) *Copy {
+	return volume.Ask(place.Volume, func() *Copy {
+		c := p.newCopy(&volume.Reservation{Place: place}, known.Aside)
+		c.Totals, c.epoch = totals, known.Epoch
+		c.restoreFaults(known.Faults)
+		c.tree.scrubbed.Store(known.Scrubbed)
+		if state := c.readMark(); state.IsSealed() {
+			c.markSealed(state)
+		}
+		c.restoreFootprint(known)
+		c.measureWindows()
+		if c.State() != Durable && p.Spec.Format() != archive.Plain && c.Folder.HasMeta(disk.Source) {
+			c.source.Store(sourcecopy.Reopen(c.Folder, place.Volume.Reads, p.Spec.Source.Size))
+		}
+		return c
+	})
+}
+
+// restoreFootprint believes a measure only of a sealed copy. A partial one may have been written since.
+func (c *Copy) restoreFootprint(known record.Progress) {
+	sealed := c.State().IsSealed()
+	switch {
+	case known.DiskBytes > 0 && sealed == known.Sealed:
+		c.footprint.set(disk.Room{Bytes: known.DiskBytes, Inodes: known.Inodes})
+		c.footprint.measured.Store(sealed && known.Measured)
+	case sealed:
+		c.footprint.set(wholeRoom(c.Totals))
+	default:
+		c.footprint.set(metaRoom(c.Totals.Entries).Plus(disk.Room{Bytes: known.Resident}))
+	}
 }
 
 func (c *Copy) restoreFaults(f record.Faults) {

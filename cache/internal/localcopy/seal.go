@@ -2,10 +2,12 @@ package localcopy
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"time"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/readahead"
 	"github.com/yarnfs/yarnfs/internal/archive"
@@ -19,7 +21,7 @@ const durableMark = "durable"
 func (c *Copy) CheckWhole(lay *Layout) error {
 	counts := c.Chunks.Count(lay.Index, lay.All())
 	if counts.Missing > 0 {
-		return disk.Fault(errors.New("damage was found while it was being completed"))
+		return ErrRefetch
 	}
 	var corruption error
 	for file := range lay.SplitMembers() {
@@ -38,34 +40,62 @@ func (c *Copy) CheckWhole(lay *Layout) error {
 	return corruption
 }
 
-// Seal makes the final tree of a copy that has passed CheckWhole.
+// Seal makes the final tree of a copy that has passed CheckWhole. It reads all of it back, and gives
+// ErrRefetch if some has been damaged.
 func (c *Copy) Seal(lay *Layout) error {
-	if c.needsClosing() { // one that the first release began is open
-		if err := c.Folder.Close(); err != nil {
+	return c.Space.Spend(c.parent.Life, c.Missing(), func(ctx context.Context) error {
+		found, err := c.makeTree(ctx, lay)
+		if err != nil {
 			return err
 		}
+		if len(found.Files) > 0 {
+			c.Distrust(lay, found.Damage)
+			return ErrRefetch
+		}
+		c.tree.stamp.Store(found.stamp.UnixNano())
+		if err := c.writeMark(c.parent.BootID); err != nil {
+			return err
+		}
+		c.footprint.measured.Store(false)
+		c.Remeasure()
+		c.markSealed(Sealed)
+		return nil
+	})
+}
+
+func (c *Copy) makeTree(ctx context.Context, lay *Layout) (found inspection, err error) {
+	owner := cacheapi.MountOwner()
+	if c.needsClosing() {
+		owner = c.parent.Spec.Owner()
+		if err := c.Folder.Close(); err != nil { // one that the first release began is open
+			return found, err
+		}
 	}
-	if err := c.Folder.Seal(lay.Index, c.parent.Spec.Owner()); err != nil {
-		return err
+	failure := c.Folder.Seal(lay.Index, owner)
+	if failure == nil {
+		return c.inspect(ctx, lay, owner)
 	}
-	if err := c.writeMark(c.parent.BootID); err != nil {
-		return err
+	if found.Damage, err = c.FindDamage(ctx, lay, nil, lay.All()); err != nil || len(found.Files) == 0 {
+		return found, failure
 	}
-	c.markSealed(Sealed)
-	return nil
+	return found, nil
 }
 
 func (c *Copy) markSealed(state State) {
 	c.Chunks.SetWhole(c.Totals.Size)
 	c.Folder.AllowLinks()
 	c.become(state)
+	c.footprint.mu.Lock()
+	c.footprint.dirs = nil
+	c.footprint.mu.Unlock()
 	c.ahead.mu.Lock()
 	defer c.ahead.mu.Unlock()
 	c.ahead.planner = readahead.Planner{}
 }
 
+// writeMark keeps the tree's stamp. It runs behind the gate for writes.
 func (c *Copy) writeMark(mark string) error {
-	return c.Folder.WriteMeta(disk.Complete, func(w io.Writer) error {
+	return c.Folder.WriteMetaAt(disk.Complete, c.stamp(), func(w io.Writer) error {
 		_, err := io.WriteString(w, mark)
 		return err
 	})
@@ -96,7 +126,7 @@ func (c *Copy) MarkDurable(sealedBy time.Time) {
 		return
 	}
 	c.dropSourceCopy(c.source.Load())
-	if c.writeMark(durableMark) == nil {
+	if c.change(func(context.Context) error { return c.writeMark(durableMark) }) == nil {
 		c.become(Durable)
 	}
 }

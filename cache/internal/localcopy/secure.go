@@ -6,10 +6,10 @@ import (
 	"io"
 	"time"
 
-	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/queue"
 	"github.com/yarnfs/yarnfs/cache/internal/sourcecopy"
+	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/sidecar"
 )
@@ -29,26 +29,21 @@ func (c *Copy) NearlyWhole() bool {
 	return c.source.Load() == nil && c.Totals.Size-c.Chunks.Resident() <= c.Totals.Size/8
 }
 
-// StartSourceCopy makes the file for the source copy, unless there is one. It gives ErrNoRoom if the disk
+// StartSourceCopy makes the file for the source copy, unless there is one. It gives a fault if the disk
 // cannot take that beside what it has promised.
 func (c *Copy) StartSourceCopy() error {
 	if c.source.Load() != nil || c.State() != Partial {
 		return nil
 	}
-	room := c.Space.Beside(c.parent.Life, sourcecopy.DiskBytes(c.parent.Spec.Source.Size))
-	if room == nil {
-		return cacheapi.ErrNoRoom
-	}
-	defer room.Resize(0) // the file has taken it by then
-	err := c.createSourceCopy()
-	if disk.IsFull(err) {
-		return cacheapi.ErrNoRoom
-	}
-	return err
+	return c.Space.SpendBeside(c.parent.Life, c.sourceCopyRoom(), c.createSourceCopy)
 }
 
-func (c *Copy) createSourceCopy() error {
-	file, err := sourcecopy.Create(c.Folder, c.parent.Spec.Source.Size)
+func (c *Copy) sourceCopyRoom() disk.Room {
+	return disk.FileRoom(sourcecopy.DiskBytes(c.parent.Spec.Source.Size))
+}
+
+func (c *Copy) createSourceCopy(context.Context) error {
+	file, err := sourcecopy.Create(c.Folder, c.Space.Volume.Reads, c.parent.Spec.Source.Size)
 	if err != nil {
 		return err
 	}
@@ -66,7 +61,7 @@ func (c *Copy) dropSourceCopy(file *sourcecopy.File) bool {
 	if file == nil || !c.source.CompareAndSwap(file, nil) {
 		return false
 	}
-	_ = c.Folder.RemoveMeta(disk.Source) // what stays goes with the copy
+	_ = c.RemoveMeta(disk.Source) // what stays goes with the copy
 	c.parent.Owner.Changed()
 	return true
 }
@@ -74,9 +69,15 @@ func (c *Copy) dropSourceCopy(file *sourcecopy.File) bool {
 // distrustSourceCopy has a damaged source copy fetched again.
 func (c *Copy) distrustSourceCopy(file *sourcecopy.File, damage error) {
 	if c.State() != Discarded && c.dropSourceCopy(file) {
-		c.parent.Log.Warn("a source copy is fetched again", "id", c.parent.Spec.ID, "url", c.parent.Spec.URL, "cause", damage)
+		c.parent.NoteRepair("a damaged source copy is fetched again", 1, "cause", damage)
 		c.parent.Owner.Unsecured()
 	}
+}
+
+// HasSourceCopy reports whether its file is still there, with its length.
+func (c *Copy) HasSourceCopy() bool {
+	file := c.source.Load()
+	return file != nil && volume.Ask(c.Space.Volume, func() int64 { return c.Folder.MetaSize(disk.Source) }) == file.Bytes()
 }
 
 // CheckSourceCopy reads the source copy back, and gives it up if it is damaged.
@@ -93,7 +94,7 @@ func (c *Copy) CheckSourceCopy() {
 // FetchSourceCopy follows StartSourceCopy. It downloads what that lacks, and the gzip windows that its
 // reading needs. It ends early if the job has read everything meanwhile.
 func (c *Copy) FetchSourceCopy(ctx context.Context) error {
-	if err := c.inQueue(ctx, func(src remote.FS) error { return c.fetchWindows(ctx, src) }); err != nil {
+	if err := c.inQueue(ctx, c.fetchWindows); err != nil {
 		return err
 	}
 	for {
@@ -101,8 +102,8 @@ func (c *Copy) FetchSourceCopy(ctx context.Context) error {
 		if file == nil || file.Whole() || c.State() != Partial {
 			return nil
 		}
-		err := c.inQueue(ctx, func(src remote.FS) error { return c.fetchSegment(ctx, src, file) })
-		if disk.IsFault(err) && !disk.IsExhaustion(err) {
+		err := c.inQueue(ctx, func(ctx context.Context, src remote.FS) error { return c.fetchSegment(ctx, src, file) })
+		if disk.IsFault(err) && !disk.IsExhaustion(err) && !disk.IsHung(err) {
 			c.dropSourceCopy(file)
 		}
 		if err != nil {
@@ -111,13 +112,15 @@ func (c *Copy) FetchSourceCopy(ctx context.Context) error {
 	}
 }
 
-func (c *Copy) inQueue(ctx context.Context, fetch func(remote.FS) error) error {
+func (c *Copy) inQueue(ctx context.Context, fetch func(context.Context, remote.FS) error) error {
 	leave, err := c.parent.Origin.Enter(ctx, queue.Kind{Priority: queue.Secure, Buffers: 1})
 	if err != nil {
 		return err
 	}
 	defer leave()
-	return c.parent.Origin.Do(ctx, fetch)
+	return c.Space.Volume.Change(ctx, func(ctx context.Context) error {
+		return c.parent.Origin.Do(ctx, func(src remote.FS) error { return fetch(ctx, src) })
+	})
 }
 
 func (c *Copy) fetchSegment(ctx context.Context, src remote.FS, file *sourcecopy.File) error {
@@ -164,19 +167,23 @@ func (c *Copy) fetchWindows(ctx context.Context, src remote.FS) error {
 	}
 	info, err := p.Trust.Find(ctx, src, p.Spec.Source, sidecar.Index)
 	if info != nil && err == nil {
-		err = c.Folder.WriteMeta(disk.Windows, func(w io.Writer) error {
-			body, err := src.ReadRange(ctx, *info, 0, info.Size)
-			if err != nil {
-				return err
-			}
-			defer body.Close()
-			_, err = io.Copy(w, body)
-			return err
-		})
+		err = c.Space.SpendBeside(ctx, disk.FileRoom(info.Size), func(ctx context.Context) error { return c.copyWindows(ctx, src, *info) })
 		c.measureWindows()
 	}
 	if ctx.Err() != nil || errors.Is(err, remote.ErrUnavailable) || errors.Is(err, remote.ErrCredentials) {
 		return err
 	}
 	return nil
+}
+
+func (c *Copy) copyWindows(ctx context.Context, src remote.FS, index remote.Info) error {
+	body, err := src.ReadRange(ctx, index, 0, index.Size)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	return c.Folder.WriteMeta(disk.Windows, func(w io.Writer) error {
+		_, err := io.Copy(w, body)
+		return err
+	})
 }

@@ -3,7 +3,6 @@ package localcopy
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"io"
 	"slices"
@@ -55,11 +54,16 @@ func (c *Copy) CheckSplit(ctx context.Context, lay *Layout, file filetree.ID) er
 		mismatch, err = c.sumSplit(lay, file)
 	}
 	if mismatch != nil {
-		err = c.confirmSums(ctx, lay, run)
+		err = c.confirmSums(ctx, lay, file)
 	}
 	if err != nil {
 		return err
 	}
+	return c.settleSplit(file, mismatch)
+}
+
+// settleSplit keeps the result of a member's check, and returns it.
+func (c *Copy) settleSplit(file filetree.ID, mismatch error) error {
 	if _, raced := c.splits.results.LoadOrStore(file, mismatch); !raced && mismatch != nil {
 		c.splits.failure.Store(&mismatch)
 		c.parent.Owner.Corrupted(c, file)
@@ -88,16 +92,19 @@ func (c *Copy) sumSplit(lay *Layout, file filetree.ID) (mismatch, err error) {
 }
 
 // confirmSums makes sure that our own record of the checksums is right, before the archive is blamed.
-func (c *Copy) confirmSums(ctx context.Context, lay *Layout, run chunks.Run) error {
-	found, err := c.FindDamage(ctx, lay, run)
+func (c *Copy) confirmSums(ctx context.Context, lay *Layout, file filetree.ID) error {
+	run := lay.FileRun(file)
+	found, err := c.FindDamage(ctx, lay, nil, run)
 	if err == nil && (len(found.Files) > 0 || c.Chunks.Count(lay.Index, run).Missing > 0) {
-		return disk.Fault(errors.New("the copy, or the record of its checksums, is damaged"))
+		return DamagedFile{error: errMismatch, File: file}
 	}
 	return err
 }
 
 // SplitPiece returns the one piece of a chunk of a split member.
-func (lay *Layout) SplitPiece(chunk int) archive.Piece { return slices.Collect(lay.Pieces(chunk))[0] }
+func (lay *Layout) SplitPiece(chunk int) archive.Piece { return lay.firstPiece(chunk) }
+
+func (lay *Layout) firstPiece(chunk int) archive.Piece { return slices.Collect(lay.Pieces(chunk))[0] }
 
 // MarkServed notes the chunks of split members that a job may have read from elsewhere, and returns them.
 func (c *Copy) MarkServed(lay *Layout, served func(chunk int) bool) (marked []int) {

@@ -4,19 +4,12 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"sync"
 
 	"github.com/yarnfs/yarnfs/cache/internal/chunks"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/filetree"
 )
-
-// createdFiles has the files of several chunks that this server has seen on disk. Such a file is made
-// only once. If it were lost and made again, the bytes of its other chunks would read as zeros.
-type createdFiles struct {
-	mu  sync.Mutex // held while such a file is opened
-	ids map[filetree.ID]bool
-}
 
 // batchWriter puts a batch's chunks straight into their final files.
 type batchWriter struct {
@@ -26,20 +19,29 @@ type batchWriter struct {
 	writer *disk.Writer
 	file   *os.File // that of the last write
 	fileID filetree.ID
+	// summers has the chunks that are being written, or have yet to arrive.
+	summers map[int]*blockSummer
 }
 
 func (c *Copy) writeBatch(ctx context.Context, lay *Layout, batch *chunks.Batch) error {
-	writer, err := c.Folder.Writer()
-	if err != nil {
-		return err
-	}
-	defer writer.Close()
-	if c.State() == Discarded { // the folder that was opened may be a later copy's
-		return ErrDiscarded
-	}
-	w := &batchWriter{Batch: batch, copy: c, lay: lay, writer: writer}
-	err = c.extract(ctx, lay, w)
-	return cmp.Or(err, disk.Fault(w.closeFile()))
+	room, dirs := c.footprint.batchRoom(lay, batch)
+	return c.Space.Spend(ctx, room, func(ctx context.Context) error {
+		writer, err := c.Folder.Writer()
+		if err != nil {
+			return err
+		}
+		defer writer.Close()
+		if c.State() == Discarded { // the folder that was opened may be a later copy's
+			return ErrDiscarded
+		}
+		w := &batchWriter{Batch: batch, copy: c, lay: lay, writer: writer, summers: map[int]*blockSummer{}}
+		if err := cmp.Or(c.extract(ctx, lay, w), disk.Fault(w.closeFile())); err != nil {
+			c.footprint.measured.Store(false)
+			return err
+		}
+		c.footprint.addBatch(lay, room, dirs)
+		return nil
+	})
 }
 
 func (w *batchWriter) closeFile() error {
@@ -51,7 +53,7 @@ func (w *batchWriter) closeFile() error {
 	return err
 }
 
-func (w *batchWriter) Write(file filetree.ID, offset int64, p []byte) (err error) {
+func (w *batchWriter) Write(chunk int, file filetree.ID, offset int64, p []byte) (err error) {
 	if w.file == nil || w.fileID != file {
 		if err := w.closeFile(); err != nil {
 			return err
@@ -61,28 +63,34 @@ func (w *batchWriter) Write(file filetree.ID, offset int64, p []byte) (err error
 		}
 		w.fileID = file
 	}
+	if !isOneBlock(w.lay.Chunk(chunk), archive.Piece{Offset: offset, Length: int64(len(p))}) {
+		if !w.summers[chunk].expects(file, offset) { // it begins, perhaps anew from another input
+			w.summers[chunk] = newBlockSummer(w.lay, chunk)
+		}
+		w.summers[chunk].add(p)
+	}
 	_, err = w.file.WriteAt(p, offset)
 	return err
 }
 
-// open makes or opens a file, at its full length.
+// open makes or opens a file, at its full length. If the file was lost, its other chunks now read as
+// zeros, which the check of each read finds.
 func (w *batchWriter) open(id filetree.ID, firstWrite int64) (*os.File, error) {
 	path, size := w.lay.Path(id), w.lay.Entry(id).Size
 	if firstWrite == size {
-		return w.writer.Open(path, true)
+		return w.writer.Open(path)
 	}
-	run := w.lay.FileRun(id)
-	if run.End-run.First == 1 {
-		return w.writer.OpenSized(path, size, true)
+	return w.writer.OpenSized(path, size)
+}
+
+func (w *batchWriter) Arrived(chunk int, sum uint32) error {
+	if err := w.copy.storeSum(w.lay, chunk, sum); err != nil {
+		return err
 	}
-	created := &w.copy.created
-	created.mu.Lock()
-	defer created.mu.Unlock()
-	known := created.ids[id] || w.copy.Chunks.Count(w.lay.Index, run).Present > 0
-	f, err := w.writer.OpenSized(path, size, !known)
-	if created.ids == nil {
-		created.ids = map[filetree.ID]bool{}
+	if summer := w.summers[chunk]; summer != nil {
+		w.copy.parent.blockSums.Put(w.copy.keyOf(chunk), summer.sums)
+		delete(w.summers, chunk)
 	}
-	created.ids[id] = known || err == nil
-	return f, err
+	w.Batch.Arrived(chunk)
+	return nil
 }

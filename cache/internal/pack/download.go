@@ -92,7 +92,7 @@ func (d *Download) run() {
 	leave, err := s.item.Origin.Enter(d.ctx, queue.Kind{Priority: queue.Demand, Buffers: workers})
 	if err == nil {
 		defer leave()
-		err = file.Unpack(d.ctx, body, workers, file.store)
+		err = file.volume.Change(d.ctx, func(ctx context.Context) error { return file.Unpack(ctx, body, workers, file.store) })
 	}
 	if err != nil && d.ctx.Err() != nil {
 		err = context.Cause(d.ctx)
@@ -184,7 +184,7 @@ func (d *Download) create(c *localcopy.Copy, lay *localcopy.Layout, h *startpack
 		return nil, err
 	}
 	file.download = d
-	l, err := create(c, lay, file)
+	l, err := create(d.ctx, c, lay, file)
 	if err != nil {
 		return nil, err
 	}

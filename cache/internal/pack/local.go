@@ -2,6 +2,7 @@ package pack
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +13,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
-	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/internal/filetree"
 	"github.com/yarnfs/yarnfs/internal/startpack"
 )
@@ -38,6 +39,9 @@ type packFile struct {
 	start    int64           // of the content
 	written  []chan struct{} // each is closed once its frame is in the file
 	download *Download       // nil if no more frames will come
+	volume   *volume.Volume
+	// sums has, for each frame that has been written or read back, the checksum of each of its pages.
+	sums []atomic.Pointer[[]uint32]
 }
 
 // bind finds a pack's files in the tree.
@@ -58,6 +62,7 @@ func bind(h *startpack.Header, lay *localcopy.Layout) (*packFile, error) {
 	for n := range f.written {
 		f.written[n] = make(chan struct{})
 	}
+	f.sums = make([]atomic.Pointer[[]uint32], h.Frames())
 	f.places = startpack.NewMap(f.ranges)
 	f.start = (f.flagsAt() + int64(f.Frames()) + 4095) &^ 4095
 	return f, nil
@@ -67,25 +72,30 @@ func (f *packFile) flagsAt() int64 { return int64(len(f.Encoded())) }
 
 func (f *packFile) fileSize() int64 { return f.start + f.Size() }
 
-// create makes the file beside a copy, without any frame.
-func create(c *localcopy.Copy, lay *localcopy.Layout, f *packFile) (*local, error) {
-	handle, err := c.Folder.OpenMeta(disk.Pack, os.O_RDWR|os.O_CREATE|os.O_EXCL)
-	if err != nil {
-		return nil, err
-	}
+// create makes the file beside a copy, with its room but without any frame.
+func create(ctx context.Context, c *localcopy.Copy, lay *localcopy.Layout, f *packFile) (*local, error) {
 	l := &local{copy: c, size: f.fileSize()}
-	served := l.attach(lay, f, handle)
-	_, err = handle.Write(f.Encoded())
-	if err := errors.Join(err, handle.Truncate(l.size), c.StoreServed(served)); err != nil {
-		l.close(true)
-		return nil, err
-	}
-	return l, nil
+	err := c.Space.SpendBeside(ctx, disk.FileRoom(l.size), func(context.Context) error {
+		if err := c.Folder.AllocateMeta(disk.Pack, l.size); err != nil {
+			return err
+		}
+		handle, err := c.Folder.OpenMeta(disk.Pack, os.O_RDWR)
+		if err == nil {
+			served := l.attach(lay, f, handle)
+			_, err = handle.Write(f.Encoded())
+			err = errors.Join(err, c.StoreServed(served))
+		}
+		if err != nil {
+			l.close(true)
+		}
+		return err
+	})
+	return l, err
 }
 
 // attach tells the copy which chunks of split members a job can now read without it, and returns those.
 func (l *local) attach(lay *localcopy.Layout, f *packFile, handle *os.File) (served []int) {
-	f.handle = handle
+	f.handle, f.volume = handle, l.copy.Space.Volume
 	defer l.file.Store(f)
 	return l.copy.MarkServed(lay, func(chunk int) bool {
 		p := lay.SplitPiece(chunk)
@@ -106,12 +116,12 @@ func (l *local) open(version string, lay *localcopy.Layout) (*packFile, error) {
 	if f := l.file.Load(); f != nil {
 		return f, nil
 	}
-	handle, err := l.copy.Folder.OpenMeta(disk.Pack, os.O_RDONLY)
+	handle, err := l.copy.OpenMeta(disk.Pack)
 	if err != nil {
 		return nil, err
 	}
-	f, err := readHeader(bufio.NewReader(handle), version, lay)
-	if err == nil && l.copy.Folder.MetaSize(disk.Pack) != f.fileSize() {
+	f, err := readHeader(bufio.NewReader(l.copy.Space.Volume.Reader(handle)), version, lay)
+	if err == nil && l.size != f.fileSize() {
 		err = fmt.Errorf("%w: it should have %d bytes", startpack.ErrCorrupt, f.fileSize())
 	}
 	if l.copy.State() == localcopy.Discarded { // the file may be a later copy's
@@ -151,49 +161,10 @@ func (l *local) close(drop bool) {
 		if f.download != nil {
 			f.download.Cancel()
 		}
-		_ = f.handle.Close()
+		go f.handle.Close() //nolint:errcheck // it waits for the reads and writes, which may hang
 	}
 	l.dropped = l.dropped || drop
 	if drop && l.copy.State() != localcopy.Discarded {
-		_ = l.copy.Folder.RemoveMeta(disk.Pack) // if it stays, it goes with the copy
+		_ = l.copy.RemoveMeta(disk.Pack) // if it stays, it goes with the copy
 	}
-}
-
-func (f *packFile) store(frame int, content []byte) error {
-	if _, err := f.handle.WriteAt(content, f.start+int64(frame)*startpack.FrameSize); err != nil {
-		return err
-	}
-	if _, err := f.handle.WriteAt([]byte{1}, f.flagsAt()+int64(frame)); err != nil {
-		return err
-	}
-	close(f.written[frame])
-	return nil
-}
-
-// readAt fills p and reports true, if the pack has all of it. It waits for frames that are on their way.
-func (f *packFile) readAt(file filetree.ID, p []byte, offset int64) (bool, error) {
-	spans := f.places.Find(startpack.Range{File: uint32(file), Offset: offset, Length: int64(len(p))})
-	for _, span := range spans {
-		for n := span.At / startpack.FrameSize; n*startpack.FrameSize < span.At+span.Length; n++ {
-			if !background.IsClosed(f.written[n]) && (f.download == nil || !f.download.await(f.written[n])) {
-				return false, nil
-			}
-		}
-		if _, err := f.handle.ReadAt(p[:span.Length], f.start+span.At); err != nil {
-			return false, err
-		}
-		p = p[span.Length:]
-	}
-	return spans != nil, nil
-}
-
-// intact checks the frames that have been written.
-func (f *packFile) intact() bool {
-	content := io.NewSectionReader(f.handle, f.start, f.Size())
-	for n, written := range f.written {
-		if background.IsClosed(written) && !f.Intact(content, n) {
-			return false
-		}
-	}
-	return true
 }

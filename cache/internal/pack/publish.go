@@ -5,12 +5,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
+	"os"
 
-	"github.com/yarnfs/yarnfs/cache/internal/chunks"
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
+	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/filetree"
 	"github.com/yarnfs/yarnfs/internal/remote"
@@ -52,16 +52,16 @@ func (s *Start) publish(ctx context.Context, src remote.FS, who remote.Identity,
 	if c == nil {
 		return none, localcopy.ErrDiscarded
 	}
-	frames, err := c.Folder.Scratch()
+	frames, err := volume.Write(ctx, c.Space.Volume, func(context.Context) (*os.File, error) { return c.Folder.Scratch() })
 	if err != nil {
 		return none, err
 	}
-	defer frames.Close()
+	defer func() { go frames.Close() }() //nolint:errcheck // that deletes it, which may hang
 	h := &startpack.Header{Version: spec.Version, Automatic: automatic}
-	if err := s.make(ctx, c, h, ranges, frames); err != nil {
+	if err := s.make(ctx, c, h, ranges, c.Space.WriterBeside(ctx, frames)); err != nil {
 		return none, err
 	}
-	content := io.MultiReader(bytes.NewReader(h.Encoded()), io.NewSectionReader(frames, 0, h.PackedSize()))
+	content := io.MultiReader(bytes.NewReader(h.Encoded()), c.Space.Volume.Reader(io.NewSectionReader(frames, 0, h.PackedSize())))
 	if err := s.item.Trust.Publish(ctx, src, archive, sidecar.Pack, content, notOvertaken); err != nil {
 		return none, err
 	}
@@ -91,30 +91,17 @@ func (s *Start) make(ctx context.Context, c *localcopy.Copy, h *startpack.Header
 		}
 		h.Ranges = append(h.Ranges, startpack.Range{File: places[id], Offset: r.Offset, Length: r.Length})
 	}
-	// What this disk has damaged must not reach every other node. So the old pack is checked before its
-	// bytes are taken, and the copy's chunks afterwards.
-	s.Check(c, lay)
-	var taken []chunks.Run
+	// Each of these reads is checked, so nothing that this disk has damaged reaches other nodes.
 	err = h.Pack(frames, func(place uint32, p []byte, offset int64) error {
 		e := entries[place]
-		run := lay.Run(e.Inode, offset, int64(len(p)))
-		if run.Empty() {
+		if lay.Run(e.Inode, offset, int64(len(p))).Empty() {
 			clear(p) // a hole
 			return nil
 		}
 		if s.ReadQuietly(c, lay, e, p, offset) {
 			return context.Cause(ctx)
 		}
-		taken = append(taken, run)
 		return cmp.Or(c.ReadExactly(ctx, lay, e, p, offset), context.Cause(ctx))
 	})
-	if err != nil {
-		return err
-	}
-	repaired := c.Folder.Repaired()
-	found, err := c.FindDamage(ctx, lay, taken...)
-	if err == nil && (len(found.Files) > 0 || repaired || c.Corruption() != nil) {
-		return fmt.Errorf("%s has been damaged", c.Folder.Path())
-	}
-	return err
+	return cmp.Or(err, c.Corruption())
 }

@@ -14,10 +14,10 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
+	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/filetree"
-	"github.com/yarnfs/yarnfs/internal/startpack"
 )
 
 // LimitKey bounds the content of a start pack.
@@ -112,7 +112,7 @@ func (s *Start) ReadQuietly(c *localcopy.Copy, lay *localcopy.Layout, e filetree
 	}
 	// The pack is opened even if the copy has these bytes, since that tells the copy what the pack can serve.
 	file, err := l.open(s.item.Spec.Version, lay)
-	if counts := c.Chunks.Count(lay.Index, lay.Run(e.Inode, offset, int64(len(p)))); err == nil && counts.Missing+counts.Corrupt == 0 {
+	if err == nil && c.Has(lay, e.Inode, offset, int64(len(p))) {
 		return false
 	}
 	served := false
@@ -125,13 +125,17 @@ func (s *Start) ReadQuietly(c *localcopy.Copy, lay *localcopy.Layout, e filetree
 	return served
 }
 
-// abandon gives up a pack that the disk has let down.
-func (s *Start) abandon(l *local, cause error) {
-	noFaultOfTheFile := disk.IsExhaustion(cause) || errors.Is(cause, os.ErrClosed) || l.copy.State() == localcopy.Discarded
-	if !noFaultOfTheFile {
+// abandon gives up a pack that the disk has let down, and reports whether it did.
+func (s *Start) abandon(l *local, cause error) bool {
+	if disk.IsExhaustion(cause) || disk.IsHung(cause) || errors.Is(cause, os.ErrClosed) || l.copy.State() == localcopy.Discarded {
+		return false // no fault of the file
+	}
+	if s.local.Load() == l {
+		s.item.NoteRepair("a damaged start pack is dropped", 1, "cause", cause)
 		s.ignore(fmt.Errorf("its copy on disk: %w", cause))
 		s.Drop()
 	}
+	return true
 }
 
 // Check reads the pack back, and abandons it if it is damaged. It then returns the pack's files.
@@ -145,10 +149,9 @@ func (s *Start) Check(c *localcopy.Copy, lay *localcopy.Layout) (suspect []filet
 		s.abandon(l, err)
 		return nil
 	}
-	if file.intact() || l.file.Load() != file { // a file that has been closed meanwhile only looks damaged
+	if err := file.check(); err == nil || !s.abandon(l, err) {
 		return nil
 	}
-	s.abandon(l, startpack.ErrCorrupt)
 	for id := range file.places {
 		suspect = append(suspect, filetree.ID(id))
 	}
@@ -160,7 +163,7 @@ func (s *Start) Reopen(c *localcopy.Copy) {
 	if c.State().IsSealed() || !s.applies() {
 		return
 	}
-	if size := c.Folder.MetaSize(disk.Pack); size > 0 {
+	if size := volume.Ask(c.Space.Volume, func() int64 { return c.Folder.MetaSize(disk.Pack) }); size > 0 {
 		s.local.Store(&local{copy: c, size: size})
 	}
 }

@@ -77,6 +77,8 @@ func (s *Spec) Valid() bool {
 type Totals struct {
 	Size    int64 `json:"size"`
 	Entries int   `json:"entries"`
+	// DiskBytes estimates the blocks of a complete copy. The first release did not record it.
+	DiskBytes int64 `json:"whole_disk_bytes,omitempty"`
 }
 
 // Indexed is an item that has been indexed.
@@ -100,6 +102,8 @@ type Manifest struct {
 	BootID string `json:"boot_id"`
 	// Epoch tells this copy from an earlier one at its path, whose progress the store may still hold.
 	Epoch int64 `json:"epoch"`
+	// Aside says that the tree does not have the resource's name. See disk.Folder.Aside.
+	Aside bool `json:"aside,omitempty"`
 	Faults
 }
 
@@ -135,6 +139,13 @@ type Progress struct {
 	// Present has a bit for each chunk.
 	Present  []byte `json:"have,omitempty"`
 	Resident int64  `json:"resident,omitempty"`
+	Aside    bool   `json:"aside,omitempty"`
+	// DiskBytes and Inodes are what the copy takes, by an estimate unless Measured.
+	DiskBytes int64 `json:"disk_bytes,omitempty"`
+	Inodes    int64 `json:"inodes,omitempty"`
+	Measured  bool  `json:"measured,omitempty"`
+	// Scrubbed is when the scrub last read all of it, in Unix nanoseconds.
+	Scrubbed int64 `json:"scrubbed,omitempty"`
 	Faults
 }
 

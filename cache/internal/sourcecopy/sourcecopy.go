@@ -8,6 +8,7 @@ package sourcecopy
 
 import (
 	"cmp"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"sync/atomic"
 
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 )
 
 const (
@@ -27,7 +29,7 @@ const (
 )
 
 var (
-	// ErrMissing means bytes that have not been confirmed yet.
+	// ErrMissing means bytes that have not been confirmed yet, or whose disk hangs.
 	ErrMissing = errors.New("the source copy lacks these bytes")
 	// ErrDamaged means that the file is of no further use.
 	ErrDamaged = errors.New("the source copy is damaged")
@@ -38,6 +40,7 @@ var (
 // File is safe for concurrent use. A nil one has no bytes.
 type File struct {
 	folder *disk.Folder
+	reads  *diskhealth.Gate
 	size   int64 // the archive's
 	// confirmed is how many bytes from the start are known to be of the item's version.
 	confirmed atomic.Int64
@@ -50,21 +53,21 @@ func DiskBytes(size int64) int64 { return size + blocks(size)*sumBytes + countBy
 func blocks(bytes int64) int64 { return (bytes + blockBytes - 1) / blockBytes }
 
 // Create makes an empty source copy for an archive of this size, and allocates its room.
-func Create(folder *disk.Folder, size int64) (*File, error) {
+func Create(folder *disk.Folder, reads *diskhealth.Gate, size int64) (*File, error) {
 	if err := folder.AllocateMeta(disk.Source, DiskBytes(size)); err != nil {
 		return nil, err
 	}
-	return &File{folder: folder, size: size}, nil
+	return &File{folder: folder, reads: reads, size: size}, nil
 }
 
 // Reopen takes up the file that an earlier server left, or gives nil if there is none.
-func Reopen(folder *disk.Folder, size int64) *File {
+func Reopen(folder *disk.Folder, reads *diskhealth.Gate, size int64) *File {
 	opened, err := folder.OpenMeta(disk.Source, os.O_RDONLY)
 	if err != nil {
 		return nil
 	}
 	defer opened.Close()
-	f := &File{folder: folder, size: size}
+	f := &File{folder: folder, reads: reads, size: size}
 	var count [countBytes]byte
 	_, err = opened.ReadAt(count[:], f.countOffset())
 	confirmed := int64(binary.LittleEndian.Uint64(count[:]))
@@ -104,7 +107,9 @@ func (f *File) ReadRange(offset, length int64) (io.ReadCloser, error) {
 	if f == nil || offset+length > f.confirmed.Load() {
 		return nil, ErrMissing
 	}
-	opened, err := f.folder.OpenMeta(disk.Source, os.O_RDONLY)
+	opened, err := diskhealth.Call(context.Background(), f.reads, func(context.Context) (*os.File, error) {
+		return f.folder.OpenMeta(disk.Source, os.O_RDONLY)
+	})
 	if disk.IsExhaustion(err) {
 		return nil, err
 	} else if err != nil {
@@ -114,7 +119,12 @@ func (f *File) ReadRange(offset, length int64) (io.ReadCloser, error) {
 }
 
 // damaged hides the kind of cause. A fault of the disk would have the whole copy replaced.
-func damaged(cause error) error { return fmt.Errorf("%w: %s", ErrDamaged, cause.Error()) }
+func damaged(cause error) error {
+	if disk.IsHung(cause) {
+		return ErrMissing
+	}
+	return fmt.Errorf("%w: %s", ErrDamaged, cause.Error())
+}
 
 // blocksPerRead makes few system calls for a long range, in little memory.
 const blocksPerRead = 8
@@ -152,11 +162,17 @@ func (r *reader) load() error {
 	count := min(blocks(r.end)-first, blocksPerRead)
 	start := first * blockBytes
 	content := r.buffer[:min(count*blockBytes, r.file.size-start)]
-	var sums [blocksPerRead * sumBytes]byte
-	_, contentErr := r.opened.ReadAt(content, start)
-	_, sumsErr := r.opened.ReadAt(sums[:count*sumBytes], r.file.sumOffset(first))
-	if err := cmp.Or(contentErr, sumsErr); err != nil {
-		return err
+	sums := make([]byte, count*sumBytes)
+	if !disk.ReadCached(r.opened, content, start) || !disk.ReadCached(r.opened, sums, r.file.sumOffset(first)) {
+		err := r.file.reads.Do(func() error {
+			_, contentErr := r.opened.ReadAt(content, start)
+			_, sumsErr := r.opened.ReadAt(sums, r.file.sumOffset(first))
+			return cmp.Or(contentErr, sumsErr)
+		})
+		if err != nil {
+			r.buffer = nil // a read that hangs may still fill it
+			return err
+		}
 	}
 	for i := range count {
 		block := content[i*blockBytes : min((i+1)*blockBytes, int64(len(content)))]

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +16,8 @@ import (
 const retryWait = 5 * time.Second
 
 // Journal keeps the store up to date, on whichever disk works. It is safe for concurrent use.
+//
+// One goroutine at a time writes, in rounds. All who ask while it is at work share its next round.
 type Journal struct {
 	Volumes *volume.Set
 	BootID  string
@@ -22,34 +25,52 @@ type Journal struct {
 	// Changes returns the records that have changed since the last call, or with all, every record.
 	Changes func(all bool) Records
 
-	mu         sync.Mutex // held for a whole write, so that records reach the store in order
-	store      *Store     // nil while no disk holds it
+	mu      sync.Mutex // guards only these two
+	next    *round
+	writing bool
+
+	// The rest is the writer's.
+	store      *Store // nil while no disk holds it
 	place      volume.Place
 	generation int64
 	failedAt   time.Time
 	closed     bool
 }
 
+type round struct {
+	tidy, close, durable bool
+	done                 chan struct{}
+	err                  error
+}
+
 // Load returns the newest store's records, or nil if there is none to trust. Call it before all else.
 func (j *Journal) Load() (newest Records, err error) {
+	type loaded struct {
+		records    Records
+		generation int64
+	}
 	damaged := false
 	for _, v := range j.Volumes.All {
 		d, failure := v.Opened()
 		if d == nil {
 			continue
 		}
-		records, generation, err := Load(d.Path(), j.BootID)
+		found, err := volume.Read(context.Background(), v, func(context.Context) (l loaded, err error) {
+			l.records, l.generation, err = Load(d.Path(), j.BootID)
+			return l, err
+		})
 		switch {
-		case errors.Is(err, fs.ErrNotExist):
+		case errors.Is(err, fs.ErrNotExist), disk.IsHung(err):
 		case errors.Is(err, ErrNewer):
 			return nil, fmt.Errorf("the store in %s: %w", d.Path(), err)
 		case err != nil:
-			// A damaged store cannot be moved away on a failed disk. If it counted, every start would
-			// lose the leases again.
-			damaged = damaged || failure == nil
-			j.Log.Warn("the store cannot be trusted, and is set aside", "dir", d.Path(), "error", errors.Join(err, SetAside(d.Path())))
-		case generation > j.generation:
-			newest, j.generation = records, generation
+			asideErr := v.Writes.Do(func() error { return SetAside(d.Path()) })
+			// A damaged store cannot be moved away on a disk that has failed or hangs. If it counted,
+			// every start would lose the leases again.
+			damaged = damaged || failure == nil && !disk.IsHung(asideErr)
+			j.Log.Warn("the store cannot be trusted, and is set aside", "dir", d.Path(), "error", errors.Join(err, asideErr))
+		case found.generation > j.generation:
+			newest, j.generation = found.records, found.generation
 		}
 	}
 	if damaged { // it may have been the newest
@@ -58,23 +79,70 @@ func (j *Journal) Load() (newest Records, err error) {
 	return newest, nil
 }
 
-// Flush stores all that has changed. If the store's disk fails, the store moves to another. If there
-// is none, the cache goes on from memory, and a later Flush tries again.
-func (j *Journal) Flush() {
+// Flush stores all that has changed. If the store's disk fails or hangs, the store moves to another. If
+// there is none, the cache goes on from memory, and a later Flush tries again.
+func (j *Journal) Flush() { j.await(func(*round) {}) }
+
+// Tidy follows the return of a disk. It deletes the store that the disk has kept. Were the current store
+// lost, that one would be believed, and what has been leased since would be evicted.
+func (j *Journal) Tidy() { j.await(func(r *round) { r.tidy = true }) }
+
+// Close is Flush and then Store.Close. Later calls do nothing.
+func (j *Journal) Close(durable bool) error {
+	return j.await(func(r *round) { r.close, r.durable = true, durable }).err
+}
+
+// await adds to the next round, and returns that once it has been written.
+func (j *Journal) await(ask func(*round)) *round {
 	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.store != nil {
-		err := j.update()
-		if err == nil {
+	if j.next == nil {
+		j.next = &round{done: make(chan struct{})}
+	}
+	r := j.next
+	ask(r)
+	if !j.writing {
+		j.writing = true
+		go j.writeRounds()
+	}
+	j.mu.Unlock()
+	<-r.done
+	return r
+}
+
+func (j *Journal) writeRounds() {
+	for {
+		j.mu.Lock()
+		r := j.next
+		j.next, j.writing = nil, r != nil
+		j.mu.Unlock()
+		if r == nil {
 			return
 		}
-		j.Log.Warn("the store is written anew", "dir", j.store.Dir(), "error", err)
-		j.store.Abandon()
-		Remove(j.store.Dir()) // it is out of date, and a later server must not believe it
-		j.store = nil
+		if !j.closed {
+			j.write(r)
+		}
+		close(r.done)
 	}
-	if !j.closed && time.Since(j.failedAt) > retryWait {
+}
+
+func (j *Journal) write(r *round) {
+	if s := j.store; s != nil {
+		if err := j.update(); err != nil {
+			j.Log.Warn("the store is written anew", "dir", s.Dir(), "error", err)
+			s.Abandon()
+			remove(j.place) // it is out of date, and a later server must not believe it
+			j.store = nil
+		}
+	}
+	switch {
+	case j.store == nil && (r.tidy || r.close || time.Since(j.failedAt) > retryWait):
 		j.rewrite()
+	case r.tidy:
+		j.removeOthers()
+	}
+	j.closed = r.close
+	if s := j.store; s != nil && r.close {
+		r.err = j.place.Volume.Writes.Do(func() error { return s.Close(r.durable) })
 	}
 }
 
@@ -82,62 +150,71 @@ func (j *Journal) update() error {
 	if !j.place.Working() {
 		return errors.New("its disk has failed")
 	}
-	changes := j.Changes(false)
-	if len(changes) == 0 {
-		return nil
-	}
-	err := j.store.Update(changes)
-	if err == nil && !j.store.InPlace() {
-		return errors.New("its file is gone")
-	}
-	return err
+	s, changes := j.store, j.Changes(false)
+	return j.place.Volume.Writes.Do(func() error {
+		if !s.InPlace() {
+			return errors.New("its file is gone")
+		}
+		if len(changes) == 0 {
+			return nil
+		}
+		return s.Update(changes)
+	})
 }
 
 // rewrite writes the whole state to the first disk that takes it.
 func (j *Journal) rewrite() {
 	records := j.Changes(true)
-	j.generation = max(j.generation+1, time.Now().UnixNano())
 	failures := []error{errors.New("no disk can hold the store")}
 	for _, v := range j.Volumes.All {
+		v.Revive()
 		d := v.Working()
-		if d == nil || d.Gone() {
+		if d == nil {
 			continue
 		}
-		s, err := Create(d.Path(), j.BootID, j.generation, records)
+		// Each try has a later generation, since one on a disk that hangs may yet succeed.
+		generation := max(j.generation+1, time.Now().UnixNano())
+		j.generation = generation
+		s, err := volume.Write(context.Background(), v, func(ctx context.Context) (*Store, error) {
+			return j.create(ctx, d.Path(), generation, records)
+		})
 		if err != nil {
 			failures = append(failures, err)
 			continue
 		}
 		j.store, j.place = s, volume.Place{Volume: v, Disk: d}
-		for _, other := range j.Volumes.All {
-			if old := other.Working(); old != nil && old != d {
-				Remove(old.Path())
-			}
-		}
+		j.removeOthers()
 		return
 	}
 	j.failedAt = time.Now()
 	j.Log.Error("leases are held in memory only", "error", errors.Join(failures...))
 }
 
-// RemoveOld deletes the store that a disk has kept through a failure. Were the current store lost, that
-// one would be believed, and what has been leased since would be evicted.
-func (j *Journal) RemoveOld(d *disk.Disk) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.store == nil || j.place.Disk != d {
-		Remove(d.Path())
+// create runs behind the gate.
+func (j *Journal) create(ctx context.Context, dir string, generation int64, records Records) (*Store, error) {
+	s, err := Create(dir, j.BootID, generation, records)
+	if err != nil {
+		Remove(dir) // the old one is about to be out of date, and may be what takes the room
+		s, err = Create(dir, j.BootID, generation, records)
+	}
+	if err == nil && ctx.Err() != nil {
+		s.Abandon()
+		return nil, context.Cause(ctx)
+	}
+	return s, err
+}
+
+func (j *Journal) removeOthers() {
+	for _, v := range j.Volumes.All {
+		if d := v.Working(); d != nil && v != j.place.Volume && volume.Ask(v, func() bool { return Exists(d.Path()) }) {
+			remove(volume.Place{Volume: v, Disk: d})
+		}
 	}
 }
 
-// Close is Store.Close. Later calls of Flush do nothing.
-func (j *Journal) Close(durable bool) error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	s := j.store
-	j.store, j.closed = nil, true
-	if s == nil {
+func remove(place volume.Place) {
+	_ = place.Volume.Writes.Do(func() error { // otherwise Tidy does it
+		Remove(place.Disk.Path())
 		return nil
-	}
-	return s.Close(durable)
+	})
 }

@@ -127,6 +127,12 @@ func SetAside(dir string) error {
 	return os.Rename(filepath.Join(dir, fileName), filepath.Join(dir, fileName+".damaged"))
 }
 
+// Exists reports whether dir has a store.
+func Exists(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, fileName))
+	return err == nil
+}
+
 // Remove deletes a store that another has succeeded.
 func Remove(dir string) {
 	_ = os.Remove(filepath.Join(dir, fileName))

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
 )
 
@@ -23,29 +26,34 @@ type Options struct {
 	Hook        disk.Hook
 	// LastID is the highest item id so far. It is recorded on a disk before a copy is put there.
 	LastID *atomic.Uint64
-	// Evict discards idle copies on a volume to free bytes. Without partly, it frees all of them or none.
-	// It reports whether it has discarded any.
-	Evict func(v *Volume, bytes int64, partly bool) bool
-	// Back is told of a disk that works again.
-	Back func(*disk.Disk)
+	// MakeDirs has a missing local dir made.
+	MakeDirs bool
+	// Evict discards idle copies on a volume to free room, all of it or none. It reports whether it did.
+	Evict func(v *Volume, room disk.Room) bool
 }
 
 // Set is all the volumes. It is safe for concurrent use.
 type Set struct {
 	Options
-	All       []*Volume
-	turn      atomic.Int64 // of Reserve
-	discarded chan struct{}
+	All      []*Volume
+	turn     atomic.Int64 // of Reserve
+	watchers *background.Group
 }
 
-// Open locks the local dirs. One that has failed stays in the set, and may come back.
+// Open locks the local dirs. One that has failed or hangs stays in the set, and may come back.
 func Open(dirs []string, opts Options) (*Set, error) {
-	s := &Set{Options: opts, discarded: make(chan struct{}, 1)}
-	var failures []error
+	s := &Set{Options: opts, watchers: background.NewGroup()}
 	for _, dir := range dirs {
-		v := &Volume{Dir: dir, set: s, Writes: diskhealth.NewGate(), freeing: semaphore.NewWeighted(1)}
+		v := &Volume{
+			Dir: dir, Reads: diskhealth.NewGate(), Writes: diskhealth.NewGate(), set: s,
+			freeing: semaphore.NewWeighted(1), freeable: make(chan struct{}, 1), failure: errUnopened,
+		}
 		s.All = append(s.All, v)
-		v.Check()
+		v.watch()
+	}
+	s.Each((*Volume).Check)
+	var failures []error
+	for _, v := range s.All {
 		if _, err := v.Opened(); errors.Is(err, disk.ErrUnusable) {
 			s.Close()
 			return nil, err
@@ -61,6 +69,15 @@ func Open(dirs []string, opts Options) (*Set, error) {
 	return s, nil
 }
 
+// Each works on all volumes at once, so that none waits for another.
+func (s *Set) Each(work func(*Volume)) {
+	var all sync.WaitGroup
+	for _, v := range s.All {
+		all.Go(func() { work(v) })
+	}
+	all.Wait()
+}
+
 // Find gives nil for a directory that is no local dir.
 func (s *Set) Find(dir string) *Volume {
 	if i := slices.IndexFunc(s.All, func(v *Volume) bool { return v.Dir == dir }); i >= 0 {
@@ -71,34 +88,15 @@ func (s *Set) Find(dir string) *Volume {
 
 // Close unlocks the local dirs.
 func (s *Set) Close() {
+	s.watchers.Stop(cacheapi.ErrClosed)
 	for _, v := range s.All {
 		v.close()
 	}
 }
 
 // EmptyTrash finishes the deletions that are due, and returns how many copies are still waiting.
-func (s *Set) EmptyTrash(ctx context.Context) (left int) {
-	for _, v := range s.All {
-		if v.freeing.Acquire(ctx, 1) == nil {
-			left += v.emptyTrash(ctx)
-			v.freeing.Release(1)
-		}
-	}
-	return left
-}
-
-// DeleteTrash is the deletion service. It runs until ctx ends.
-func (s *Set) DeleteTrash(ctx context.Context) {
-	for {
-		var again <-chan time.Time
-		if s.EmptyTrash(ctx) > 0 {
-			again = time.After(min(max(s.DeleteDelay/10, time.Second), time.Minute))
-		}
-		select {
-		case <-s.discarded:
-		case <-again:
-		case <-ctx.Done():
-			return
-		}
-	}
+func (s *Set) EmptyTrash(ctx context.Context) int {
+	var left atomic.Int64
+	s.Each(func(v *Volume) { left.Add(int64(v.EmptyTrash(ctx))) })
+	return int(left.Load())
 }

@@ -1,17 +1,23 @@
-// Package volume has the local dirs: whether each works, how much of its space has been promised, and
-// the deletion of what is discarded there.
+// Package volume has the local dirs: whether each works or hangs, how much of its room has been promised,
+// and the deletion of what is discarded there.
 //
-// No lock that all volumes share is held across I/O, so a long eviction on one disk delays no lease on another.
+// No lock that all volumes share is held across I/O, so neither a long eviction nor a hung disk delays a
+// lease on another.
 package volume
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
+	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/background"
@@ -20,23 +26,24 @@ import (
 
 // Volume is one local dir, through failures and replacements of the disk behind it.
 type Volume struct {
-	Dir string
-	set *Set
-	// Writes is shut while the disk takes no change.
-	Writes *diskhealth.Gate
+	Dir           string
+	Reads, Writes *diskhealth.Gate // see guard.go
+	set           *Set
+	account       account
 
-	checking sync.Mutex // held for a health check; guards closed
-	closed   bool
+	checking sync.Mutex // held for a health check
+	// returned is set when the disk has been opened anew or answers again, until Tend has told of it.
+	returned atomic.Bool
 	// freeing is held to evict for room and to empty the trash. So whoever needs room sees all that
 	// an earlier eviction has freed.
-	freeing *semaphore.Weighted
+	freeing  *semaphore.Weighted
+	freeable chan struct{} // wakes GiveBack
 
 	mu      sync.Mutex
 	disk    *disk.Disk // nil if it could not be opened
 	failure error
 	full    bool
-	// The space that is promised is the difference of two sums that only grow. See tryReserve.
-	promised, settled int64
+	closed  bool
 }
 
 // Opened returns the disk, even if it has failed, and why it has. It is nil if it could not be opened.
@@ -54,87 +61,158 @@ func (v *Volume) Working() *disk.Disk {
 	return nil
 }
 
-func (v *Volume) setState(d *disk.Disk, failure error) {
+func (v *Volume) setFailure(failure error) {
 	v.mu.Lock()
 	before := v.failure
-	v.disk, v.failure = d, failure
+	v.failure = failure
 	v.mu.Unlock()
-	if failure != nil && before == nil {
+	if failure != nil && (before == nil || errors.Is(before, errUnopened)) {
 		v.set.Log.Error("disk failed", "dir", v.Dir, "error", failure)
-	} else if failure == nil && before != nil {
+	} else if failure == nil && before != nil && !errors.Is(before, errUnopened) {
 		v.set.Log.Info("disk is back", "dir", v.Dir)
-		v.set.Back(d)
+		v.returned.Store(true)
 	}
 }
 
-// Check probes the disk. One that has vanished fails this check, and is opened anew by the next.
+// errUnopened is a volume's failure until its first check.
+var errUnopened = errors.New("it has not been opened")
+
+// Check probes the disk, unless that hangs. One that has vanished fails this check, and is opened anew by the next.
 func (v *Volume) Check() {
 	v.checking.Lock()
 	defer v.checking.Unlock()
-	if v.closed {
-		return
-	}
 	d, before := v.Opened()
 	var failure error
-	if d == nil || before != nil && d.Gone() {
-		if d != nil {
-			d.Close()
-		}
-		d, failure = disk.Open(v.Dir, v.set.Hook)
+	if d == nil || before != nil && Ask(v, d.Gone) {
+		d, failure = v.reopen()
 	}
 	if failure == nil {
-		failure = d.Probe()
+		failure = v.Writes.Do(d.Probe)
 	}
-	v.setState(d, failure)
+	if d != nil && disk.IsHung(failure) { // what is there can still be read
+		if !errors.Is(before, errUnopened) {
+			return
+		}
+		failure = nil
+	}
+	v.setFailure(failure)
 }
 
-// Scan returns the folders on the disk by their ids, even if it has failed. It is for the cache's start.
-func (v *Volume) Scan() map[uint64]string {
+// Revive opens the disk anew if its folder has been wiped, or was missing.
+func (v *Volume) Revive() {
+	if d := v.Working(); d != nil && Ask(v, d.Gone) {
+		v.Check()
+	}
+	if d, _ := v.Opened(); d == nil || Ask(v, d.Gone) {
+		v.Check()
+	}
+}
+
+// Tend is called every second. It reports whether the disk has come back since the last call.
+func (v *Volume) Tend() (returned bool) {
+	v.Revive()
+	if d := v.Working(); d != nil {
+		_ = v.Reads.Do(d.KeepLock) // it has been had, or is held by a server that has died
+	}
+	returned = v.returned.Swap(false)
+	if returned {
+		background.Wake(v.freeable)
+	}
+	return returned
+}
+
+// reopen needs checking.
+func (v *Volume) reopen() (*disk.Disk, error) {
+	open := func() error {
+		v.setDisk(nil)
+		d, err := disk.Open(v.Dir, v.set.Hook)
+		if err == nil {
+			v.account.ballast.Store(d.Ballast())
+			v.setDisk(d)
+		}
+		return err
+	}
+	err := v.Reads.Do(open)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = v.Writes.Do(func() error { return disk.MakeRoot(v.Dir, v.set.MakeDirs) })
+		if err == nil {
+			err = v.Reads.Do(open)
+		}
+	}
+	d, _ := v.Opened()
+	if err != nil || d == nil {
+		return nil, cmp.Or(err, cacheapi.ErrClosed)
+	}
+	return d, v.Writes.Do(d.LayOut)
+}
+
+// setDisk closes the one before.
+func (v *Volume) setDisk(d *disk.Disk) {
+	v.mu.Lock()
+	unused := d
+	if !v.closed {
+		unused, v.disk = v.disk, d
+	}
+	v.mu.Unlock()
+	if unused != nil {
+		unused.Close()
+	}
+}
+
+// Scan returns the folders on the disk by their ids, even if it has failed, and the last id that it has recorded.
+func (v *Volume) Scan() (folders map[uint64]string, lastID uint64) {
 	d, _ := v.Opened()
 	if d == nil {
-		return nil
+		return nil, 0
 	}
-	folders, err := d.Scan()
-	if err != nil {
-		v.setState(d, err)
+	folders, err := Read(context.Background(), v, func(context.Context) (map[uint64]string, error) { return d.Scan() })
+	if err != nil && !disk.IsHung(err) && !disk.IsExhaustion(err) {
+		v.setFailure(err)
 	}
-	return folders
+	return folders, Ask(v, d.LastID)
 }
 
 func (v *Volume) close() {
-	v.checking.Lock()
-	defer v.checking.Unlock()
-	if d, _ := v.Opened(); d != nil && !v.closed {
+	v.mu.Lock()
+	d, closed := v.disk, v.closed
+	v.closed = true
+	v.mu.Unlock()
+	if d != nil && !closed {
 		d.Close()
 	}
-	v.closed = true
 }
 
-// measure returns the free bytes, and why the disk counts as full, if it does.
-func (v *Volume) measure(d *disk.Disk) (free int64, full *diskhealth.Full, err error) {
-	space, err := d.Space()
+// measure also says why the disk counts as full, if it does. It runs behind a gate.
+func (v *Volume) measure(d *disk.Disk) (space disk.Space, full *diskhealth.Full, err error) {
+	space, err = d.Space()
 	if err != nil {
-		return 0, nil, err
+		return space, nil, err
 	}
 	v.mu.Lock()
 	wasFull := v.full
-	full = v.set.Rules.Check(space, wasFull)
+	full = v.set.Rules.Check(space.Space, wasFull)
 	v.full = full != nil
 	v.mu.Unlock()
 	if wasFull != (full != nil) {
 		v.set.Log.Warn("disk crossed its threshold", "dir", v.Dir, "full", !wasFull, "free_bytes", space.Free)
 	}
-	return space.Free, full, nil
+	return space, full, nil
 }
 
 // Describe measures the disk.
 func (v *Volume) Describe() resource.Disk {
-	d, err := v.Opened()
-	if err != nil {
-		return Describe(v.Dir, 0, nil, err)
+	hung := resource.Disk{Dir: v.Dir, State: "hung",
+		Problem: fmt.Sprintf("it has not answered within %v (%s)", v.set.Rules.Timeout, diskhealth.TimeoutKey)}
+	d, failure := v.Opened()
+	if v.Hung() {
+		return hung
+	} else if failure != nil {
+		return Describe(v.Dir, 0, nil, failure)
 	}
-	free, full, err := v.measure(d)
-	return Describe(v.Dir, free, full, err)
+	return cmp.Or(Ask(v, func() resource.Disk {
+		space, full, err := v.measure(d)
+		return Describe(v.Dir, space.Free, full, err)
+	}), hung)
 }
 
 // Describe words the state of a local dir.
@@ -147,56 +225,4 @@ func Describe(dir string, free int64, full *diskhealth.Full, failure error) reso
 			Problem: fmt.Sprintf("it needs %s more free space to pass %s*", humanize.IBytes(uint64(full.Shortfall)), diskhealth.KeyPrefix)}
 	}
 	return resource.Disk{Dir: dir, State: "good", FreeBytes: free}
-}
-
-// Discard moves a folder to the trash, and has that emptied.
-func (v *Volume) Discard(folder *disk.Folder) {
-	if err := folder.Discard(); err != nil {
-		v.set.Log.Warn("a copy could not be discarded", "path", folder.Path(), "error", err)
-	}
-	background.Wake(v.set.discarded)
-}
-
-// emptyTrash needs freeing. It returns how many copies are not yet due for deletion.
-func (v *Volume) emptyTrash(ctx context.Context) int {
-	d := v.Working()
-	if d == nil {
-		return 0
-	}
-	left, err := d.EmptyTrash(ctx, v.set.DeleteDelay)
-	if err != nil {
-		v.set.Log.Warn("deletion failed", "dir", v.Dir, "error", err)
-	}
-	return left
-}
-
-// free deletes trash, and then evicts, until shortfall gives 0 or less.
-// Without partly it evicts nothing unless that would be enough.
-func (v *Volume) free(ctx context.Context, partly bool, shortfall func() (int64, error)) {
-	if v.freeing.Acquire(ctx, 1) != nil {
-		return
-	}
-	defer v.freeing.Release(1)
-	v.emptyTrash(ctx)
-	short, err := shortfall()
-	// Others may reserve what is being freed, hence the loop. Under a delay, evicting would free nothing.
-	for err == nil && short > 0 && v.set.DeleteDelay == 0 && v.set.Evict(v, short, partly) {
-		v.emptyTrash(ctx)
-		short, err = shortfall()
-	}
-}
-
-// MakeRoom tries to have bytes free, whatever is promised, and returns how many are. It is for a write
-// that has met a full disk. Without partly it evicts nothing unless that would be enough.
-func (v *Volume) MakeRoom(ctx context.Context, bytes int64, partly bool) (free int64) {
-	v.free(ctx, partly, func() (int64, error) {
-		d, err := v.Opened()
-		if err != nil {
-			return 0, err
-		}
-		space, err := d.Space()
-		free = space.Free
-		return bytes - free, err
-	})
-	return free
 }

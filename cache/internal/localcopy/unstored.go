@@ -1,0 +1,300 @@
+package localcopy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/internal/queue"
+	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/filetree"
+	"github.com/yarnfs/yarnfs/internal/remote"
+)
+
+// When a disk is full or hangs, chunks are inflated into memory and served from there. A chunk's pieces,
+// end to end, are cut into segments. A short chunk is inflated whole. A long one is first read through
+// once, which checks it and gives each segment a checksum. From then on it is inflated as it is read.
+
+const (
+	segmentSize = 1 << 20
+	// shortSegments is the most that a short chunk has.
+	shortSegments = 4
+	// streamPause is how long the inflating of a long chunk waits for its reader to go on.
+	streamPause = 2 * time.Second
+)
+
+var errStreamPaused = errors.New("nobody has read on")
+
+type segmentKey struct {
+	chunkKey
+	number int
+}
+
+// unstored is a copy's part in that.
+type unstored struct {
+	loading singleflight.Group
+	long    sync.Map // a chunk's number to its *longChunk
+}
+
+// ReadUnstored is ReadAt that writes nothing, and reads the disk only for the source copy. It also works for
+// a copy that has been discarded.
+func (c *Copy) ReadUnstored(lay *Layout, e filetree.Entry, p []byte, offset int64) error {
+	if err := c.checkSplitUnstored(lay, e.Inode); err != nil {
+		return err
+	}
+	clear(p) // for the holes
+	wanted, run := window{offset, p}, lay.Run(e.Inode, offset, int64(len(p)))
+	for n := run.First; n < run.End; n++ {
+		var position int64 // of the piece, in the chunk
+		for piece := range lay.Pieces(n) {
+			if piece.File == e.Inode {
+				part := wanted.part(piece.Offset, piece.Offset+piece.Length)
+				if err := c.readSegments(lay, n, part, position+max(offset-piece.Offset, 0)); err != nil {
+					return err
+				}
+			}
+			position += piece.Length
+		}
+	}
+	c.parent.Counters.UnstoredBytes.Add(int64(len(p)))
+	return nil
+}
+
+func (c *Copy) readSegments(lay *Layout, chunk int, p []byte, position int64) error {
+	for len(p) > 0 {
+		key := segmentKey{c.keyOf(chunk), int(position / segmentSize)}
+		segment, found := c.parent.segments.Get(key)
+		if !found {
+			var err error
+			segment, err = c.awaitUnstored(fmt.Sprint(chunk, key.number), func() ([]byte, error) { return c.loadSegment(lay, key) })
+			if err != nil {
+				return err
+			}
+		}
+		n := copy(p, segment[position%segmentSize:])
+		p = p[n:]
+		position += int64(n)
+	}
+	return nil
+}
+
+// awaitUnstored runs load once for all who ask for it by this name, and waits as for any fetch.
+func (c *Copy) awaitUnstored(name string, load func() ([]byte, error)) ([]byte, error) {
+	p, done := c.parent, make(chan struct{})
+	var loaded any
+	var failure error
+	p.Work.Go(func() { // if the cache is closing, Life has ended
+		defer close(done)
+		loaded, failure, _ = c.unstored.loading.Do(name, func() (any, error) { return load() })
+	})
+	if err := p.Origin.AwaitFetch(p.Life, done, func() error { return failure }); err != nil {
+		return nil, err
+	}
+	return loaded.([]byte), nil
+}
+
+func (c *Copy) extractInQueue(ctx context.Context, lay *Layout, to target) error {
+	leave, err := c.enterQueue(ctx, queue.Demand)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	return c.extract(ctx, lay, to)
+}
+
+func (c *Copy) loadSegment(lay *Layout, key segmentKey) ([]byte, error) {
+	if lay.Chunk(key.chunk).Size <= shortSegments*segmentSize {
+		segment, _, err := c.readThrough(lay, key, 0)
+		return segment, err
+	}
+	found, _ := c.unstored.long.LoadOrStore(key.chunk, new(longChunk))
+	return found.(*longChunk).load(c, lay, key)
+}
+
+// readThrough inflates a whole chunk. It returns one segment and the checksums of all, and keeps a few
+// segments from first on.
+func (c *Copy) readThrough(lay *Layout, key segmentKey, first int) (wanted []byte, sums []uint32, err error) {
+	kept := map[int][]byte{}
+	err = c.extractInQueue(c.parent.Life, lay, newSegmenter(lay, key.chunk, func(s segment) error {
+		sums = append(sums[:s.number], crc32.ChecksumIEEE(s.bytes))
+		if s.number >= first && s.number < first+shortSegments {
+			kept[s.number] = s.bytes
+		}
+		return nil
+	}))
+	if err != nil {
+		return nil, nil, err
+	}
+	for number, bytes := range kept {
+		c.parent.segments.Put(segmentKey{key.chunkKey, number}, bytes)
+	}
+	return kept[key.number], sums, nil
+}
+
+// longChunk lets a reader go through a long chunk in order, without inflating it anew for each segment.
+type longChunk struct {
+	mu     sync.Mutex // held for a whole load
+	sums   []uint32
+	stream *stream
+}
+
+// stream is an extraction that waits for its reader.
+type stream struct {
+	segments chan segment // closed at its end, after err is set
+	err      error
+	stop     context.CancelFunc
+	next     int
+}
+
+func (l *longChunk) load(c *Copy, lay *Layout, key segmentKey) (wanted []byte, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if wanted, found := c.parent.segments.Get(key); found {
+		return wanted, nil
+	}
+	if l.sums == nil {
+		wanted, l.sums, err = c.readThrough(lay, key, key.number)
+		return wanted, err
+	}
+	for {
+		if l.stream != nil && l.stream.next > key.number {
+			l.endStream()
+		}
+		if l.stream == nil {
+			l.stream = c.startStream(lay, key.chunk)
+		}
+		s, more := <-l.stream.segments
+		if !more {
+			if err := l.endStream(); !errors.Is(err, errStreamPaused) {
+				return nil, err
+			}
+			continue
+		}
+		if crc32.ChecksumIEEE(s.bytes) != l.sums[s.number] {
+			_ = l.endStream()
+			return nil, fmt.Errorf("%s: %w", c.parent.Spec.URL, remote.ErrChanged)
+		}
+		l.stream.next = s.number + 1
+		if s.number > key.number-shortSegments { // the kernel's requests come a little out of order
+			c.parent.segments.Put(segmentKey{key.chunkKey, s.number}, s.bytes)
+		}
+		if s.number == key.number {
+			return s.bytes, nil
+		}
+	}
+}
+
+func (l *longChunk) endStream() error {
+	s := l.stream
+	l.stream = nil
+	s.stop()
+	for range s.segments { // until it has ended
+		continue
+	}
+	return s.err
+}
+
+func (c *Copy) startStream(lay *Layout, chunk int) *stream {
+	ctx, stop := context.WithCancel(c.parent.Life)
+	s := &stream{segments: make(chan segment), stop: stop, err: cacheapi.ErrClosed}
+	send := func(next segment) error {
+		select {
+		case s.segments <- next:
+			return nil
+		case <-time.After(streamPause):
+			return errStreamPaused
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	started := c.parent.Work.Go(func() {
+		defer close(s.segments)
+		s.err = c.extractInQueue(ctx, lay, newSegmenter(lay, chunk, send))
+	})
+	if !started {
+		close(s.segments)
+	}
+	return s
+}
+
+type segment struct {
+	number int
+	bytes  []byte
+}
+
+// segmenter is the target that cuts one chunk into segments. They are not yet checked.
+type segmenter struct {
+	runTarget
+	first          archive.Piece
+	size, position int64
+	filling        []byte
+	emit           func(segment) error
+}
+
+func newSegmenter(lay *Layout, chunk int, emit func(segment) error) *segmenter {
+	return &segmenter{runTarget: runTarget{First: chunk, End: chunk + 1}, first: lay.firstPiece(chunk), size: lay.Chunk(chunk).Size, emit: emit}
+}
+
+func (s *segmenter) Write(_ int, file filetree.ID, offset int64, p []byte) error {
+	if file == s.first.File && offset == s.first.Offset { // it begins, perhaps anew from another input
+		s.position, s.filling = 0, nil
+	}
+	for len(p) > 0 {
+		if s.filling == nil {
+			s.filling = make([]byte, 0, min(segmentSize, s.size-s.position))
+		}
+		n := min(len(p), cap(s.filling)-len(s.filling))
+		s.filling = append(s.filling, p[:n]...)
+		s.position += int64(n)
+		p = p[n:]
+		if len(s.filling) < cap(s.filling) {
+			continue
+		}
+		if err := s.emit(segment{int((s.position - 1) / segmentSize), s.filling}); err != nil {
+			return err
+		}
+		s.filling = nil
+	}
+	return nil
+}
+
+func (*segmenter) Arrived(int, uint32) error { return nil }
+
+// checkSplitUnstored reads a split member through before any of it is served, since no checksum of its
+// chunks can be stored.
+func (c *Copy) checkSplitUnstored(lay *Layout, file filetree.ID) error {
+	if !lay.IsSplit(file) || c.State().IsSealed() {
+		return nil
+	}
+	if result, checked := c.splits.results.Load(file); checked {
+		err, _ := result.(error)
+		return err
+	}
+	_, err := c.awaitUnstored(fmt.Sprint("split ", file), func() ([]byte, error) {
+		sums := sumCollector{runTarget(lay.FileRun(file)), map[int]uint32{}}
+		if err := c.extractInQueue(c.parent.Life, lay, sums); err != nil {
+			return nil, err
+		}
+		return nil, c.settleSplit(file, lay.CheckSplit(file, func(n int) uint32 { return sums.byChunk[n] }))
+	})
+	return err
+}
+
+// sumCollector is the target that keeps only the chunks' checksums.
+type sumCollector struct {
+	runTarget
+	byChunk map[int]uint32
+}
+
+func (sumCollector) Write(int, filetree.ID, int64, []byte) error { return nil }
+
+func (s sumCollector) Arrived(chunk int, sum uint32) error {
+	s.byChunk[chunk] = sum
+	return nil
+}

@@ -1,0 +1,82 @@
+package volume
+
+import (
+	"context"
+	"time"
+
+	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/internal/background"
+)
+
+// Discard moves a folder to the trash, and has that emptied. On a hung disk it stays, as a stray.
+func (v *Volume) Discard(folder *disk.Folder) { v.discard(folder, folder.Discard) }
+
+// Clear is Discard with disk.Folder.Clear.
+func (v *Volume) Clear(folder *disk.Folder) { v.discard(folder, folder.Clear) }
+
+func (v *Volume) discard(folder *disk.Folder, move func() error) {
+	if err := v.Writes.Do(move); err != nil && !disk.IsHung(err) {
+		v.set.Log.Warn("a copy could not be discarded", "path", folder.Path(), "error", err)
+	}
+	background.Wake(v.freeable)
+}
+
+// EmptyTrash finishes the deletions that are due, and returns how many copies are still waiting.
+func (v *Volume) EmptyTrash(ctx context.Context) int {
+	left, _ := Write(ctx, v, func(ctx context.Context) (int, error) {
+		if err := v.freeing.Acquire(ctx, 1); err != nil {
+			return 0, err
+		}
+		defer v.freeing.Release(1)
+		return v.emptyTrash(ctx), nil
+	})
+	return left
+}
+
+// emptyTrash needs freeing.
+func (v *Volume) emptyTrash(ctx context.Context) int {
+	d := v.Working()
+	if d == nil {
+		return 0
+	}
+	v.lowerBallast(d)
+	left, err := d.EmptyTrash(ctx, v.set.DeleteDelay)
+	if err != nil {
+		v.set.Log.Warn("deletion failed", "dir", v.Dir, "error", err)
+	}
+	return left
+}
+
+// GiveBack is the deletion service: it frees what has been discarded, and what is no longer promised. It
+// runs until ctx ends.
+func (v *Volume) GiveBack(ctx context.Context) {
+	for {
+		var again <-chan time.Time
+		if v.EmptyTrash(ctx) > 0 {
+			again = time.After(min(max(v.set.DeleteDelay/10, time.Second), time.Minute))
+		}
+		select {
+		case <-v.freeable:
+		case <-again:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// free deletes trash, and then evicts, until try is no longer short. It evicts nothing unless that would be
+// enough. It runs behind the volume's gate.
+func (v *Volume) free(ctx context.Context, short disk.Room, try func() (disk.Room, error)) (disk.Room, error) {
+	if v.freeing.Acquire(ctx, 1) != nil {
+		return short, nil //nolint:nilerr // the caller has gone, and the room is still short
+	}
+	defer v.freeing.Release(1)
+	v.emptyTrash(ctx)
+	short, err := try()
+	// Others may take what is being freed, hence the loop. Under a delay, evicting would free nothing.
+	for err == nil && !short.IsZero() && v.set.DeleteDelay == 0 && v.set.Evict(v, short) {
+		v.emptyTrash(ctx)
+		short, err = try()
+	}
+	return short, err
+}

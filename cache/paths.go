@@ -1,0 +1,67 @@
+package cache
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/yarnfs/yarnfs/cache/internal/item"
+	"github.com/yarnfs/yarnfs/cache/internal/record"
+	"github.com/yarnfs/yarnfs/cache/internal/volume"
+)
+
+func (l *localizer) readOnlyPath(it *item.Item) string {
+	var direct string
+	// A lease with layers is taken for one that is never linked straight to a tree that it may write.
+	if !l.change.Terms.Writes.Covers(it.Spec().Visibility) {
+		direct = l.directPath(it)
+	}
+	if l.change.KeepInMount(it.Spec().ID, direct == "") {
+		return l.cache.mountPath(it.Spec())
+	}
+	return direct
+}
+
+// directPath leads straight to a complete copy on disk. It is empty if the job needs the mount.
+func (l *localizer) directPath(it *item.Item) string {
+	onDisk := it.LinkTarget(l.req.Who.UID)
+	if onDisk == nil {
+		return ""
+	}
+	view, err := l.cache.directView(onDisk.Space.Place)
+	if err != nil {
+		l.cache.opts.Log.Warn("a complete resource stays in the mount", "id", it.Spec().ID, "error", err)
+		return ""
+	}
+	return filepath.Join(view, it.Spec().Dir(), it.Spec().Name)
+}
+
+func (c *Cache) directView(place volume.Place) (string, error) {
+	return volume.Write(context.Background(), place.Volume, func(context.Context) (string, error) {
+		return c.opts.DirectView(place.Disk.Path())
+	})
+}
+
+func (c *Cache) mountPath(spec *record.Spec) string {
+	return filepath.Join(c.opts.MountPoint, spec.Dir(), spec.Name)
+}
+
+// forward is item.Env.Forward. No record says which disk a job's link leads to, so each gets a symlink.
+func (c *Cache) forward(spec *record.Spec) {
+	if !c.catalog.MayBeLinked(spec.ID) {
+		return
+	}
+	c.volumes.Each(func(v *volume.Volume) {
+		v.Revive()
+		d := v.Working()
+		if d == nil {
+			return
+		}
+		err := v.Writes.Do(func() error { return d.Folder(spec.Dir(), spec.Name).Forward(c.mountPath(spec)) })
+		if err == nil {
+			_, err = c.directView(volume.Place{Volume: v, Disk: d}) // the last may show a folder that was deleted
+		}
+		if err != nil {
+			c.opts.Log.Warn("the links to a lost resource could not be forwarded", "id", spec.ID, "dir", v.Dir, "error", err)
+		}
+	})
+}
