@@ -109,6 +109,7 @@ func (c *Cache) Close(durable bool) error {
 		c.items.MakeDurable(0)
 	}
 	c.EmptyTrash(context.Background())
+	c.journal.Tidy() // unlike Flush, it tries the disks again even if they have just refused the store
 	err := c.journal.Close(durable)
 	c.closeFiles()
 	return err

@@ -15,8 +15,9 @@ import (
 
 const deleteDelayKey = nodeManagerKey + "delete.debug-delay-sec"
 
+// megabytes returns a file whose copy takes just under so much, with the small files beside it.
 func (n *node) megabytes(name string, size int) sample {
-	return n.plain(name, []byte(strings.Repeat(name+"....", size*mib/4)[:size*mib]))
+	return n.plain(name, []byte(strings.Repeat(name+"....", size*mib/4)[:size*mib-32*kib]))
 }
 
 func (n *node) wantCached(want string) {

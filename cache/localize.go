@@ -207,7 +207,7 @@ func (l *localizer) holdChecked(ctx context.Context, i int) error {
 	}
 	if !created {
 		c.hits.Add(1)
-		return it.EnsureSound(l.change.IsFirst(it.Spec().ID))
+		return it.AwaitSound(ctx, l.change.IsFirst(it.Spec().ID))
 	}
 	c.misses.Add(1)
 	l.warnings[i] = warnings

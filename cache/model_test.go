@@ -325,7 +325,7 @@ func (m *model) finish() {
 	var charged int64
 	for it := range m.catalog.Listed {
 		if it.Spec().Visibility != resource.Application {
-			charged += it.Usage().Resident + it.Usage().Overhead
+			charged += it.Usage().OnDisk
 		}
 	}
 	equal(m.t, "charged bytes", m.Totals().ChargedBytes, charged)

@@ -57,8 +57,8 @@ func TestPackServesTheStart(t *testing.T) {
 		equal(t, "bytes taken from the archive", s.ResidentBytes, 0)
 		equal(t, "bytes served from the pack", s.PackReadBytes, int64(5000+mib+70*kib))
 		n.release("job")
-		equal(t, "charged", n.Totals().ChargedBytes, s.PackBytes)
-		equal(t, "the pack is charged in full", s.PackBytes > s.PackReadBytes, true)
+		equal(t, "the pack is charged in full", n.Totals().ChargedBytes > s.PackBytes && s.PackBytes > s.PackReadBytes, true)
+		n.wantAccountsRight()
 
 		for _, interrupt := range []func(){n.restart, func() { n.crash(); n.open() }} {
 			interrupt()

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
@@ -89,7 +91,10 @@ func TestNoJobIsLinkedToACopyUnderRepair(t *testing.T) {
 	})
 	eventually(t, "the repair has begun", func() bool { return stalled.Load() > 0 })
 	for _, s := range []sample{h.sample, h.sample.at(h.Timestamp)} {
-		must(t, n.readLinked(n.lease("during", none, s), smallFile))
+		ctx, giveUp := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		_, err := n.Lease(ctx, cacheapi.Request{ID: "during", Who: alice, Resources: []resource.Resource{s.Resource}})
+		giveUp()
+		wantError(t, err, context.DeadlineExceeded)
 	}
 	resume()
 	must(t, join())

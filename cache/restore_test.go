@@ -123,6 +123,7 @@ func TestStoreOfADiskThatIsBackIsNotBelieved(t *testing.T) {
 	h := n.lease("job", eager, n.sample("plain"))
 	n.setReadOnly(0, false)
 	n.checkVolumes()
+	eventually(t, "the old store is deleted", func() bool { return len(n.glob("state.db")) == 1 })
 	n.crash()
 	must(t, os.Remove(filepath.Join(cacheapi.DiskRoot(n.dirs[1]), "state.db")))
 	n.open()

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"flag"
-	"io"
 	"math/rand/v2"
 	"os"
 	"reflect"
@@ -86,8 +85,7 @@ func TestVersion1(t *testing.T) {
 			t.Error("wrong content")
 		}
 		content[FrameSize]++
-		section := io.NewSectionReader(bytes.NewReader(content), 0, int64(len(content)))
-		if !h.Intact(section, 0) || h.Intact(section, 1) {
+		if !h.Intact(0, content[:FrameSize]) || h.Intact(1, content[FrameSize:min(len(content), 2*FrameSize)]) {
 			t.Error("only the second frame should be found damaged")
 		}
 	}

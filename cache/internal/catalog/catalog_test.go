@@ -63,7 +63,7 @@ func (f *fixture) hold(change *Change[*fakeItem], name, version string) uint64 {
 	key := change.Terms.KeyOf(res)
 	item, _, err := change.HoldVersion(key, version, func() *fakeItem {
 		f.lastID++
-		return &fakeItem{record.Spec{ID: f.lastID, Key: key, Version: version}, Usage{Size: 10, Resident: 4}}
+		return &fakeItem{record.Spec{ID: f.lastID, Key: key, Version: version}, Usage{Size: 10, Resident: 4, OnDisk: 4, Inodes: 2, Missing: 6}}
 	})
 	check.OK(f.t, err)
 	f.List(item.spec.ID)
@@ -222,9 +222,10 @@ func TestEvictionTakesTheLeastRecentlyUsed(t *testing.T) {
 	f.wantEvicted("[y z]")
 
 	anyItem := func(*fakeItem) bool { return true }
-	f.EvictBytes(9, false, anyItem)
+	f.EvictRoom(9, 0, anyItem)
+	f.EvictRoom(1, 5, anyItem)
 	f.wantEvicted("[y z]")
-	f.EvictBytes(9, true, anyItem)
+	f.EvictRoom(1, 4, anyItem)
 	f.wantEvicted("[y z app-exempt x]")
 	check.Error(t, f.Evict(1), cacheapi.ErrConflict, "in use")
 }
@@ -246,12 +247,12 @@ func TestOldVersionGoesWithItsLastLease(t *testing.T) {
 func TestGraceKeepsEverything(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)
-		item := &fakeItem{record.Spec{ID: 1, Key: record.Key{URL: "x"}}, Usage{Size: 10, Resident: 10}}
+		item := &fakeItem{record.Spec{ID: 1, Key: record.Key{URL: "x"}}, Usage{Size: 10, Resident: 10, OnDisk: 10}}
 		f.Restore(Snapshot[*fakeItem]{GraceUntil: time.Now().Add(time.Minute), Items: map[uint64]*Entry[*fakeItem]{1: {Item: item}}})
 		f.Retire(1)
 		f.EvictToTarget(0)
 		check.Error(t, f.Evict(1), cacheapi.ErrConflict, "rebuilt")
-		check.Equal(t, "in use", f.Demand(1).InUse(), true)
+		check.Equal(t, "in use", f.MayUseTree(1), true)
 		f.wantEvicted("[]")
 		time.Sleep(time.Minute)
 		f.EvictIdle(func(e Entry[*fakeItem]) bool { return e.Retired })

@@ -33,8 +33,10 @@ func openDisk(t *testing.T) *Disk {
 	dir, err := os.MkdirTemp("", "yarnfs-disk-") // no other user could enter t.TempDir
 	must(t, err)
 	must(t, os.Chmod(dir, 0o755))
+	must(t, MakeRoot(dir, false))
 	d, err := Open(dir, nil)
 	must(t, err)
+	must(t, d.LayOut())
 	t.Cleanup(func() {
 		d.unseal(".")
 		d.Close()
@@ -72,7 +74,7 @@ func written(t *testing.T, d *Disk, dir string) (*Folder, *archive.Index) {
 	w, err := c.Writer()
 	must(t, err)
 	defer w.Close()
-	f, err := w.Open("a/file", true)
+	f, err := w.Open("a/file")
 	must(t, err)
 	_, err = f.WriteString("data")
 	must(t, errors.Join(err, f.Close()))

@@ -135,8 +135,8 @@ func (u *Unpacker) add(file string, offset int64, p []byte) error {
 	return u.err()
 }
 
-// settle returns once all that was asked for has been done.
-func (u *Unpacker) settle() error {
+// Settle returns once all that was asked for has been done.
+func (u *Unpacker) Settle() error {
 	u.send()
 	u.unwritten.Wait()
 	for _, link := range u.links {
@@ -157,14 +157,14 @@ func (u *Unpacker) Create(file string, _ int64) (archive.FileWriter, error) {
 func (u *Unpacker) Link(oldPath, newPath string) error {
 	u.links = append(u.links, hardLink{oldPath, newPath})
 	if len(u.links) == maxWaitingLinks {
-		return u.settle()
+		return u.Settle()
 	}
 	return u.err()
 }
 
 // Remove deletes a file, or a directory that nothing was put in and so no worker has open.
 func (u *Unpacker) Remove(file string) error {
-	if err := u.settle(); err != nil {
+	if err := u.Settle(); err != nil {
 		return err
 	}
 	return Fault(u.writers[0].Remove(file))
@@ -172,7 +172,7 @@ func (u *Unpacker) Remove(file string) error {
 
 // Close waits for the files, and returns the first error in making them.
 func (u *Unpacker) Close() error {
-	err := u.settle()
+	err := u.Settle()
 	close(u.full)
 	u.workers.Wait()
 	for _, w := range u.writers {

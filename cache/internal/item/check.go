@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
 )
@@ -40,9 +41,22 @@ func isDoubtful(c *localcopy.Copy, survey bool) bool {
 	return c.HasDamagedFiles() || c.Doubted() || (survey || c.Totals.Entries <= fewEntries) && !c.Unchanged()
 }
 
-// EnsureSound mends the item's copy, or builds another. Where no disk has room for that, the mount serves
-// the item all the same. first is as for Sound.
-func (it *Item) EnsureSound(first bool) error {
+// AwaitSound has the item's copy mended, or another built. That goes on if the caller gives up. Where no disk
+// has room for it, the mount serves the item all the same. first is as for Sound.
+func (it *Item) AwaitSound(ctx context.Context, first bool) error {
+	done := make(chan error, 1)
+	if started := it.env.Work.Go(func() { done <- it.makeSound(first) }); !started {
+		return cacheapi.ErrClosed
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (it *Item) makeSound(first bool) error {
 	c := it.current.Load()
 	var err error
 	switch {
@@ -59,9 +73,9 @@ func (it *Item) EnsureSound(first bool) error {
 	return err
 }
 
-// mendQuietly is EnsureSound for which nobody waits. It reports whether that has succeeded.
+// mendQuietly is makeSound for which nobody waits. It reports whether that has succeeded.
 func (it *Item) mendQuietly() bool {
-	err := it.EnsureSound(false)
+	err := it.makeSound(false)
 	if err != nil && it.parent.Life.Err() == nil && it.NoteError("repair: "+err.Error()) {
 		it.env.Log.Error("a damaged resource could not be mended", "id", it.Spec().ID, "url", it.Spec().URL, "error", err)
 	}

@@ -34,9 +34,12 @@ func (it *Item) serve(isStored func(*localcopy.Copy, *localcopy.Layout) bool, st
 		if d != nil {
 			err = unstored(d.copy, d.lay)
 		}
-		// With its source gone, the job waits for the disk as it would under YARN.
+		if err == nil || errors.Is(err, archive.ErrCorrupt) || errors.Is(err, cacheapi.ErrNotFound) {
+			return err
+		}
+		// With its source gone, the job waits for a disk that has the bytes, as it would under YARN.
 		c := it.Copy()
-		if err == nil || errors.Is(err, archive.ErrCorrupt) || errors.Is(err, cacheapi.ErrNotFound) || c == nil || !c.Space.Volume.Reads.Hung() {
+		if c == nil || !c.Space.Volume.Reads.Hung() || d != nil && !c.Secured() && !isStored(c, d.lay) {
 			return err
 		}
 		for c.Space.Volume.Reads.Hung() && c == it.Copy() {

@@ -146,8 +146,8 @@ func (it *Item) mendFile(c *localcopy.Copy, damaged localcopy.DamagedFile) error
 		if !c.HasDamagedFiles() {
 			return nil
 		}
-		wanted := slices.AppendSeq([]filetree.ID{damaged.File}, maps.Keys(found.Files))
-		if err := it.repair(it.parent.Life, c, lay, wanted); err != nil {
+		found.Files[damaged.File] = true // it may have been marked before
+		if err := it.repair(it.parent.Life, c, lay, slices.Sorted(maps.Keys(found.Files))); err != nil {
 			return err
 		}
 		it.env.Work.Go(func() { it.mendQuietly() }) // damage seldom comes alone

@@ -85,7 +85,7 @@ func (c *Copy) blockSums(ctx context.Context, lay *Layout, chunk int) ([]uint32,
 	if sums, found := known.Get(c.keyOf(chunk)); found {
 		return sums, nil
 	}
-	return volume.Read(ctx, c.Space.Volume, func(ctx context.Context) ([]uint32, error) {
+	return volume.Read(ctx, c.Space.Volume, func(context.Context) ([]uint32, error) {
 		c.summing.Lock() // the kernel asks for several parts of a chunk at once
 		defer c.summing.Unlock()
 		if sums, found := known.Get(c.keyOf(chunk)); found {

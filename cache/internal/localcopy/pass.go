@@ -18,12 +18,12 @@ func (b *builder) layoutWithRoom() (*Layout, error) {
 	if b.lay != nil {
 		return b.lay, nil
 	}
-	t := &tally{ctx: b.Life, space: b.Space, unpacks: b.inflatesAll() && b.unpack, dirs: map[uint64]struct{}{}}
+	t := &tally{ctx: b.Life, space: b.Space, dirs: map[uint64]struct{}{}}
 	defer func() { b.needed = t.needed }()
 	opt := archive.Options{Admit: t.admit}
 	switch {
-	case t.unpacks:
-		return b.passAndUnpack(opt)
+	case b.inflatesAll() && b.unpack:
+		return b.passAndUnpack(t)
 	case b.inflatesAll():
 		return b.passAndSecure(opt)
 	}
@@ -42,14 +42,12 @@ func (b *builder) pass(source sidecar.Archive, opt archive.Options) (lay *Layout
 	return lay, err
 }
 
-func (b *builder) passAndUnpack(opt archive.Options) (*Layout, error) {
-	unpacker, err := b.Folder.Unpacker()
-	if err != nil {
+func (b *builder) passAndUnpack(t *tally) (lay *Layout, err error) {
+	if t.unpacker, err = b.Folder.Unpacker(); err != nil {
 		return nil, err
 	}
-	opt.Unpack = unpacker
-	lay, err := b.pass(b.source, opt)
-	return lay, cmp.Or(err, unpacker.Close())
+	lay, err = b.pass(b.source, archive.Options{Admit: t.admit, Unpack: t.unpacker})
+	return lay, cmp.Or(err, t.settle(t.needed), t.unpacker.Close())
 }
 
 // passAndSecure keeps the bytes that the pass reads, as the source copy.

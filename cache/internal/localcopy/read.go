@@ -14,8 +14,6 @@ import (
 type DamagedFile struct {
 	error
 	File filetree.ID
-	// Known says that the file was marked as damaged already. It may have been repaired since.
-	Known bool
 }
 
 func (d DamagedFile) Unwrap() error { return d.error }
@@ -47,14 +45,14 @@ func (c *Copy) ReadExactly(ctx context.Context, lay *Layout, e filetree.Entry, p
 		}
 	}
 	if c.isDamaged(e.Inode) {
-		return DamagedFile{disk.Fault(errors.New("it is damaged on disk")), e.Inode, true}
+		return DamagedFile{disk.Fault(errors.New("it is damaged on disk")), e.Inode}
 	}
 	err := c.readChecked(ctx, lay, e, window{offset, p})
 	switch {
 	case c.State() == Discarded:
 		return ErrDiscarded
 	case disk.IsFault(err) && !disk.IsHung(err):
-		return DamagedFile{err, e.Inode, false}
+		return DamagedFile{err, e.Inode}
 	}
 	return err
 }

@@ -13,15 +13,20 @@ import (
 // tallyStep is how far room is taken ahead of a pass, so that few of its headers ask the disk.
 var tallyStep = disk.Room{Bytes: 8 << 20, Inodes: 1024}
 
+// maxUnsettled bounds the room that an unpacking has taken, and that may be on the disk already. That counts
+// twice, until the pass has waited for its files.
+const maxUnsettled = 64 << 20
+
 // tally takes the room for a tree while a pass finds its members. So an archive that cannot fit is
 // refused at the header that shows it.
 type tally struct {
 	ctx   context.Context
 	space *volume.Reservation
-	// unpacks says that the members are written as they come. Otherwise their room is only promised.
-	unpacks bool
+	// unpacker writes the members as they come. Without one, their room is only promised.
+	unpacker *disk.Unpacker
 
 	needed, taken disk.Room
+	unsettled     disk.Room           // the part of taken that the unpacker may not have written yet
 	dirs          map[uint64]struct{} // the hashes of those that have been counted
 }
 
@@ -29,13 +34,20 @@ var dirSeed = maphash.MakeSeed()
 
 // admit is archive.Options.Admit.
 func (t *tally) admit(member string, contentBytes int64) error {
+	before := t.needed
 	dir, name := path.Split(member)
 	t.countDirs(dir)
 	if name != "" {
 		t.needed = t.needed.Plus(disk.Room{Bytes: disk.RoundUp(contentBytes) + direntBytes(name), Inodes: 1})
 	}
-	if t.needed.Beyond(t.taken).IsZero() || t.take(t.needed.Plus(tallyStep), false) == nil {
+	if t.needed.Beyond(t.taken).IsZero() {
 		return nil
+	}
+	if t.unsettled.Bytes < maxUnsettled && t.take(t.needed.Plus(tallyStep), false) == nil {
+		return nil
+	}
+	if err := t.settle(before); err != nil {
+		return err
 	}
 	if err := t.take(t.needed, true); err != nil {
 		return fmt.Errorf("unpacking the archive this far takes %v: %w", t.needed, err)
@@ -56,22 +68,29 @@ func (t *tally) countDirs(dir string) {
 }
 
 // take raises what has been taken to room.
-func (t *tally) take(room disk.Room, evict bool) error {
-	unwritten := room
-	if t.unpacks {
-		unwritten = room.Beyond(t.taken)
-	}
-	// A promise that is larger already, from the choice of the disk, stays as it is.
-	if t.space.Lacks(unwritten) {
-		if err := t.space.Promise(t.ctx, unwritten, evict); err != nil {
-			return err
+func (t *tally) take(room disk.Room, evict bool) (err error) {
+	more := room.Beyond(t.taken)
+	switch {
+	case t.unpacker != nil:
+		if err = t.space.BeginSpending(t.ctx, more, evict); err == nil {
+			t.unsettled = t.unsettled.Plus(more)
 		}
+	case t.space.Lacks(room): // a promise that is larger already, from the choice of the disk, stays as it is
+		err = t.space.Promise(t.ctx, room, evict)
 	}
-	if t.unpacks { // the files follow at once
-		if err := t.space.Spend(t.ctx, unwritten, func(context.Context) error { return nil }); err != nil {
-			return err
-		}
+	if err == nil {
+		t.taken = t.taken.Plus(more)
 	}
-	t.taken = t.taken.Plus(room.Beyond(t.taken))
-	return nil
+	return err
+}
+
+// settle waits until the members so far, which take written, are on the disk.
+func (t *tally) settle(written disk.Room) error {
+	if t.unpacker == nil {
+		return nil
+	}
+	err := t.unpacker.Settle()
+	t.space.EndSpending(t.unsettled)
+	t.taken, t.unsettled = written, disk.Room{}
+	return err
 }

@@ -164,7 +164,7 @@ func (l *longChunk) load(c *Copy, lay *Layout, key segmentKey) (wanted []byte, e
 	}
 	for {
 		if l.stream != nil && l.stream.next > key.number {
-			l.endStream()
+			_ = l.endStream() // it has passed the segment
 		}
 		if l.stream == nil {
 			l.stream = c.startStream(lay, key.chunk)

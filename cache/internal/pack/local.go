@@ -161,7 +161,7 @@ func (l *local) close(drop bool) {
 		if f.download != nil {
 			f.download.Cancel()
 		}
-		go f.handle.Close() //nolint:errcheck // it waits for the reads and writes, which may hang
+		go f.handle.Close() // it waits for the reads and writes, which may hang
 	}
 	l.dropped = l.dropped || drop
 	if drop && l.copy.State() != localcopy.Discarded {

@@ -56,7 +56,7 @@ func (s *Start) publish(ctx context.Context, src remote.FS, who remote.Identity,
 	if err != nil {
 		return none, err
 	}
-	defer func() { go frames.Close() }() //nolint:errcheck // that deletes it, which may hang
+	defer func() { go frames.Close() }() // that deletes it, which may hang
 	h := &startpack.Header{Version: spec.Version, Automatic: automatic}
 	if err := s.make(ctx, c, h, ranges, c.Space.WriterBeside(ctx, frames)); err != nil {
 		return none, err

@@ -11,13 +11,17 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/testing/check"
 )
 
 func newFolder(tb testing.TB) *disk.Folder {
-	d, err := disk.Open(tb.TempDir(), nil)
+	dir := tb.TempDir()
+	check.OK(tb, disk.MakeRoot(dir, false))
+	d, err := disk.Open(dir, nil)
 	check.OK(tb, err)
 	tb.Cleanup(d.Close)
+	check.OK(tb, d.LayOut())
 	return d.Folder("filecache/10", "a.zip")
 }
 
@@ -40,7 +44,7 @@ func TestGivesExactlyWhatWasConfirmed(t *testing.T) {
 	folder, all := newFolder(t), noise(20*blockBytes)
 	rapid.Check(t, func(r *rapid.T) {
 		size := rapid.Int64Range(1, int64(len(all))).Draw(r, "size")
-		f, err := Create(folder, size)
+		f, err := Create(folder, diskhealth.NewGate(), size)
 		check.OK(t, err)
 		var confirmed int64
 		for range 6 {
@@ -60,7 +64,7 @@ func TestGivesExactlyWhatWasConfirmed(t *testing.T) {
 			}
 			to.Close()
 			if rapid.Bool().Draw(r, "restart") {
-				f = Reopen(folder, size)
+				f = Reopen(folder, diskhealth.NewGate(), size)
 			}
 			offset := rapid.Int64Range(0, size).Draw(r, "offset")
 			length := rapid.Int64Range(0, size-offset).Draw(r, "length")
@@ -84,7 +88,7 @@ func FuzzDamage(f *testing.F) {
 		f.Add(at, []byte{}, true)
 	}
 	f.Fuzz(func(t *testing.T, at int64, damage []byte, cut bool) {
-		file, err := Create(folder, size)
+		file, err := Create(folder, diskhealth.NewGate(), size)
 		check.OK(t, err)
 		to, err := file.Append()
 		check.OK(t, err)
@@ -100,7 +104,7 @@ func FuzzDamage(f *testing.F) {
 		if cut {
 			check.OK(t, opened.Truncate(at))
 		}
-		for _, file := range []*File{file, Reopen(folder, size)} {
+		for _, file := range []*File{file, Reopen(folder, diskhealth.NewGate(), size)} {
 			got, err := read(file, 0, size)
 			if !bytes.HasPrefix(content, got) || len(got) < len(content) && !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrMissing) {
 				t.Fatalf("%d bytes, and %v", len(got), err)

@@ -87,7 +87,7 @@ func (j *Journal) Flush() { j.await(func(*round) {}) }
 // lost, that one would be believed, and what has been leased since would be evicted.
 func (j *Journal) Tidy() { j.await(func(r *round) { r.tidy = true }) }
 
-// Close is Flush and then Store.Close. Later calls do nothing.
+// Close is Store.Close. It stores no more changes, and later calls do nothing.
 func (j *Journal) Close(durable bool) error {
 	return j.await(func(r *round) { r.close, r.durable = true, durable }).err
 }
@@ -118,14 +118,16 @@ func (j *Journal) writeRounds() {
 		if r == nil {
 			return
 		}
-		if !j.closed {
-			j.write(r)
+		if r.close {
+			r.err = j.close(r.durable)
+		} else if !j.closed {
+			j.write(r.tidy)
 		}
 		close(r.done)
 	}
 }
 
-func (j *Journal) write(r *round) {
+func (j *Journal) write(tidy bool) {
 	if s := j.store; s != nil {
 		if err := j.update(); err != nil {
 			j.Log.Warn("the store is written anew", "dir", s.Dir(), "error", err)
@@ -135,15 +137,20 @@ func (j *Journal) write(r *round) {
 		}
 	}
 	switch {
-	case j.store == nil && (r.tidy || r.close || time.Since(j.failedAt) > retryWait):
+	case j.store == nil && (tidy || time.Since(j.failedAt) > retryWait):
 		j.rewrite()
-	case r.tidy:
+	case tidy:
 		j.removeOthers()
 	}
-	j.closed = r.close
-	if s := j.store; s != nil && r.close {
-		r.err = j.place.Volume.Writes.Do(func() error { return s.Close(r.durable) })
+}
+
+func (j *Journal) close(durable bool) error {
+	s := j.store
+	j.store, j.closed = nil, true
+	if s == nil {
+		return nil
 	}
+	return j.place.Volume.Writes.Do(func() error { return s.Close(durable) })
 }
 
 func (j *Journal) update() error {

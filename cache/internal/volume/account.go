@@ -14,13 +14,9 @@ import (
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
 )
 
-const (
-	// ballastStep keeps small promises and small writes from changing the ballast each.
-	ballastStep = 1 << 20
-	// No promise takes the last hundredth of a disk, up to these amounts. That is left for the store, for
-	// the errors of estimates, and for the other programs on the node.
-	marginBytes, marginInodes = 64 << 20, 1024
-)
+// No promise takes the last hundredth of a disk, up to these amounts. That is left for the store, for the
+// errors of estimates, and for the other programs on the node.
+const marginBytes, marginInodes = 64 << 20, 1024
 
 // account is the room that a volume has promised. The bytes that are not being written are really
 // allocated, as the disk's ballast. Inodes cannot be, and are only counted.
@@ -34,7 +30,7 @@ type account struct {
 	writing  int64 // a part of promised
 }
 
-// unwritten returns what the ballast should hold.
+// unwritten returns what the ballast must hold.
 func (a *account) unwritten() int64 {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -68,7 +64,7 @@ func (r *Reservation) Keep(kept bool) {
 	defer a.mu.Unlock()
 	r.kept = kept
 	r.set(r.room, r.writing)
-	if a.ballast.Load() > a.promised.Bytes-a.writing {
+	if a.ballast.Load() > ballastFor(a.promised.Bytes-a.writing, roomy) {
 		background.Wake(r.Volume.freeable)
 	}
 }
@@ -79,7 +75,7 @@ func (r *Reservation) Resume(room disk.Room) {
 	a := &r.Volume.account
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if r.room.IsZero() && a.promised.Bytes+room.Bytes < a.ballast.Load()+ballastStep {
+	if r.room.IsZero() && a.promised.Bytes+room.Bytes <= a.ballast.Load() {
 		r.set(room, r.writing)
 	}
 }
@@ -135,15 +131,27 @@ func (w spendingWriter) Write(p []byte) (int, error) {
 
 func (r *Reservation) spend(ctx context.Context, req request, write func(context.Context) error) error {
 	return r.Volume.Change(ctx, func(ctx context.Context) error {
-		if !r.startWriting(req.room) {
-			if err := r.grant(ctx, req); err != nil {
-				return err
-			}
+		if err := r.begin(ctx, req); err != nil {
+			return err
 		}
-		defer r.endWriting(req.room)
-		r.Volume.lowerBallast(r.Disk)
+		defer r.EndSpending(req.room)
 		return write(ctx)
 	})
+}
+
+// BeginSpending is Spend for a caller who is behind the gate already, and whose writes take a while.
+func (r *Reservation) BeginSpending(ctx context.Context, room disk.Room, evict bool) error {
+	return r.begin(ctx, request{room: room, spend: true, evict: evict})
+}
+
+func (r *Reservation) begin(ctx context.Context, req request) error {
+	if r.startWriting(req.room) {
+		r.Volume.lowerBallast(r.Disk, req.room.Bytes+writeSlack)
+		return nil
+	}
+	err := r.grant(ctx, req)
+	r.Volume.lowerBallast(r.Disk, 0)
+	return err
 }
 
 // startWriting reports false if that takes more than has been promised.
@@ -159,7 +167,8 @@ func (r *Reservation) startWriting(room disk.Room) bool {
 	return covered
 }
 
-func (r *Reservation) endWriting(room disk.Room) {
+// EndSpending says that room has been written, and so shows in what the disk says.
+func (r *Reservation) EndSpending(room disk.Room) {
 	a := &r.Volume.account
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -241,31 +250,6 @@ func (v *Volume) shortfall(d *disk.Disk, promised, more disk.Room, req request) 
 		short.Bytes = max(short.Bytes, full.Shortfall)
 	}
 	return short, nil
-}
-
-// raiseBallast needs granting.
-func (v *Volume) raiseBallast(d *disk.Disk, bytes int64) error {
-	bytes = bytes / ballastStep * ballastStep
-	if bytes <= v.account.ballast.Load() {
-		return nil
-	}
-	err := d.SetBallast(bytes)
-	v.account.ballast.Store(d.Ballast())
-	return err
-}
-
-// lowerBallast frees what is no longer promised, or is about to be written. It runs behind the volume's gate.
-func (v *Volume) lowerBallast(d *disk.Disk) {
-	a := &v.account
-	if a.ballast.Load() <= a.unwritten() {
-		return
-	}
-	a.granting.Lock()
-	defer a.granting.Unlock()
-	bytes := a.unwritten() / ballastStep * ballastStep
-	if bytes < a.ballast.Load() && d.SetBallast(bytes) == nil { // if that fails, so does the write
-		a.ballast.Store(bytes)
-	}
 }
 
 // Promised returns the room that copies may still write.

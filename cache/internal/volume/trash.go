@@ -39,7 +39,7 @@ func (v *Volume) emptyTrash(ctx context.Context) int {
 	if d == nil {
 		return 0
 	}
-	v.lowerBallast(d)
+	v.lowerBallast(d, 0)
 	left, err := d.EmptyTrash(ctx, v.set.DeleteDelay)
 	if err != nil {
 		v.set.Log.Warn("deletion failed", "dir", v.Dir, "error", err)

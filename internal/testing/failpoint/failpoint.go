@@ -2,8 +2,8 @@
 //
 // The steps on a source are "source " and the name of a method of remote.Reader, such as
 // "source ReadRange". Those on a disk are "disk " and the name that package disk gives to the step:
-// create, write, read, seal, replace, discard, sync and probe, and "open" or "write" with the suffix of
-// a file beside a copy, such as "disk write .json".
+// create, write, read, seal, survey, audit, replace, discard, sync, probe, touch and peek, and "open",
+// "allocate" or "write" with the suffix of a file beside a copy, such as "disk write .json".
 package failpoint
 
 import (
@@ -32,6 +32,7 @@ type Step struct {
 type Set struct {
 	mu     sync.Mutex
 	hooks  map[string]func(Step) error
+	each   func(name string, step Step)
 	counts map[string]int64
 }
 
@@ -43,6 +44,13 @@ func (s *Set) Before(name string, hook func(Step) error) {
 		s.hooks = map[string]func(Step) error{}
 	}
 	s.hooks[name] = hook
+}
+
+// BeforeEach has hook run before every step, whatever its name.
+func (s *Set) BeforeEach(hook func(name string, step Step)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.each = hook
 }
 
 // FailOnce fails the next step of this name. The result says whether that has happened.
@@ -88,8 +96,11 @@ func (s *Set) take(name string, step Step) error {
 		s.counts = map[string]int64{}
 	}
 	s.counts[name]++
-	hook := s.hooks[name]
+	hook, each := s.hooks[name], s.each
 	s.mu.Unlock()
+	if each != nil {
+		each(name, step)
+	}
 	if hook == nil {
 		return nil
 	}
