@@ -93,6 +93,9 @@ func (c *Cache) apply(effects catalog.Effects[*item.Item]) {
 			c.evictions.Add(1)
 			c.opts.Log.Info("evicted", "id", it.Spec().ID, "url", it.Spec().URL, "resident_bytes", it.Usage().Resident)
 		}
+		if onDisk := it.Copy(); onDisk != nil && onDisk.Folder.IsAside() { // it may have left a tree on another disk
+			c.work.Go(func() { c.volumes.Each(c.discardStrays) })
+		}
 		it.Evict()
 	}
 }

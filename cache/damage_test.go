@@ -90,6 +90,8 @@ func TestDamagedTreeWithoutASourceIsRefused(t *testing.T) {
 	must(t, os.Remove(h.sample.path))
 	_, err := n.try(cacheapi.Request{ID: "job"}, h.sample.at(h.Timestamp))
 	wantError(t, err, os.ErrNotExist)
+	s := n.state(h)
+	equal(t, "what the list says", fmt.Sprint(s.State, " ", s.Secured, " ", s.Size-s.ResidentBytes), fmt.Sprint("partial false ", len(tree[bigFile])))
 }
 
 func TestHarmlessChangeNeedsNoSource(t *testing.T) {

@@ -85,7 +85,7 @@ func removeTree(t *testing.T, top string) {
 func openBelow(dir string) (open []string) {
 	links, _ := filepath.Glob("/proc/self/fd/*")
 	for _, link := range links {
-		if target, _ := os.Readlink(link); strings.HasPrefix(target, dir) {
+		if target, _ := os.Readlink(link); strings.HasPrefix(target, dir) && !strings.HasPrefix(filepath.Base(target), "disk") { // a loop disk holds its own root
 			open = append(open, target)
 		}
 	}

@@ -1,43 +1,76 @@
 package cache
 
 import (
-	"bytes"
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"reflect"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/testing/failpoint"
+	"github.com/yarnfs/yarnfs/internal/testing/loopdisk"
 )
 
-const modelTargetMB = 9
+const (
+	modelTargetMB  = 9
+	modelDiskBytes = 96 * mib
+	modelInodes    = 2048
+	modelLeases    = 6
+	soakFaults     = 10_000
+)
 
-// TestModel runs random operations, and holds the cache to what a map of leases says. The seed fixes
-// the operations, but not how the background work falls between them.
+// TestModel runs random operations and faults on two real disks, under jobs that keep reading. It holds the
+// cache to what a map of leases says. The seed fixes the steps, but not how the background work falls between them.
 func TestModel(t *testing.T) {
+	needMounts(t)
 	// A collection would close the files that were leaked.
-	defer debug.SetMemoryLimit(debug.SetMemoryLimit(256 * mib))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(512 * mib))
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	steps, until := 120, time.Time{}
+	steps, wanted := 150, 1
 	if _, soak := os.LookupEnv("YARNFS_SOAK"); soak {
-		steps, until = 200, time.Now().Add(2*time.Minute)
+		steps, wanted = 250, soakFaults
 	}
-	for seed := uint64(1); (seed == 1 || time.Now().Before(until)) && !t.Failed(); seed++ {
+	sum := tally{kinds: map[string]int{}}
+	for seed := *firstSeed; sum.faults() < wanted && !t.Failed(); seed++ {
 		others := goleak.IgnoreCurrent()
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { runModel(t, seed, steps) })
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { runModel(t, seed, steps, &sum) })
 		goleak.VerifyNone(t, others)
+	}
+	t.Logf("%d faults: %+v", sum.faults(), sum)
+}
+
+var firstSeed = flag.Uint64("seed", 1, "the model's first seed")
+
+// tally is what the runs of the model have been through.
+type tally struct {
+	kinds                  map[string]int
+	reads, leases, refused int64
+}
+
+func (t *tally) faults() (all int) {
+	for _, count := range t.kinds {
+		all += count
+	}
+	return all
+}
+
+func (m *model) count(fault string, happened bool) {
+	if happened {
+		m.tally.kinds[fault]++
 	}
 }
 
@@ -48,35 +81,68 @@ type modelLease struct {
 
 type model struct {
 	*node
-	rand    *rand.Rand
-	samples []sample
+	rand               *rand.Rand
+	tally              *tally
+	samples, oversized []sample
+	readers            readers
+
+	disks     []*loopdisk.Disk
+	hung      int // which disk, or -1
+	hungSteps int // until it answers again
+	thawReads func()
+
 	live    map[string]*modelLease
 	known   map[uint64]string // every id ever given, and for what
 	gone    map[uint64]bool
 	ended   map[uint64]bool // of applications that have ended
-	spoilt  map[uint64]bool // whose source copies may be damaged
+	spoilt  map[uint64]bool // whose files may be damaged
 	highest uint64
 	serial  int
 }
 
-func runModel(t *testing.T, seed uint64, steps int) {
-	m := &model{node: newNode(t, fmt.Sprint(targetKey, "=", modelTargetMB), graceKey+"=0", "yarnfs.unpack.delay=200"), rand: rand.New(rand.NewPCG(seed, 0)),
+func newModel(t *testing.T, seed uint64, sum *tally) *model {
+	keys := []string{fmt.Sprint(targetKey, "=", modelTargetMB), graceKey + "=0", "yarnfs.unpack.delay=200", quickTimeout}
+	m := &model{node: newMachine(t, keys), rand: rand.New(rand.NewPCG(seed, 0)), tally: sum, hung: -1,
 		live: map[string]*modelLease{}, known: map[uint64]string{}, gone: map[uint64]bool{}, ended: map[uint64]bool{}, spoilt: map[uint64]bool{}}
-	for _, name := range allSamples {
-		m.samples = append(m.samples, m.sample(name))
+	for i := range 2 {
+		dir := filepath.Join(m.root, fmt.Sprint("disk", i))
+		must(t, os.Mkdir(dir, 0o755))
+		m.dirs, m.disks = append(m.dirs, dir), append(m.disks, loopdisk.New(t, dir, modelDiskBytes, modelInodes))
 	}
-	for _, s := range m.samples {
-		if slices.Contains(packedSamples, filepath.Base(s.path)) {
+	m.open()
+	for _, name := range allSamples {
+		s := m.sample(name)
+		if slices.Contains(packedSamples, name) {
 			m.withPack(s)
 		}
+		m.samples = append(m.samples, s)
 	}
-	operations := slices.Concat(
-		slices.Repeat([]func(){m.takeLease, m.dropLease}, 6), slices.Repeat([]func(){m.readSome}, 12),
-		[]func(){m.takeLease, m.evictOne, m.endApp, m.cleanUp, m.loseFile, m.readSecured, m.readSecured, m.damageSourceCopy, m.restart, m.crashAndOpen, m.reboot})
+	for _, name := range slices.Sorted(maps.Keys(oversizedArchives())) {
+		s := m.describe(name, resource.Archive, nil)
+		writeFile(t, s.path, oversizedArchives()[name])
+		m.oversized = append(m.oversized, s)
+	}
+	return m
+}
+
+func runModel(t *testing.T, seed uint64, steps int, sum *tally) {
+	m := newModel(t, seed, sum)
+	stopReaders := m.startReaders(seed)
+	defer stopReaders()
+	defer m.thaw()
+	operations := slices.Concat(m.faults(), slices.Repeat([]func(){m.takeLease, m.dropLease}, 4),
+		[]func(){m.takeLease, m.takeLease, m.evictOne, m.endApp, m.cleanUp, m.readSecured, m.interrupt})
 	for step := 0; step < steps && !t.Failed(); step++ {
-		pick(m, operations)()
-		m.compare()
+		if m.hungSteps--; m.hungSteps == 0 {
+			m.thaw()
+		}
+		operation := pick(m, operations)
+		t.Log(step, runtime.FuncForPC(reflect.ValueOf(operation).Pointer()).Name())
+		operation()
+		m.check()
 	}
+	stopReaders()
+	sum.reads += m.readers.reads.Load()
 	m.finish()
 }
 
@@ -84,6 +150,8 @@ func pick[T any](m *model, from []T) T { return from[m.rand.IntN(len(from))] }
 
 func (m *model) anyLease() *modelLease {
 	if len(m.live) == 0 {
+		m.thaw()
+		m.freeDisks()
 		m.takeLease()
 	}
 	return m.live[pick(m, slices.Sorted(maps.Keys(m.live)))]
@@ -99,6 +167,9 @@ func (m *model) holders(id uint64) (count int) {
 }
 
 func (m *model) takeLease() {
+	if len(m.live) == modelLeases {
+		m.dropLease()
+	}
 	m.serial++
 	l := &modelLease{Request: cacheapi.Request{ID: fmt.Sprint("lease-", m.serial), Who: pick(m, []remote.Identity{alice, bob}),
 		App: pick(m, []string{"app-1", "app-2"}), Fill: pick(m, []resource.Fill{none, none, filling, eager})}}
@@ -111,7 +182,13 @@ func (m *model) takeLease() {
 		asked, l.Resources = append(asked, s), append(l.Resources, s.Resource)
 	}
 	grant, err := m.Lease(m.t.Context(), l.Request)
+	// YARN would not have started the job either.
+	if (disk.IsFull(err) || disk.IsHung(err)) && !m.hasRoom(0) && !m.hasRoom(1) {
+		m.tally.refused++
+		return
+	}
 	must(m.t, err)
+	m.tally.leases++
 	highest := m.highest
 	for i, got := range grant.Resources {
 		h := held{got, asked[i]}
@@ -130,77 +207,46 @@ func (m *model) takeLease() {
 		if l.Fill == eager {
 			equal(m.t, "state after an eager lease", m.state(h).State, resource.Complete)
 		}
+		if h.direct() {
+			must(m.t, wrongFile(h))
+		}
 	}
-	m.live[l.ID] = l
+	m.withoutReaders(func() { m.live[l.ID] = l })
 }
 
 func (m *model) dropLease() {
 	l := m.anyLease()
+	m.withoutReaders(func() { delete(m.live, l.ID) })
 	equal(m.t, "failures under a lease", len(m.release(l.ID).Failures), 0)
-	delete(m.live, l.ID)
-}
-
-func (m *model) readSome() {
-	h := pick(m, m.anyLease().held)
-	seed := m.rand.Uint64()
-	must(m.t, together(1+m.rand.IntN(3), func(i int) error {
-		r := rand.New(rand.NewPCG(seed, uint64(i)))
-		names := append(h.sample.files.names(), h.sample.big())
-		file := names[r.IntN(len(names))]
-		if err := m.readRange(h, file, r.IntN(len(h.sample.files[file])+2), 1<<r.IntN(20)); err != nil {
-			return err
-		}
-		return m.readLinked(h, file)
-	})())
-}
-
-// loseFile deletes a file under a lease, and has it read again.
-func (m *model) loseFile() {
-	h := pick(m, m.anyLease().held)
-	must(m.t, m.readRange(h, h.sample.big(), 0, 1))
-	s := m.state(h)
-	// A job that reads the disk itself would share its fate; and a seal may be under way.
-	if !h.direct() && s.State == resource.Partial && s.ResidentBytes < s.Size && !m.filling(h.ID) {
-		must(m.t, os.Remove(filepath.Join(s.DiskPath, h.sample.big())))
-		m.items.Files.CloseAll()
-		must(m.t, m.readRange(h, h.sample.big(), 2*mib, 1))
-		must(m.t, m.readRange(h, h.sample.big(), 0, 1))
-	}
 }
 
 // readSecured has the source fail every call about a resource that no longer needs it.
 func (m *model) readSecured() {
 	l := m.anyLease()
 	h := pick(m, l.held)
-	if l.Fill == none || m.spoilt[h.ID] {
+	if l.Fill == none || m.spoilt[h.ID] || m.isShortOfRoom() {
 		return
 	}
 	m.awaitSecured(h)
-	m.steps.Before(readStep, func(step failpoint.Step) error {
-		if strings.HasPrefix(step.Path, h.sample.path) {
-			return remote.ErrUnavailable
-		}
-		return nil
+	m.withoutReaders(func() {
+		m.steps.Before(readStep, func(step failpoint.Step) error {
+			if strings.HasPrefix(step.Path, h.sample.path) {
+				return remote.ErrUnavailable
+			}
+			return nil
+		})
+		defer m.steps.Before(readStep, nil)
+		must(m.t, m.readRange(h, pick(m, h.sample.files.names()), 0, 3*mib))
 	})
-	defer m.steps.Before(readStep, nil)
-	must(m.t, m.readRange(h, pick(m, h.sample.files.names()), 0, 3*mib))
 }
-
-func (m *model) damageSourceCopy() {
-	h := pick(m, m.anyLease().held)
-	if f, err := os.OpenFile(m.sourceCopy(h), os.O_WRONLY, 0); err == nil {
-		_, err = f.WriteAt([]byte{0}, m.rand.Int64N(2*mib))
-		must(m.t, errors.Join(err, f.Close()))
-		m.spoilt[h.ID] = true
-	}
-}
-
-func (m *model) filling(id uint64) bool { return m.catalog.Demand(id).Fill }
 
 func (m *model) evictOne() {
 	m.anyLease()
 	s := pick(m, m.List(everyone))
 	err := m.Evict(s.ID)
+	if errors.Is(err, cacheapi.ErrNotFound) && m.holders(s.ID) == 0 { // it has just made room for a job
+		return
+	}
 	if m.holders(s.ID) > 0 {
 		wantError(m.t, err, cacheapi.ErrConflict)
 		return
@@ -239,10 +285,25 @@ func (m *model) cleanUp() {
 	}
 }
 
+// interrupt ends the server, in one way or another, and starts the next.
+func (m *model) interrupt() {
+	m.catchUp()
+	m.withoutReaders(pick(m, []func(){m.restart, m.crashAndOpen, m.reboot}))
+}
+
+// catchUp does at once what follows the return of a disk within a second.
+func (m *model) catchUp() {
+	m.thaw()
+	m.freeDisks()
+	m.journal.Tidy()
+	m.volumes.Each(m.discardStrays) // or the next server would take them up
+}
+
 func (m *model) crashAndOpen() {
-	m.anyLease()
 	_ = m.journal.Close(false)
-	m.readSome() // progress that the store never learns of
+	for _, h := range m.allHeld() { // progress that the store never learns of
+		must(m.t, m.readAtRandom(h, m.rand))
+	}
 	m.crash()
 	m.openSound()
 }
@@ -251,6 +312,9 @@ func (m *model) crashAndOpen() {
 func (m *model) openSound() {
 	m.open()
 	for _, s := range m.List(everyone) {
+		if m.spoilt[s.ID] {
+			continue
+		}
 		if v := m.verify(held{Localized: resource.Localized{ID: s.ID}}); v.Damaged != nil || v.Error != "" {
 			m.t.Fatalf("%+v from verifying %+v", v, s)
 		}
@@ -258,7 +322,6 @@ func (m *model) openSound() {
 }
 
 func (m *model) reboot() {
-	m.readSome()
 	if m.rand.IntN(3) == 0 {
 		m.crash()
 	} else {
@@ -268,74 +331,4 @@ func (m *model) reboot() {
 	clear(m.live)
 	clear(m.ended) // only the store knew
 	m.openSound()
-}
-
-func (m *model) compare() {
-	equal(m.t, "leases", len(m.Leases()), len(m.live))
-	present := map[uint64]bool{}
-	for _, s := range m.List(everyone) {
-		present[s.ID] = true
-		equal(m.t, fmt.Sprint("leases of ", s.ID), s.Leases, m.holders(s.ID))
-		if m.gone[s.ID] || m.ended[s.ID] && s.Leases == 0 || s.ResidentBytes < 0 || s.ResidentBytes > s.Size {
-			m.t.Fatalf("gone %v, ended %v, and yet there is %+v", m.gone[s.ID], m.ended[s.ID], s)
-		}
-	}
-	for id := range m.known {
-		m.gone[id] = !present[id]
-		if m.gone[id] && m.holders(id) > 0 {
-			m.t.Fatalf("resource %d has left under a lease", id)
-		}
-	}
-}
-
-// finish checks the books against the disks, and that nothing stays there once all is evicted.
-func (m *model) finish() {
-	for len(m.live) > 0 {
-		m.dropLease()
-	}
-	m.EndApplication("app-1", everyone)
-	m.EndApplication("app-2", everyone)
-	m.restart() // ends all fetching
-	m.Clean()
-	var resident int64
-	var folders []string
-	for _, s := range m.List(everyone) {
-		folders = append(folders, filepath.Dir(s.DiskPath))
-		var written int64
-		eachFile(m.t, filepath.Dir(s.DiskPath), func(name string, _ int64) {
-			p, err := os.ReadFile(name)
-			must(m.t, err)
-			written += int64(len(p) - bytes.Count(p, []byte{0}))
-		})
-		// A crash or a stopped fill leaves bytes that do not count.
-		if written < s.ResidentBytes || s.State == resource.Complete && (written != s.Size || written != s.ResidentBytes) {
-			m.t.Errorf("%d bytes are on disk of %+v", written, s)
-		}
-		v, err := m.Verify(m.t.Context(), s.ID, alice)
-		if err != nil || v.Damaged != nil || v.Error != "" || v.CheckedBytes != s.ResidentBytes {
-			m.t.Errorf("%+v, %v from verifying %+v", v, err, s)
-		}
-		var packBytes int64
-		if info, err := os.Stat(filepath.Dir(s.DiskPath) + ".pack"); err == nil {
-			packBytes = info.Size()
-		}
-		equal(m.t, "bytes of its start pack", s.PackBytes, packBytes)
-		resident += s.ResidentBytes
-	}
-	var charged int64
-	for it := range m.catalog.Listed {
-		if it.Spec().Visibility != resource.Application {
-			charged += it.Usage().OnDisk
-		}
-	}
-	equal(m.t, "charged bytes", m.Totals().ChargedBytes, charged)
-	equal(m.t, "resident bytes", m.Totals().ResidentBytes, resident)
-	equal(m.t, "folders", strings.Join(slices.Sorted(slices.Values(m.folders())), " "), strings.Join(slices.Sorted(slices.Values(folders)), " "))
-	for _, s := range m.List(everyone) {
-		err := m.Evict(s.ID)
-		must(m.t, err)
-	}
-	m.stop(false)
-	equal(m.t, "left on the disks", strings.Join(append(m.stored(), m.glob("trash/*", "usercache/*")...), " "), "")
-	eventually(m.t, "no file is left open", func() bool { return len(openBelow(m.root)) == 0 })
 }

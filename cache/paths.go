@@ -4,6 +4,7 @@ import (
 	"context"
 	"path/filepath"
 
+	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/item"
 	"github.com/yarnfs/yarnfs/cache/internal/record"
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
@@ -56,11 +57,13 @@ func (c *Cache) forward(spec *record.Spec) {
 		if d == nil {
 			return
 		}
-		err := v.Writes.Do(func() error { return d.Folder(spec.Dir(), spec.Name).Forward(c.mountPath(spec)) })
-		if err == nil {
+		made, err := volume.Write(context.Background(), v, func(context.Context) (bool, error) {
+			return d.Folder(spec.Dir(), spec.Name).Forward(c.mountPath(spec))
+		})
+		if made && err == nil {
 			_, err = c.directView(volume.Place{Volume: v, Disk: d}) // the last may show a folder that was deleted
 		}
-		if err != nil {
+		if err != nil && !disk.IsHung(err) {
 			c.opts.Log.Warn("the links to a lost resource could not be forwarded", "id", spec.ID, "dir", v.Dir, "error", err)
 		}
 	})

@@ -28,15 +28,23 @@ func (f *Folder) Clear() error {
 	return f.disk.step("discard", f.dir, func() error { return f.discard(path.Join(f.dir, f.name)) })
 }
 
-func (f *Folder) discard(top string) error {
-	root := f.disk.root
-	// The manifest goes first: without it, what a crash leaves here is never taken for a resource.
+// Disown deletes the files beside the folder. The manifest goes first: without it, what stays here is never
+// taken for a resource.
+func (f *Folder) Disown() error {
 	for _, m := range f.metas() {
-		if err := root.Remove(f.dir + string(m)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := f.RemoveMeta(m); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		_ = root.Remove(f.dir + string(m) + unfinishedSuffix)
+		_ = f.RemoveMeta(m + unfinishedSuffix)
 	}
+	return nil
+}
+
+func (f *Folder) discard(top string) error {
+	if err := f.Disown(); err != nil {
+		return err
+	}
+	root := f.disk.root
 	if os.Geteuid() != 0 {
 		_, _ = root.Chmod(f.dir, 0o700), root.Chmod(top, 0o700) // moving a directory writes its ".."
 	}

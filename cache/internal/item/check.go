@@ -123,7 +123,7 @@ func (it *Item) mendTree(ctx context.Context, c *localcopy.Copy, found map[strin
 		for _, file := range c.DamagedFiles() {
 			found[lay.Path(file)] = true
 		}
-		if c.BadlyDamaged(lay) && !it.env.Catalog.MayUseTree(it.Spec().ID) {
+		if c.BadlyDamaged() && !it.env.Catalog.MayUseTree(it.Spec().ID) {
 			return it.rebuild(c, errors.New("much of its tree is damaged"))
 		}
 		if err := it.repair(ctx, c, lay, c.DamagedFiles()); err != nil {

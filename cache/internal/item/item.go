@@ -179,6 +179,10 @@ func (it *Item) Status() resource.Status {
 		if corruption := c.Corruption(); corruption != nil {
 			s.LastError = corruption.Error()
 		}
+		if c.HasDamagedFiles() {
+			s.State, s.Secured = resource.Partial, false
+			s.ResidentBytes = max(s.ResidentBytes-c.DamagedBytes(), 0)
+		}
 	}
 	if message := it.lastError.Load(); message != nil {
 		s.LastError = *message

@@ -89,7 +89,7 @@ func (it *Item) rebuild(old *localcopy.Copy, cause error) error {
 	it.replacing.Store(true)
 	defer it.replacing.Store(false)
 	id := it.Spec().ID
-	previous := &localcopy.Predecessor{Copy: old, Totals: *it.totals.Load(), TreeInUse: it.env.Catalog.MayUseTree(id)}
+	previous := &localcopy.Predecessor{Copy: old, Totals: *it.totals.Load(), TreeInUse: it.isTreeInUse(old)}
 	it.giveUpLost(previous)
 	built, err := it.parent.Build(nil, previous, true)
 	if err == nil {
@@ -100,18 +100,23 @@ func (it *Item) rebuild(old *localcopy.Copy, cause error) error {
 		return disk.Fault(fmt.Errorf("%s, and no new copy could be made: %w", cause.Error(), err))
 	}
 	it.parent.NoteRepair("a resource is fetched again", 1, "cause", cause)
-	switch {
-	case old == nil:
-	case old.Space.Volume == built.Space.Volume, old.Folder.Linked() && previous.TreeInUse:
-		old.Abandon() // a folder that jobs use is deleted only after their leases
-	default:
-		old.Clear()
+	if old != nil {
+		old.GiveWayTo(built.Copy)
+	}
+	if built.Folder.IsAside() {
+		it.env.Forward(it.Spec())
 	}
 	it.detour.Store(nil)
 	it.Start.Drop()
 	it.env.Unlinked(id)
 	it.env.Flush()
 	return nil
+}
+
+// isTreeInUse is for Predecessor. A layer may lie on a copy only if that has been complete.
+func (it *Item) isTreeInUse(c *localcopy.Copy) bool {
+	wasComplete := c == nil || c.Folder.Linked() || c.Folder.IsAside()
+	return it.env.Catalog.MayUseTree(it.Spec().ID) && (wasComplete || it.env.Catalog.MayBeLinked(it.Spec().ID))
 }
 
 // giveUpLost frees the room that is promised to a copy that is gone, and sends the jobs that used its tree
@@ -124,7 +129,7 @@ func (it *Item) giveUpLost(previous *localcopy.Predecessor) {
 	if old != nil {
 		old.Abandon()
 	}
-	if previous.TreeInUse && (old == nil || old.Folder.Linked() || old.Folder.IsAside()) {
+	if previous.TreeInUse {
 		it.env.Forward(it.Spec())
 		it.env.Unlinked(it.Spec().ID)
 	}

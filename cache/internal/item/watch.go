@@ -3,6 +3,8 @@ package item
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
 )
 
 const (
@@ -43,7 +45,7 @@ func (it *Item) needsMending(urgent bool) bool {
 	switch {
 	case !urgent && now.UnixNano() < it.watch.retry.Load():
 		return false
-	case c == nil || c.LacksPromise() || !c.Intact():
+	case c == nil || c.LacksPromise() || !c.Intact(), it.isForwarded(c):
 		return true
 	case !urgent && now.UnixNano() < it.watch.survey.Load():
 		return false
@@ -53,9 +55,17 @@ func (it *Item) needsMending(urgent bool) bool {
 	return doubtful
 }
 
+// isForwarded reports whether jobs need the symlinks of Env.Forward, which may be deleted as the tree was.
+func (it *Item) isForwarded(c *localcopy.Copy) bool {
+	return c.Folder.IsAside() && it.env.Catalog.MayBeLinked(it.Spec().ID)
+}
+
 func (it *Item) mendWatched() {
 	defer it.watch.busy.Store(false)
 	c := it.Copy()
+	if c != nil && it.isForwarded(c) {
+		it.TryMend(func() { it.env.Forward(it.Spec()) })
+	}
 	if c != nil && c.LacksPromise() {
 		c.Promise()
 	}

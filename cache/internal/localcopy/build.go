@@ -69,12 +69,14 @@ func (p *Parent) Build(parts resolve.Parts, old *Predecessor, lazy bool) (built 
 
 // WithoutDisk returns what ReadUnstored needs, for an item whose copy cannot give its layout.
 func (p *Parent) WithoutDisk(old *Predecessor) (c *Copy, lay *Layout, err error) {
-	if c = old.Copy; c == nil {
+	c = old.Copy
+	if c == nil {
 		c = &Copy{parent: p, Totals: old.Totals}
 		c.state.Store(int32(Discarded))
 	}
 	err = p.withBuilder(nil, old, func(b *builder) (err error) {
-		if lay = b.lay; lay == nil {
+		lay = b.lay
+		if lay == nil {
 			lay, err = b.makeIndex(b.source, archive.Options{})
 		}
 		return cmp.Or(err, b.checkTotals(lay))
@@ -136,6 +138,7 @@ func (b *builder) place() (err error) {
 	if old := b.oldCopy(); old != nil && old.Linkable() && old.State() != Unsynced && old.Intact() {
 		b.Copy = b.newCopy(&volume.Reservation{Place: old.Space.Place}, false)
 		b.epoch = old.epoch // layers lie on that tree
+		b.Copy.source.Store(old.source.Load())
 		if err = b.attempt((*builder).reuseTree); !disk.IsFault(err) {
 			return err
 		}
@@ -146,7 +149,7 @@ func (b *builder) place() (err error) {
 		if noRoom != nil {
 			return errors.Join(err, noRoom)
 		}
-		b.Copy = b.newCopy(space, b.mustBuildAside())
+		b.Copy = b.newCopy(space, b.old != nil && b.old.TreeInUse)
 		b.held = true // until the item says otherwise, so that the reservation does not lapse
 		if old := b.oldCopy(); old != nil && old.Space.Volume == space.Volume {
 			old.Abandon() // its files are about to be replaced
@@ -174,13 +177,8 @@ func (b *builder) askForMore(w *volume.Wanted) {
 		b.unpack = true // the tree alone may fit
 		w.Need = disk.Room{}
 	}
-	w.Need = w.Need.Plus(b.needed.Beyond(w.Need))
+	w.Need = w.Need.Plus(b.needed.Plus(metaRoom(1)).Beyond(w.Need))
 	w.Wish = w.Need.Plus(w.Wish)
-}
-
-func (b *builder) mustBuildAside() bool {
-	old := b.oldCopy()
-	return b.old != nil && b.old.TreeInUse && (old == nil || old.Folder.Linked() || old.Folder.IsAside())
 }
 
 // attempt runs work behind the gate of the new copy's disk, and abandons the copy if that fails. work has

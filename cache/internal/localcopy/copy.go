@@ -189,10 +189,15 @@ func (c *Copy) Discard() {
 	}
 }
 
-// Clear is Discard for an item that stays. See disk.Folder.Clear.
-func (c *Copy) Clear() {
-	if c.Abandon() != Discarded {
-		c.Space.Volume.Clear(c.Folder)
+// GiveWayTo gives the copy up, and deletes what neither its successor nor a job needs of it.
+func (c *Copy) GiveWayTo(next *Copy) {
+	c.Abandon()
+	switch v := c.Space.Volume; {
+	case v == next.Space.Volume:
+	case next.Folder.IsAside() && !c.Folder.IsAside(): // a tree that jobs use is deleted only after their leases
+		v.Disown(c.Folder)
+	default:
+		v.Clear(c.Folder)
 	}
 }
 

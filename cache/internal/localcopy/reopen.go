@@ -36,10 +36,17 @@ func (p *Parent) Reopen(stored *record.Item, sameBoot bool, places []volume.Plac
 			return c
 		}
 		// Chunks are not synced, so their record is believed only until the machine restarts.
-		if m := ReadManifest(place, p.Spec.Dir()); c != nil && m != nil && m.Epoch == stored.Epoch && sameBoot && !stored.Sealed {
-			c.Chunks.Load(stored.Present, stored.Resident)
-			return c
+		if m := ReadManifest(place, p.Spec.Dir()); c == nil || m == nil || m.Epoch != stored.Epoch || !sameBoot {
+			continue
 		}
+		if stored.Sealed { // only its mark is lost, and jobs may be linked to it
+			c.markSealed(Sealed)
+			c.tree.doubted.Store(true)
+			c.footprint.measured.Store(false)
+		} else {
+			c.Chunks.Load(stored.Present, stored.Resident)
+		}
+		return c
 	}
 	for _, place := range places {
 		m := ReadManifest(place, p.Spec.Dir())

@@ -16,13 +16,20 @@ import (
 const fewFiles = 256
 
 // BadlyDamaged reports whether that is so.
-func (c *Copy) BadlyDamaged(lay *Layout) bool {
-	files := c.DamagedFiles()
-	var bytes int64
-	for _, file := range files {
+func (c *Copy) BadlyDamaged() bool {
+	return len(c.DamagedFiles()) > fewFiles || c.DamagedBytes() > max(c.Totals.Size/8, chunks.BatchBytes)
+}
+
+// DamagedBytes returns the size of the files that wait for Repair. Without its index, that is all of the copy.
+func (c *Copy) DamagedBytes() (bytes int64) {
+	lay, err := c.Layout()
+	if err != nil {
+		return c.Totals.Size
+	}
+	for _, file := range c.DamagedFiles() {
 		bytes += lay.Entry(file).Size
 	}
-	return len(files) > fewFiles || bytes > max(c.Totals.Size/8, chunks.BatchBytes)
+	return bytes
 }
 
 // Repair fetches again those files of a sealed copy that are still marked as damaged. The tree is then

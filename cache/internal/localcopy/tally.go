@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"path"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
 )
@@ -49,10 +50,11 @@ func (t *tally) admit(member string, contentBytes int64) error {
 	if err := t.settle(before); err != nil {
 		return err
 	}
-	if err := t.take(t.needed, true); err != nil {
-		return fmt.Errorf("unpacking the archive this far takes %v: %w", t.needed, err)
+	err := t.take(t.needed, true)
+	if disk.IsFull(err) {
+		return disk.Fault(fmt.Errorf("%w for the %v that unpacking takes this far", cacheapi.ErrNoRoom, t.needed))
 	}
-	return nil
+	return err
 }
 
 // countDirs counts a directory and those above it, since an archive need not list them.

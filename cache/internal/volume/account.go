@@ -243,6 +243,9 @@ func (v *Volume) shortfall(d *disk.Disk, promised, more disk.Room, req request) 
 	free := disk.Room{Bytes: space.Free + v.account.ballast.Load(), Inodes: space.FreeInodes}
 	margin := disk.Room{Bytes: min(space.Total/100, marginBytes), Inodes: min(space.Inodes/100, marginInodes)}
 	short = promised.Plus(more).Plus(margin).Beyond(free)
+	if more.Inodes == 0 { // others may have taken some that were promised, which is nothing to this request
+		short.Inodes = 0
+	}
 	if req.goodAfter {
 		full = v.set.Rules.Check(diskhealth.Space{Free: space.Free - more.Bytes, Total: space.Total}, false)
 	}

@@ -14,8 +14,11 @@ func (v *Volume) Discard(folder *disk.Folder) { v.discard(folder, folder.Discard
 // Clear is Discard with disk.Folder.Clear.
 func (v *Volume) Clear(folder *disk.Folder) { v.discard(folder, folder.Clear) }
 
+// Disown is Discard with disk.Folder.Disown.
+func (v *Volume) Disown(folder *disk.Folder) { v.discard(folder, folder.Disown) }
+
 func (v *Volume) discard(folder *disk.Folder, move func() error) {
-	if err := v.Writes.Do(move); err != nil && !disk.IsHung(err) {
+	if err := v.Writes.Do(move); err != nil && !disk.IsHung(err) && v.Working() == folder.Disk() {
 		v.set.Log.Warn("a copy could not be discarded", "path", folder.Path(), "error", err)
 	}
 	background.Wake(v.freeable)

@@ -103,8 +103,10 @@ func (d *Disk) startGuard() (err error) {
 	if err != nil {
 		return errors.Join(err, d.root.Close())
 	}
-	go showLife(input)
+	ended := make(chan struct{})
+	go showLife(input, ended)
 	d.tb.Cleanup(func() {
+		close(ended)
 		_ = input.Close()
 		_ = guard.Wait() // it fails if the test has unmounted the disk itself
 		_ = d.root.Close()
@@ -112,12 +114,14 @@ func (d *Disk) startGuard() (err error) {
 	return nil
 }
 
-func showLife(guard io.Writer) {
+func showLife(guard io.Writer, ended <-chan struct{}) {
 	for {
-		if _, err := io.WriteString(guard, "\n"); err != nil {
+		select {
+		case <-ended:
 			return
+		case <-time.After(time.Second):
+			_, _ = io.WriteString(guard, "\n") // it fails only if the guard has gone
 		}
-		time.Sleep(time.Second)
 	}
 }
 
