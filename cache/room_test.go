@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/resource"
 )
 
@@ -52,7 +53,10 @@ func (n *node) wantAccountsRight() {
 			onDisk += n.usageOf(s)
 		}
 	}
-	equal(n.t, "charged bytes against du", n.Totals().ChargedBytes, onDisk)
+	// A file system may add a block to a file's index when it writes the file out.
+	if charged := n.Totals().ChargedBytes; charged > onDisk || onDisk-charged > int64(len(n.folders()))*2*disk.BlockBytes {
+		n.t.Fatalf("%d bytes are charged, and du shows %d", charged, onDisk)
+	}
 }
 
 // breakPromises has the room that was promised taken all the same, as where a quota is lowered.

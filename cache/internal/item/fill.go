@@ -161,10 +161,15 @@ func (it *Item) Secured() bool {
 
 // Fill fetches all that is missing, and seals the copy.
 func (it *Item) Fill(ctx context.Context, priority queue.Priority) error {
-	if it.State() == Complete {
+	if c := it.Copy(); c != nil && c.State().IsSealed() && !c.HasDamagedFiles() {
 		return nil
 	}
 	fill := func(c *localcopy.Copy, lay *localcopy.Layout) error {
+		if c.HasDamagedFiles() {
+			if err := it.mend(func() error { return it.mendTree(it.parent.Life, c, nil) }); err != nil {
+				return err
+			}
+		}
 		if err := c.Fill(ctx, lay, priority); err != nil {
 			return err
 		}
