@@ -11,11 +11,13 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/internal/boltfile"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/internal/manager"
@@ -77,6 +79,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 	defer work.Stop(nil)
 	s.storage.tend(work, s.rm)
 	s.watchQueues(work)
+	work.Every(time.Second, logStoreChanges(state, log))
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return listener.Serve(ctx, s.handler(), log) })
 	group.Go(func() error {
@@ -100,6 +103,20 @@ func Run(ctx context.Context, opts Options) (err error) {
 		_, _ = systemd.SdNotify(false, systemd.SdNotifyReady)
 	}
 	return group.Wait()
+}
+
+// logStoreChanges returns what tells of a disk that has become too full for the store, and of its return.
+func logStoreChanges(state *boltfile.Store, log *slog.Logger) func() {
+	failing := false
+	return func() {
+		err := state.Failure()
+		if err != nil && !failing {
+			log.Error("the store cannot be written; changes are refused until it can", "error", err)
+		} else if err == nil && failing {
+			log.Info("the store can be written again")
+		}
+		failing = err != nil
+	}
 }
 
 func configuredAddress(conf *hadoopconf.Config) string {

@@ -27,7 +27,8 @@ type Options struct {
 
 	// Delay is how long flushed writes that nobody waits for may stay in memory.
 	Delay time.Duration
-	// Retry keeps the writes of a failed commit for the next. Without it, nothing is stored after a failure.
+	// Retry keeps the writes of a failed commit for the next. Without it, only a lack of room is
+	// waited out, and nothing is stored after any other failure.
 	Retry bool
 
 	// InUse is the error for a file that another process has open, WriteFailed starts that of a failed
@@ -44,7 +45,9 @@ func Open(path string, opts Options) (*Store, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return &Store{db: db, opts: opts, staged: writes{}, failed: make(chan struct{})}, nil
+	s := &Store{db: db, opts: opts, staged: writes{}, failed: make(chan struct{})}
+	s.keepRoom()
+	return s, nil
 }
 
 func (o Options) open(path string) (db *bbolt.DB, err error) {
@@ -60,26 +63,37 @@ func (o Options) open(path string) (db *bbolt.DB, err error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(db.Update(o.check), syncDir(filepath.Dir(path))); err != nil {
+	if err := errors.Join(o.prepare(db), syncDir(filepath.Dir(path))); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil
 }
 
-// check visits every page, so that damage shows now and not under a running job.
-func (o Options) check(tx *bbolt.Tx) error {
+// prepare writes only to a new file, so that a daemon can start on a full disk.
+func (o Options) prepare(db *bbolt.DB) error {
+	var found string
+	err := db.View(func(tx *bbolt.Tx) error {
+		visitAll(tx)
+		if b := tx.Bucket([]byte(o.VersionBucket)); b != nil {
+			found = string(b.Get([]byte(versionKey)))
+		}
+		return nil
+	})
+	ours := strconv.Itoa(o.Version)
+	switch {
+	case err != nil || found == ours:
+		return err
+	case found != "":
+		return fmt.Errorf("its format is version %.20s, and this yarnfs reads %s; run the newer yarnfs that wrote it", found, ours)
+	}
+	return db.Update(writes{{o.VersionBucket, versionKey}: []byte(ours)}.apply)
+}
+
+// visitAll reads every page, so that damage shows now and not under a running job.
+func visitAll(tx *bbolt.Tx) {
 	_ = tx.ForEach(func(_ []byte, b *bbolt.Bucket) error { // damage shows as a panic, never as an error
 		return b.ForEach(func(_, _ []byte) error { return nil })
 	})
-	b, err := tx.CreateBucketIfNotExists([]byte(o.VersionBucket))
-	if err != nil {
-		return err
-	}
-	ours := strconv.Itoa(o.Version)
-	if found := b.Get([]byte(versionKey)); found != nil && string(found) != ours {
-		return fmt.Errorf("its format is version %.20s, and this yarnfs reads %s; run the newer yarnfs that wrote it", found, ours)
-	}
-	return b.Put([]byte(versionKey), []byte(ours))
 }
 
 func syncDir(name string) error {

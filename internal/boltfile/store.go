@@ -21,6 +21,9 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
+// retryPause keeps a store without a Delay from spinning on a full disk.
+const retryPause = 200 * time.Millisecond
+
 // Store is safe for concurrent use.
 type Store struct {
 	db     *bbolt.DB
@@ -28,6 +31,8 @@ type Store struct {
 	failed chan struct{}
 	// committing is held for a whole commit, and is taken before mu.
 	committing sync.Mutex
+	// allocated is how far the file has room on its disk. committing guards it.
+	allocated int64
 
 	mu     sync.Mutex
 	staged writes
@@ -101,16 +106,16 @@ func (s *Store) Flush() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.staged) > 0 {
-		maps.Copy(s.nextBatch().writes, s.staged)
+		maps.Copy(s.nextBatch(s.opts.Delay).writes, s.staged)
 		s.staged = writes{}
 	}
 }
 
 // nextBatch needs mu.
-func (s *Store) nextBatch() *batch {
+func (s *Store) nextBatch(delay time.Duration) *batch {
 	if s.next == nil {
 		b := &batch{writes: writes{}, done: make(chan struct{})}
-		b.due = time.AfterFunc(s.opts.Delay, func() { s.commit(b) })
+		b.due = time.AfterFunc(delay, func() { s.commit(b) })
 		s.next, s.last = b, b
 	}
 	return s.next
@@ -142,25 +147,35 @@ func (s *Store) commit(b *batch) {
 	b.writes, s.next = nil, nil
 	b.err = s.failure
 	s.mu.Unlock()
-	if b.err != nil && !s.opts.Retry {
+	if b.err != nil && !s.retries(b.err) {
 		return
 	}
-	if b.err = s.db.Update(taken.apply); b.err != nil {
-		b.err = fmt.Errorf("%s: %w", s.opts.WriteFailed, b.err)
-	}
+	b.err = s.write(taken)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.failure = b.err
 	switch {
 	case b.err == nil:
-	case !s.opts.Retry:
+	case !s.retries(b.err):
 		close(s.failed)
 	case !errors.Is(b.err, bolterrors.ErrDatabaseNotOpen):
-		retry := s.nextBatch()
+		retry := s.nextBatch(max(s.opts.Delay, retryPause))
 		maps.Copy(taken, retry.writes) // the newer writes win
 		retry.writes = taken
 	}
+}
+
+func (s *Store) retries(err error) bool { return s.opts.Retry || lacksRoom(err) }
+
+// write needs committing.
+func (s *Store) write(w writes) error {
+	err := s.db.Update(w.apply)
+	if err == nil {
+		s.keepRoom()
+		return nil
+	}
+	return fmt.Errorf("%s: %w", s.opts.WriteFailed, err)
 }
 
 // apply writes in the order of the names: bbolt splits a page only at commit, so any other is quadratic.
@@ -190,7 +205,7 @@ func (s *Store) Failure() error {
 	return s.failure
 }
 
-// Failed is closed once a store without Options.Retry has failed, and so stores nothing more.
+// Failed is closed once a store without Options.Retry has failed for good, and so stores nothing more.
 func (s *Store) Failed() <-chan struct{} { return s.failed }
 
 // Close stores what has been flushed.

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/testing/check"
+	"github.com/yarnfs/yarnfs/internal/testing/loopdisk"
 )
 
 // The resource manager's store is strict, and the node agent's is lazy. This one never commits unasked.
@@ -164,6 +166,28 @@ func TestWithoutRetryNothingIsStoredAfterAFailure(t *testing.T) {
 	check.Error(t, s.Failure(), nil, "no luck: ")
 	check.Equal(t, "records", len(contents(t, s, "b")), 0)
 	check.Error(t, s.Close(), nil, "no luck: ")
+}
+
+func TestAFullDiskIsWaitedOut(t *testing.T) {
+	t.Parallel()
+	dir := loopdisk.New(t, t.TempDir(), 24<<20, 0).Dir
+	path, ballast := filepath.Join(dir, "db"), filepath.Join(dir, "ballast")
+	s, err := Open(path, strict)
+	check.OK(t, err)
+	check.Error(t, os.WriteFile(ballast, make([]byte, 24<<20), 0o600), syscall.ENOSPC, "")
+	s.Put("b", "within the spare room", strings.Repeat("x", spareRoom/4))
+	check.OK(t, flushAndSync(s))
+	check.OK(t, s.Close())
+
+	s, err = Open(path, strict)
+	check.OK(t, err)
+	s.Put("c", "past it", strings.Repeat("x", 2*spareRoom))
+	check.Error(t, flushAndSync(s), syscall.ENOSPC, "no luck: ")
+	check.OK(t, os.Remove(ballast))
+	check.Eventually(t, "the write is repeated", func() bool { return s.Failure() == nil })
+	check.Equal(t, "failed for good", background.IsClosed(s.Failed()), false)
+	check.OK(t, s.Each("c", Decode(func(_, text string, _ int) { check.Equal(t, "its length", len(text), 2*spareRoom) })))
+	check.OK(t, s.Close())
 }
 
 func TestRefusesAFileInUse(t *testing.T) {

@@ -125,6 +125,25 @@ func showLife(guard io.Writer, ended <-chan struct{}) {
 	}
 }
 
+// Fill takes all the room that is left, as another program might, until the result is called.
+func (d *Disk) Fill() (free func()) {
+	d.tb.Helper()
+	filler, err := os.CreateTemp(d.Dir, "filler-")
+	d.check(err)
+	defer filler.Close()
+	// A large write fails while there is still room for smaller ones.
+	for _, size := range []int{1 << 20, 4096} {
+		for err = nil; err == nil; {
+			_, err = filler.Write(make([]byte, size))
+		}
+		if !errors.Is(err, unix.ENOSPC) {
+			d.check(err)
+		}
+		d.check(filler.Sync())
+	}
+	return func() { d.check(os.Remove(filler.Name())) }
+}
+
 // Freeze makes every change to the disk wait, in a way that no signal ends. Reads go on. The disk is thawed
 // before the clean-ups that the test has registered so far.
 func (d *Disk) Freeze() {

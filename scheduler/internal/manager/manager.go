@@ -128,7 +128,7 @@ func (m *Manager) sync() error {
 
 // read runs look under the lock. It then waits for the store, so that nothing is shown that a crash could undo.
 func read[T any](m *Manager, look func() T) T {
-	defer m.store.Sync() //nolint:errcheck // a failed store stops the daemon
+	defer m.store.Sync() //nolint:errcheck // a full disk leaves things to be looked at, and any other failure stops the daemon
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return look()

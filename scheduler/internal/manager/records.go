@@ -30,8 +30,8 @@ const (
 	storeName  = "resourcemanager.db"
 )
 
-// OpenStore makes dir and the store if they are missing. The store takes nothing more after a failed
-// commit, since the manager's memory is then ahead of it for good.
+// OpenStore makes dir and the store if they are missing. A full disk is waited out. After any other failed
+// commit the store takes nothing more, since what the file then holds is unknown.
 func OpenStore(dir string) (*boltfile.Store, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("state directory: %w", err)

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
@@ -29,8 +30,10 @@ type ClusterOptions struct {
 	Define []string
 	// RMDefine is for the resource manager alone.
 	RMDefine []string
-	Nodes    int
-	TLS      bool
+	// RMStateDir replaces a fresh one.
+	RMStateDir string
+	Nodes      int
+	TLS        bool
 }
 
 // Cluster is separate daemon processes, each node with the mount that it starts itself.
@@ -57,7 +60,7 @@ func (r *Rig) Cluster(opts ClusterOptions) *Cluster {
 	if opts.TLS {
 		c.certify()
 	}
-	c.RM = c.daemon(append([]string{"yarnfs.auth.key-file=" + c.keyFile}, opts.RMDefine...), "resourcemanager", "--state-dir", r.Dir())
+	c.RM = c.daemon(append([]string{"yarnfs.auth.key-file=" + c.keyFile}, opts.RMDefine...), "resourcemanager", "--state-dir", cmp.Or(opts.RMStateDir, r.Dir()))
 	r.tb.Cleanup(c.RM.finish)
 	c.RM.Start()
 	c.RM.args = append(c.RM.args, "--listen", c.RM.Address())
