@@ -15,8 +15,9 @@ type LogOptions struct {
 // Logger makes such a logger.
 func (o LogOptions) Logger() *slog.Logger {
 	options := &slog.HandlerOptions{Level: o.Level}
+	out := &logWriter{out: os.Stderr}
 	if o.JSON {
-		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+		return slog.New(slog.NewJSONHandler(out, options))
 	}
-	return slog.New(slog.NewTextHandler(os.Stderr, options))
+	return slog.New(slog.NewTextHandler(out, options))
 }

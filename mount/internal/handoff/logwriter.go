@@ -1,0 +1,62 @@
+package handoff
+
+import (
+	"io"
+	"sync"
+	"time"
+)
+
+const (
+	// logPatience is how long a caller waits for its line to be written.
+	logPatience = time.Second
+	// maxLogBacklog bounds the bytes that wait for a log which hangs. Further lines are dropped.
+	maxLogBacklog = 1 << 20
+)
+
+// logWriter keeps a log that hangs, as on a frozen disk, from stopping all who log. It is for one caller
+// at a time, as slog's handlers are.
+type logWriter struct {
+	out io.Writer
+
+	mu      sync.Mutex // guards only memory
+	backlog []byte
+	busy    bool // a goroutine is writing
+}
+
+func (w *logWriter) Write(line []byte) (int, error) {
+	if late := w.queue(line); late {
+		return len(line), nil
+	}
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		for text := w.take(); len(text) > 0; text = w.take() {
+			_, _ = w.out.Write(text) // there is nowhere to report it
+		}
+	}()
+	select {
+	case <-written:
+	case <-time.After(logPatience):
+	}
+	return len(line), nil
+}
+
+// queue reports whether an earlier line is still being written.
+func (w *logWriter) queue(line []byte) (late bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.backlog) < maxLogBacklog {
+		w.backlog = append(w.backlog, line...)
+	}
+	late = w.busy
+	w.busy = true
+	return late
+}
+
+func (w *logWriter) take() (text []byte) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	text, w.backlog = w.backlog, nil
+	w.busy = len(text) > 0
+	return text
+}
