@@ -93,7 +93,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 	if a.store, err = openStore(opts.StateDir); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, a.store.Close()) }()
+	defer func() { err = errors.Join(err, a.closeStore()) }()
 	listener, id, err := listen(&opts, a.store, a.rm.Token != "")
 	if err != nil {
 		return err
@@ -107,7 +107,11 @@ func Run(ctx context.Context, opts Options) (err error) {
 		return err
 	}
 	defer files.Close()
-	if a.logs, err = logs.Open(logs.Options{Conf: opts.Conf, Files: files.Client, Dirs: opts.LogDirs, Node: id, Log: opts.Log}); err != nil {
+	watching := background.NewGroup() // outlasts the work, which may be waiting for a gate to shut
+	defer watching.Stop(nil)
+	a.health = health.New(watching, a.settings.health, health.Dirs{Local: opts.LocalDirs, Log: opts.LogDirs, State: opts.StateDir}, opts.Log)
+	a.logs, err = logs.Open(logs.Options{Conf: opts.Conf, Files: files.Client, Dirs: opts.LogDirs, Gate: a.health.Gate, Node: id, Log: opts.Log})
+	if err != nil {
 		return err
 	}
 	defer a.logs.Close()
@@ -115,7 +119,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 		return err
 	}
 	defer a.mount.Close()
-	if err := a.mount.Connect(ctx, opts.Conf); err != nil {
+	if err := a.connectMount(ctx); err != nil {
 		return err
 	}
 
@@ -158,6 +162,14 @@ func openStore(stateDir string) (*boltfile.Store, error) {
 	return containers.OpenStore(stateDir)
 }
 
+// closeStore does not wait for a state dir that hangs.
+func (a *agent) closeStore() error {
+	if a.health == nil {
+		return a.store.Close()
+	}
+	return a.health.StateGate().Do(a.store.Close)
+}
+
 // openParts starts no process and no goroutine.
 func (a *agent) openParts(files remote.Client) error {
 	opts := &a.opts
@@ -169,7 +181,6 @@ func (a *agent) openParts(files remote.Client) error {
 	if err != nil {
 		return err
 	}
-	a.health = health.New(a.settings.health, opts.LocalDirs, opts.LogDirs, opts.Log)
 	// This must come before a mount is started: on cgroups v2 it needs the agent alone in its cgroup.
 	a.runner, err = process.Open(process.Options{Conf: opts.Conf, Dir: filepath.Join(opts.StateDir, "processes"), VCores: int(a.node.Total.VCores), Log: opts.Log})
 	if err != nil {
@@ -182,13 +193,26 @@ func (a *agent) openParts(files remote.Client) error {
 	a.table, err = containers.Load(containers.Options{
 		Config: a.settings.containers, Node: a.node.ID, LocalDirs: opts.LocalDirs, Work: a.work, Log: opts.Log,
 		Store: a.store, Executor: a.runner, Leases: a.mount, Logs: a.logs, Health: a.health, Share: shared.Share,
-		Sandbox:  &sandbox.Builder{Config: a.settings.sandbox, NodeID: a.node.ID, NodeURL: a.node.URL, RM: a.rm.URL, Binary: binary, CAFile: caFile},
+		Sandbox: &sandbox.Builder{
+			Config: a.settings.sandbox, Gate: a.health.Gate,
+			NodeID: a.node.ID, NodeURL: a.node.URL, RM: a.rm.URL, Binary: binary, CAFile: caFile,
+		},
 		OnLaunch: a.metrics.countLaunch,
 		OnEnd: func(code int) {
 			a.containerEnded.Store(true)
 			a.metrics.countEnd(code)
 		},
 	})
+	return err
+}
+
+// connectMount goes on without a mount that bad disks keep from starting. tend starts it once they are back.
+func (a *agent) connectMount(ctx context.Context) error {
+	err := a.mount.Connect(ctx, a.opts.Conf)
+	if _, problem := a.health.LocalDirs(); err != nil && problem != "" {
+		a.opts.Log.Warn("the mount does not start yet", "error", err)
+		return nil
+	}
 	return err
 }
 

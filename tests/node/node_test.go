@@ -53,8 +53,14 @@ func prepare(t *testing.T, define ...string) *node {
 	}, define...) {
 		n.args = append(n.args, "-D", pair)
 	}
-	n.mount = control.NewClient(filepath.Join(n.stateDir, "mount.sock"))
-	t.Cleanup(func() { // the mount outlives its agent
+	n.useMountAt(filepath.Join(n.stateDir, "mount.sock"))
+	return n
+}
+
+// useMountAt stops the mount when the test ends, since that outlives its agent.
+func (n *node) useMountAt(socket string) {
+	n.mount = control.NewClient(socket)
+	n.t.Cleanup(func() {
 		n.mount.Close()
 		for pid, command := range n.Processes() {
 			if strings.Contains(command, " mount ") {
@@ -63,7 +69,6 @@ func prepare(t *testing.T, define ...string) *node {
 			}
 		}
 	})
-	return n
 }
 
 func startNode(t *testing.T, define ...string) *node {

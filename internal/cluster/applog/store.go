@@ -58,6 +58,7 @@ func (c Config) Write(ctx context.Context, as remote.Files, user string, app api
 		return err
 	}
 	if err := as.Write(ctx, temp, 0o600, func(w io.Writer) error { return encode(w, logs) }); err != nil {
+		_ = as.RemoveAll(ctx, temp) // it may be what has filled the disk
 		return err
 	}
 	return as.Rename(ctx, temp, target)

@@ -9,10 +9,8 @@ import (
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/remote"
-	"github.com/yarnfs/yarnfs/internal/workdir"
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/nmagent/internal/mountlink"
-	"github.com/yarnfs/yarnfs/nmagent/internal/sandbox"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -21,7 +19,7 @@ type application struct {
 	// rec and containers are guarded by Table.mu, but for the ID and User, which never change.
 	rec        AppRecord
 	containers map[api.ContainerID]*Container
-	// running counts its containers until they end, and cleaning until their folders are gone.
+	// running counts its containers until they end, and cleaning until their folders are gone or known to hang.
 	running, cleaning sync.WaitGroup
 	// settled is closed after its end, when at most a delayed deletion is left to do.
 	settled chan struct{}
@@ -72,20 +70,26 @@ func (t *Table) EndApp(id api.AppID) {
 // clean takes the steps after the application's end.
 func (a *application) clean() {
 	t := a.table
-	finished := a.finish(t.life)
-	if t.opts.deleteDelay != 0 {
-		close(a.settled)
-	} else {
-		defer close(a.settled)
-	}
-	if !finished {
+	settle := sync.OnceFunc(func() { close(a.settled) })
+	defer settle()
+	if !a.finish(t.life) {
 		return
 	}
+	if t.opts.deleteDelay != 0 {
+		settle()
+	}
+	var hung []string
 	if t.opts.deleteDelay >= 0 {
 		if !t.awaitDeletion(a.record().EndedAt) {
 			return
 		}
-		a.removeFolders()
+		hung = a.removeFolders(t.opts.LocalDirs)
+	}
+	if len(hung) > 0 {
+		settle()
+		if a.removeOnceBack(t.life, hung) != nil {
+			return
+		}
 	}
 	t.mu.Lock()
 	a.rec.Cleaned = true
@@ -109,13 +113,6 @@ func (a *application) finish(ctx context.Context) bool {
 		a.table.warn(err, "app", a.rec.ID)
 	}
 	return a.table.opts.Logs.Finish(ctx, a.rec.ID, a.identity()) == nil
-}
-
-func (a *application) removeFolders() {
-	a.cleaning.Wait()
-	for _, dir := range a.table.opts.LocalDirs {
-		a.table.warn(workdir.Remove(sandbox.AppDir(dir, a.rec.User, a.rec.ID)), "app", a.rec.ID)
-	}
 }
 
 // identity gives the rights with which the node reads and writes for the application.

@@ -21,7 +21,7 @@ import (
 type Container struct {
 	table *Table
 	app   *application // nil for one that is Barred
-	// rec is guarded by Table.mu, but for its ID, User and dirs, which never change.
+	// rec is guarded by Table.mu, but for its ID and User, which never change.
 	rec Record
 	// ctx ends with a stop, with the container or with the agent.
 	ctx    context.Context
@@ -77,7 +77,7 @@ func (c *Container) warn(err error) { c.table.warn(err, "container", c.rec.ID) }
 // AwaitStored returns once the record is on disk. If it cannot be stored, the launch fails too, unless the
 // disk recovers first, so it then waits for the container's end.
 func (c *Container) AwaitStored(ctx context.Context) {
-	if c.table.opts.Store.Sync() != nil {
+	if c.table.sync() != nil {
 		_ = background.Wait(ctx, c.done) // a caller who has gone needs no answer
 	}
 }
@@ -107,7 +107,6 @@ func (c *Container) follow(run func() Ending) {
 	}
 	c.app.cleaning.Add(1)
 	c.table.opts.Work.Go(func() {
-		defer c.app.cleaning.Done()
 		if live {
 			end := run()
 			if c.table.life.Err() == nil {
@@ -131,8 +130,9 @@ func (c *Container) launchAndAwait() Ending {
 // launch takes the container from its record to its first instruction.
 func (c *Container) launch() (executor.Process, error) {
 	opts, began := &c.table.opts, time.Now()
-	if err := opts.Store.Sync(); err != nil {
-		return nil, fmt.Errorf("%w: %w", health.ErrDisks, err)
+	c.leaveHungDirs()
+	if err := c.table.sync(); err != nil {
+		return nil, err
 	}
 	c.report()
 	r := c.Record()
@@ -159,16 +159,29 @@ func (c *Container) launch() (executor.Process, error) {
 	spec, err := opts.Sandbox.Build(&box)
 	defer spec.Stdout.Close() //nolint:staticcheck // a failed Build may have opened it, and closing nil is harmless
 	defer spec.Stderr.Close()
-	if err := cmp.Or(err, c.ctx.Err()); err != nil {
+	// A start cannot be given up, since the command would run when the disk is back. So look first.
+	if err := cmp.Or(err, opts.Health.StateAnswers(), c.ctx.Err()); err != nil {
 		return nil, err
 	}
 	p, err := opts.Executor.Start(spec)
 	if err != nil {
-		return nil, fmt.Errorf("start the container: %w", err)
+		return nil, health.Blame(fmt.Errorf("start the container: %w", err))
 	}
 	opts.OnLaunch(time.Since(began))
 	opts.Log.Info("container started", "container", r.ID, "user", r.User, "uid", user.UID, "took", time.Since(began))
 	return p, nil
+}
+
+// leaveHungDirs moves a container that was given its dirs before one of them was known to hang.
+func (c *Container) leaveHungDirs() {
+	disks := c.table.opts.Health
+	for r := c.Record(); disks.Answers(r.LocalDir, r.LogDir) != nil; r = c.Record() {
+		localDir, logDir := disks.NextDirs()
+		if localDir == "" {
+			return // the launch fails, and says why
+		}
+		c.update(func(r *Record) { r.LocalDir, r.LogDir = localDir, logDir })
+	}
 }
 
 // failedLaunch chooses the exit code. ExitDisksFailed and ExitAborted do not count against the application.
@@ -192,7 +205,7 @@ func (c *Container) await(p executor.Process) Ending {
 	opts := &c.table.opts
 	if background.Wait(c.ctx, p.Done()) != nil {
 		if c.Record().Stop != nil {
-			_ = opts.Store.Sync() // the reason should outlast a crash, but a failed disk must not prevent a stop
+			_ = c.table.sync() // the reason should outlast a crash, but a failed disk must not prevent a stop
 			p.Stop()
 		}
 		if background.Wait(c.table.life, p.Done()) != nil {
@@ -232,24 +245,4 @@ func (c *Container) finish(end Ending) {
 	close(c.done)
 	opts.OnEnd(end.Code)
 	opts.Log.Info("container ended", "container", c.rec.ID, "exit_code", end.Code)
-}
-
-// clean removes what an ended container has left, but for the files that it keeps.
-func (c *Container) clean() {
-	t := c.table
-	for t.life.Err() == nil && t.opts.Store.Sync() != nil {
-		_ = background.Sleep(t.life, time.Second) // the loop sees the agent stop
-	}
-	if t.life.Err() != nil {
-		return
-	}
-	r := c.Record()
-	c.warn(t.opts.Executor.Forget(string(r.ID)))
-	if t.opts.deleteDelay >= 0 && r.LocalDir != "" {
-		if !t.awaitDeletion(r.EndedAt) {
-			return
-		}
-		c.warn(r.workDir().Prune(r.Launch.Keep))
-	}
-	c.update(func(r *Record) { r.Cleaned = true })
 }

@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/workdir"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -34,7 +35,8 @@ func (c *Container) Localize(ctx context.Context, resources []api.LocalResource)
 	defer context.AfterFunc(c.ctx, cancel)()
 	leased, err := c.lease(ctx, resources)
 	if err == nil {
-		err = r.workDir().Enter(r.RunAs.account(), func(dir *os.Root) error { return workdir.Add(dir, leased) })
+		link := func(dir *os.Root) error { return workdir.Add(dir, leased) }
+		err = c.table.opts.Health.Gate(r.LocalDir).Do(func() error { return r.workDir().Enter(r.RunAs.account(), link) })
 	}
 	switch {
 	case err == nil:
@@ -50,7 +52,7 @@ func (c *Container) Localize(ctx context.Context, resources []api.LocalResource)
 }
 
 // OpenKept opens a file that the container's launch keeps, with the job's rights, until its application ends.
-func (c *Container) OpenKept(name string) (file *os.File, err error) {
+func (c *Container) OpenKept(name string) (*os.File, error) {
 	r := c.Record()
 	kept := filepath.IsLocal(name) && slices.ContainsFunc(r.Launch.Keep, func(top string) bool {
 		top = path.Clean(top)
@@ -59,9 +61,12 @@ func (c *Container) OpenKept(name string) (file *os.File, err error) {
 	if !kept || r.RunAs == nil || c.app.record().Ended() {
 		return nil, api.Errorf(api.NotFound, "%s does not keep %.200q", r.ID, name)
 	}
-	err = r.workDir().Enter(r.RunAs.account(), func(dir *os.Root) (err error) {
-		file, err = dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may be a FIFO
-		return err
+	file, err := diskhealth.Ask(c.table.opts.Health.Gate(r.LocalDir), func() (file *os.File, err error) {
+		err = r.workDir().Enter(r.RunAs.account(), func(dir *os.Root) (err error) {
+			file, err = dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may be a FIFO
+			return err
+		})
+		return file, err
 	})
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, api.Errorf(api.NotFound, "the file %.200q of %s: %v", name, r.ID, failed.Err)

@@ -64,19 +64,20 @@ func (n *node) boot() (live int) {
 	t, conf, log := n.t, hadoopconf.FromMap(n.keys), slog.New(slog.NewTextHandler(n.t.Output(), nil))
 	store, err := boltfile.Open(n.storePath, boltfile.Options{Version: 1, VersionBucket: "meta", Delay: time.Hour, Retry: true})
 	check.OK(t, err)
-	logStore, err := logs.Open(logs.Options{Conf: conf, Dirs: []string{n.logDir}, Node: nodeID, Log: log})
+	work := background.NewGroup()
+	disks := health.New(work, health.ReadConfig(conf, conf.Reader()), health.Dirs{Local: []string{n.localDir}, Log: []string{n.logDir}}, log)
+	logStore, err := logs.Open(logs.Options{Conf: conf, Dirs: []string{n.logDir}, Gate: disks.Gate, Node: nodeID, Log: log})
 	check.OK(t, err)
 	boxes, err := sandbox.ReadConfig(conf, "", true)
 	check.OK(t, err)
-	work := background.NewGroup()
 	t.Cleanup(func() {
 		work.Stop(nil)
 		_, _ = logStore.Close(), store.Close()
 	})
 	n.Table, err = Load(Options{
 		Config: ReadConfig(conf.Reader()), Node: nodeID, LocalDirs: []string{n.localDir}, Work: work, Log: log,
-		Store: store, Executor: n.executor, Leases: n.leases, Logs: logStore, Sandbox: &sandbox.Builder{Config: boxes, NodeID: nodeID},
-		Health: health.New(health.ReadConfig(conf, conf.Reader()), []string{n.localDir}, []string{n.logDir}, log),
+		Store: store, Executor: n.executor, Leases: n.leases, Logs: logStore, Sandbox: &sandbox.Builder{Config: boxes, Gate: disks.Gate, NodeID: nodeID},
+		Health: disks,
 		Share: func(ctx context.Context, _ api.AppID, _ remote.Identity, _ []api.LocalResource) {
 			_ = n.do(ctx, "share", func() {})
 		},

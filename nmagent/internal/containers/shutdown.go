@@ -62,7 +62,7 @@ func (t *Table) finishApps() {
 			t.opts.Work.Go(func() {
 				defer close(done)
 				if app.finish(ctx) && t.opts.deleteDelay == 0 {
-					app.removeFolders()
+					app.removeFolders(t.opts.LocalDirs)
 				}
 			})
 		}

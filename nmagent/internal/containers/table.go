@@ -16,6 +16,7 @@ package containers
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"math"
@@ -176,7 +177,15 @@ func (t *Table) Expire(now time.Time) {
 }
 
 // Sync waits until the records are on disk. A failure is only logged: the store tries again.
-func (t *Table) Sync() { t.warn(t.opts.Store.Sync()) }
+func (t *Table) Sync() { t.warn(t.sync()) }
+
+// sync does not wait for a state dir that hangs, or heartbeats would stop, and the node be taken for lost.
+func (t *Table) sync() error {
+	if err := t.opts.Health.StateGate().Do(t.opts.Store.Sync); err != nil {
+		return fmt.Errorf("%w: %w", health.ErrDisks, err)
+	}
+	return nil
+}
 
 // warn logs an error that nobody waits for.
 func (t *Table) warn(err error, about ...any) {

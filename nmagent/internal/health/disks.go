@@ -1,122 +1,141 @@
 package health
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
+	"maps"
 	"slices"
 	"strings"
-	"time"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
 )
 
-const (
-	diskSource = "disks"
-	// minInterval keeps a configured interval of 0 from spinning.
-	minInterval = 10 * time.Millisecond
-)
+const diskSource = "disks"
 
 // ErrDisks marks a failure that is the fault of the node's disks, and not of the job.
 var ErrDisks = errors.New("the node's disks have failed")
+
+// Blame marks err with ErrDisks if it is of a disk that is full, broken or hung.
+func Blame(err error) error {
+	for _, cause := range []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EIO, syscall.EROFS, diskhealth.ErrHung} {
+		if errors.Is(err, cause) {
+			return fmt.Errorf("%w: %w", ErrDisks, err)
+		}
+	}
+	return err
+}
+
+// Dirs are the node's. One path may serve in several ways.
+type Dirs struct {
+	Local, Log []string
+	// State may be empty.
+	State string
+}
+
+// Gate returns what must guard all work in one of the node's dirs. That of any other path never shuts.
+func (m *Monitor) Gate(path string) *diskhealth.Gate {
+	if d := m.byPath[path]; d != nil {
+		return d.gate
+	}
+	return m.otherPaths
+}
+
+// StateGate is the Gate of the state dir.
+func (m *Monitor) StateGate() *diskhealth.Gate { return m.Gate(m.dirs.State) }
+
+// Answers returns once each of the dirs has taken a change, or one of them is known to hang.
+func (m *Monitor) Answers(paths ...string) error {
+	for _, path := range paths {
+		err := m.Gate(path).Do(func() error { return diskhealth.Touch(path) })
+		if errors.Is(err, diskhealth.ErrHung) {
+			return fmt.Errorf("%w: %s: %w", ErrDisks, path, err)
+		}
+	}
+	return nil
+}
+
+// StateAnswers is Answers for the state dir.
+func (m *Monitor) StateAnswers() error { return m.Answers(m.dirs.State) }
 
 // LocalDirs returns the good local dirs, and a problem if too few of them or of the log dirs are good.
 func (m *Monitor) LocalDirs() (good []string, problem string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.goodLocal, m.problems[diskSource]
+	good, _ = m.sift(m.dirs.Local)
+	return good, m.problems[diskSource]
 }
 
 // NextDirs takes the good dirs in turn. Without any it gives empty names.
 func (m *Monitor) NextDirs() (localDir, logDir string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(m.goodLocal) == 0 || len(m.goodLog) == 0 {
+	local, _ := m.sift(m.dirs.Local)
+	logs, _ := m.sift(m.dirs.Log)
+	if len(local) == 0 || len(logs) == 0 {
 		return "", ""
 	}
 	m.turn++
-	return m.goodLocal[m.turn%len(m.goodLocal)], m.goodLog[m.turn%len(m.goodLog)]
+	return local[m.turn%len(local)], logs[m.turn%len(logs)]
+}
+
+// BadDirs names each dir that is not good, with the reason.
+func (m *Monitor) BadDirs() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_, bad := m.sift(slices.Sorted(maps.Keys(m.byPath)))
+	return bad
 }
 
 // RecheckDisks asks for a check ahead of the interval. It does not wait.
-func (m *Monitor) RecheckDisks() { background.Wake(m.recheck) }
-
-func (m *Monitor) watchDisks(ctx context.Context) {
-	for background.WaitUpTo(ctx, m.recheck, max(m.config.disks.Interval, minInterval)) == nil {
-		m.checkDisks()
+func (m *Monitor) RecheckDisks() {
+	for _, d := range m.byPath {
+		background.Wake(d.recheck)
 	}
 }
 
-// checkDisks is for one goroutine at a time. As the only writer of the good dirs, it reads them without mu.
-func (m *Monitor) checkDisks() {
-	var problems []string
-	sift := func(kind string, all, before []string) (good []string) {
-		var bad []string
-		for _, dir := range all {
-			wasGood := slices.Contains(before, dir)
-			err := m.checkDir(dir, wasGood)
-			if err == nil {
-				good = append(good, dir)
-				continue
-			} else if wasGood {
-				m.log.Warn("a dir takes no more containers", "dir", dir, "error", err)
-			}
-			bad = append(bad, fmt.Sprintf("%s: %v", dir, err))
+// sift needs mu.
+func (m *Monitor) sift(paths []string) (good, bad []string) {
+	for _, path := range paths {
+		if err := m.byPath[path].trouble(); err != nil {
+			bad = append(bad, fmt.Sprintf("%s: %v", path, err))
+		} else {
+			good = append(good, path)
 		}
+	}
+	return good, bad
+}
+
+// diskProblem needs mu.
+func (m *Monitor) diskProblem() string {
+	var problems []string
+	judge := func(kind string, all []string) {
+		good, bad := m.sift(all)
 		if !m.config.disks.Enough(len(good), len(all)) {
 			problems = append(problems, fmt.Sprintf("%d/%d %s are bad: %s", len(bad), len(all), kind, strings.Join(bad, ", ")))
 		}
-		return good
 	}
-	goodLocal, goodLog := sift("local-dirs", m.localDirs, m.goodLocal), sift("log-dirs", m.logDirs, m.goodLog)
+	judge("local-dirs", m.dirs.Local)
+	judge("log-dirs", m.dirs.Log)
+	if m.StateGate().Hung() {
+		problems = append(problems, fmt.Sprintf("the state dir %s: %v", m.dirs.State, diskhealth.ErrHung))
+	}
+	return strings.Join(problems, "; ")
+}
+
+// reportDisks logs a change of d, and brings the node's health up to date.
+func (m *Monitor) reportDisks(d *dir) {
+	m.reporting.Lock()
+	defer m.reporting.Unlock()
 	m.mu.Lock()
-	m.goodLocal, m.goodLog = goodLocal, goodLog
+	trouble, problem := d.trouble(), m.diskProblem()
 	m.mu.Unlock()
-	m.Set(diskSource, strings.Join(problems, "; "))
-}
-
-func (m *Monitor) checkDir(dir string, wasGood bool) error {
-	if err := Probe(dir); err != nil {
-		return err
+	if trouble != nil && !d.loggedBad {
+		m.log.Warn("a dir takes no more containers", "dir", d.path, "error", trouble)
+	} else if trouble == nil && d.loggedBad {
+		m.log.Info("a dir is good again", "dir", d.path)
 	}
-	var stat unix.Statfs_t
-	if err := unix.Statfs(dir, &stat); err != nil {
-		return err
-	}
-	if full := m.config.disks.Check(diskhealth.SpaceOf(&stat), !wasGood); full != nil {
-		return full
-	}
-	return nil
-}
-
-// Probe makes dir if need be, and checks that a folder can be made and removed in it.
-func Probe(dir string) error {
-	if err := MakeOpenDirs(dir); err != nil {
-		return err
-	}
-	name := filepath.Join(dir, ".yarnfs-probe")
-	if err := os.Mkdir(name, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return os.RemoveAll(name)
-}
-
-// MakeOpenDirs is os.MkdirAll whose new folders every user can enter, whatever the umask.
-func MakeOpenDirs(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := MakeOpenDirs(filepath.Dir(path)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return os.Chmod(path, 0o755)
+	d.loggedBad = trouble != nil
+	m.Set(diskSource, problem)
 }

@@ -31,32 +31,62 @@ func ReadConfig(conf *hadoopconf.Config, r *hadoopconf.Reader) Config {
 
 // Monitor is safe for concurrent use.
 type Monitor struct {
-	config             Config
-	localDirs, logDirs []string
-	log                *slog.Logger
-	changed, recheck   chan struct{}
+	config     Config
+	dirs       Dirs
+	byPath     map[string]*dir
+	otherPaths *diskhealth.Gate
+	log        *slog.Logger
+	changed    chan struct{}
+	// reporting keeps an older report on the disks from replacing a newer one. It is taken before mu.
+	reporting sync.Mutex
 
-	mu                 sync.Mutex // nothing is called while it is held
-	goodLocal, goodLog []string
-	problems           map[string]string // by source
-	checkedAt          time.Time
-	turn               int
+	mu        sync.Mutex        // nothing is called while it is held
+	problems  map[string]string // by source
+	checkedAt time.Time
+	turn      int
 }
 
-// New checks the disks once, and makes the dirs that are missing.
-func New(config Config, localDirs, logDirs []string, log *slog.Logger) *Monitor {
+// New checks the disks once, and makes the dirs that are missing. Until work stops, it watches for dirs that hang.
+func New(work *background.Group, config Config, dirs Dirs, log *slog.Logger) *Monitor {
 	m := &Monitor{
-		config: config, localDirs: localDirs, logDirs: logDirs, log: log,
-		changed: make(chan struct{}, 1), recheck: make(chan struct{}, 1),
-		goodLocal: localDirs, goodLog: logDirs, problems: map[string]string{},
+		config: config, dirs: dirs, byPath: map[string]*dir{}, otherPaths: diskhealth.NewGate(), log: log,
+		changed: make(chan struct{}, 1), problems: map[string]string{},
+	}
+	for _, path := range slices.Concat(dirs.Local, dirs.Log, []string{dirs.State}) {
+		if path != "" {
+			m.byPath[path] = &dir{path: path, gate: diskhealth.NewGate(), recheck: make(chan struct{}, 1)}
+		}
+	}
+	for _, d := range m.byPath {
+		work.Go(func() { m.watchGate(work.Context(), d) })
 	}
 	m.checkDisks()
 	return m
 }
 
+// checked leaves out the state dir, whose room and failures the store reports.
+func (m *Monitor) checked() (all []*dir) {
+	for path, d := range m.byPath {
+		if slices.Contains(m.dirs.Local, path) || slices.Contains(m.dirs.Log, path) {
+			all = append(all, d)
+		}
+	}
+	return all
+}
+
+func (m *Monitor) checkDisks() {
+	var all sync.WaitGroup
+	for _, d := range m.checked() {
+		all.Go(func() { m.check(d) })
+	}
+	all.Wait()
+}
+
 // Watch repeats the checks until work stops.
 func (m *Monitor) Watch(work *background.Group) {
-	work.Go(func() { m.watchDisks(work.Context()) })
+	for _, d := range m.checked() {
+		work.Go(func() { m.keepChecking(work.Context(), d) })
+	}
 	for _, s := range m.config.scripts {
 		work.NowAndEvery(s.interval, func() {
 			problem := s.problem(work.Context())

@@ -12,6 +12,13 @@ import (
 	"github.com/yarnfs/yarnfs/internal/testing/check"
 )
 
+// newMonitor runs nothing in the background, so that a test may change its Config.
+func newMonitor(config Config, dirs Dirs) *Monitor {
+	work := background.NewGroup()
+	work.Stop(nil)
+	return New(work, config, dirs, slog.New(slog.DiscardHandler))
+}
+
 func TestHealthScriptThatHangsOrIsMissing(t *testing.T) {
 	for want, s := range map[string]script{
 		"timed out":     {path: "sh", args: []string{"-c", "sleep 600 & wait"}, timeout: 50 * time.Millisecond},
@@ -40,7 +47,7 @@ func TestShareOfGoodDirs(t *testing.T) {
 		return ReadConfig(conf, r)
 	}
 	good, bad := t.TempDir(), "/dev/null/dir"
-	m := New(config(nil), []string{bad, good}, []string{good}, slog.New(slog.DiscardHandler))
+	m := newMonitor(config(nil), Dirs{Local: []string{bad, good}, Log: []string{good}})
 	for i, step := range []struct {
 		keys map[string]string
 		want string
@@ -65,7 +72,7 @@ func TestShareOfGoodDirs(t *testing.T) {
 }
 
 func TestOnlyAChangeIsNews(t *testing.T) {
-	m := New(Config{}, []string{t.TempDir()}, []string{t.TempDir()}, slog.New(slog.DiscardHandler))
+	m := newMonitor(Config{}, Dirs{Local: []string{t.TempDir()}, Log: []string{t.TempDir()}})
 	for _, step := range []struct {
 		source, problem, want string
 		news                  bool

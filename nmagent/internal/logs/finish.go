@@ -1,8 +1,10 @@
 package logs
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/cluster/applog"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/workdir"
 	"github.com/yarnfs/yarnfs/scheduler/api"
@@ -23,6 +26,8 @@ import (
 const (
 	// uploadPatience is how long an upload is tried. By default the application's tokens are cancelled then.
 	uploadPatience = 10 * time.Minute
+	// diskPatience is how long an upload waits for logs on a disk that hangs, before it goes without them.
+	diskPatience = 2 * time.Minute
 	// followerPatience is how long deletion waits for those who are still reading.
 	followerPatience = 10 * time.Second
 )
@@ -32,6 +37,9 @@ const (
 // It errs only if ctx ends, and is then to be called again.
 func (s *Store) Finish(ctx context.Context, id api.AppID, who remote.Identity) error {
 	s.mu.Lock()
+	if s.unread > 0 {
+		s.finishedEarly[id] = true
+	}
 	app := s.apps[id]
 	if app == nil || app.expiry != nil {
 		s.mu.Unlock()
@@ -48,13 +56,7 @@ func (s *Store) Finish(ctx context.Context, id api.AppID, who remote.Identity) e
 	s.mu.Unlock()
 
 	if s.aggregation.Enabled {
-		_, err := backoff.Retry(ctx, func() (struct{}, error) {
-			err := s.aggregate(ctx, app, containers, who)
-			if errors.Is(err, fs.ErrPermission) || errors.Is(err, remote.ErrCredentials) || errors.Is(err, fs.ErrInvalid) {
-				err = backoff.Permanent(err)
-			}
-			return struct{}{}, err
-		}, backoff.WithMaxElapsedTime(uploadPatience), backoff.WithMaxTries(10))
+		err := s.upload(ctx, app, containers, who)
 		switch {
 		case err == nil:
 			s.awaitFollowers(ctx, app)
@@ -65,15 +67,59 @@ func (s *Store) Finish(ctx context.Context, id api.AppID, who remote.Identity) e
 		}
 		s.opt.Log.Error("logs were not aggregated, and stay on this node for a while", "app", id, "for", s.retain, "error", err)
 	}
+	for _, dir := range s.foldersIfEnded(app) {
+		// Without the mark, a restart only begins the wait anew.
+		_ = s.gateOf(dir).Do(func() error { return os.WriteFile(filepath.Join(dir, finishedName), nil, 0o600) })
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if app.ended {
-		for _, dir := range app.dirs {
-			_ = os.WriteFile(filepath.Join(dir, finishedName), nil, 0o600) // without it, a restart only begins the wait anew
-		}
 		s.expireAt(app, time.Now().Add(s.retain))
 	}
 	return nil
+}
+
+// foldersIfEnded is empty for an application that has come back.
+func (s *Store) foldersIfEnded(app *application) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !app.ended {
+		return nil
+	}
+	return slices.Clone(app.dirs)
+}
+
+// upload fails with diskhealth.ErrHung if it has gone without some of the logs.
+func (s *Store) upload(ctx context.Context, app *application, containers []*container, who remote.Identity) error {
+	waiting, cancel := context.WithTimeout(ctx, diskPatience)
+	defer cancel()
+	_ = diskhealth.Insist(waiting, func() error { // the loop below sees what still hangs
+		_, err := reachable(containers)
+		return err
+	})
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		some, missing := reachable(containers)
+		err := s.aggregate(ctx, app, some, who)
+		if errors.Is(err, fs.ErrPermission) || errors.Is(err, remote.ErrCredentials) || errors.Is(err, fs.ErrInvalid) {
+			err = backoff.Permanent(err)
+		} else if err == nil && missing != nil {
+			err = backoff.Permanent(missing)
+		}
+		return struct{}{}, err
+	}, backoff.WithMaxElapsedTime(uploadPatience), backoff.WithMaxTries(10))
+	return err
+}
+
+// reachable leaves out the containers whose disks hang. The error names one of them.
+func reachable(containers []*container) (some []*container, missing error) {
+	for _, c := range containers {
+		if c.gate.Hung() {
+			missing = fmt.Errorf("%s is left out: %w", c.dir, diskhealth.ErrHung)
+		} else {
+			some = append(some, c)
+		}
+	}
+	return some, missing
 }
 
 func (s *Store) aggregate(ctx context.Context, app *application, containers []*container, who remote.Identity) error {
@@ -89,11 +135,13 @@ func (s *Store) aggregate(ctx context.Context, app *application, containers []*c
 		}
 		for _, log := range found {
 			logs = append(logs, applog.Log{LogFile: log, Open: func() (io.ReadCloser, error) {
-				file, _, err := c.open(log.Name)
+				file, err := c.open(log.Name)
 				if errors.Is(err, fs.ErrNotExist) {
 					return io.NopCloser(io.MultiReader()), nil
+				} else if err != nil {
+					return nil, err
 				}
-				return file, err
+				return file.stream(), nil
 			}})
 		}
 	}
@@ -140,19 +188,29 @@ func (s *Store) remove(app *application) {
 		delete(s.containers, c.ID)
 	}
 	s.mu.Unlock()
-	// The journal goes last, so that a restart finds what is left.
-	var failure error
-	for _, c := range app.containers {
-		if err := workdir.Remove(c.dir); err != nil {
-			failure = err
-		}
-	}
 	for _, dir := range app.dirs {
-		if failure == nil {
-			failure = os.RemoveAll(dir)
+		if s.removeFolder(app, dir) != nil {
+			s.later(func() error { return s.removeFolder(app, dir) })
 		}
 	}
-	if failure != nil {
-		s.opt.Log.Warn("logs were not deleted", "app", app.id, "error", failure)
+}
+
+// removeFolder fails only if the disk hangs.
+func (s *Store) removeFolder(app *application, dir string) error {
+	err := s.gateOf(dir).Do(func() (failure error) {
+		for _, c := range app.containers {
+			if filepath.Dir(c.dir) == dir {
+				failure = cmp.Or(workdir.Remove(c.dir), failure)
+			}
+		}
+		if failure != nil { // the journal goes last, so that a restart finds what is left
+			return failure
+		}
+		return os.RemoveAll(dir)
+	})
+	if err == nil || errors.Is(err, diskhealth.ErrHung) {
+		return err
 	}
+	s.opt.Log.Warn("logs were not deleted", "app", app.id, "error", err)
+	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -89,8 +90,15 @@ func (c *container) owns(stat *unix.Stat_t) bool {
 	return stat.Mode&unix.S_IFMT == unix.S_IFREG && (stat.Uid == c.UID || c.UID == 0 || os.Geteuid() != 0)
 }
 
-// open checks again what it has opened, since the job may swap the file at any time.
-func (c *container) open(name string) (*os.File, int64, error) {
+func (c *container) open(name string) (*logFile, error) {
+	return diskhealth.Ask(c.gate, func() (*logFile, error) {
+		file, size, err := c.openOnDisk(name)
+		return &logFile{file, c.gate, size}, err
+	})
+}
+
+// openOnDisk checks again what it has opened, since the job may swap the file at any time.
+func (c *container) openOnDisk(name string) (*os.File, int64, error) {
 	if _, err := c.size(name); err != nil {
 		return nil, 0, err
 	}
@@ -113,7 +121,9 @@ func (c *container) describe(name string, size int64) api.LogFile {
 }
 
 // list gives the files at the top of the folder, as YARN does.
-func (c *container) list() (logs []api.LogFile, err error) {
+func (c *container) list() ([]api.LogFile, error) { return diskhealth.Ask(c.gate, c.listOnDisk) }
+
+func (c *container) listOnDisk() (logs []api.LogFile, err error) {
 	dir, err := os.Open(c.dir)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return nil, nil

@@ -4,14 +4,17 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -22,7 +25,7 @@ const (
 	keepAlive = 15 * time.Second
 	// gatherPause lets a job's many small writes go out as one chunk.
 	gatherPause = 2 * time.Millisecond
-	// unwatchedPause is for containers that the kernel has no watch left for.
+	// unwatchedPause is for containers that the kernel has no watch left for, or whose disk hangs.
 	unwatchedPause = 250 * time.Millisecond
 )
 
@@ -59,24 +62,38 @@ func (c *container) announce() {
 // watch asks for one event at the next write in a running container's folder. So output that nobody
 // follows, or that comes faster than it is sent, costs the agent nothing.
 func (s *Store) watch(c *container) (ended bool) {
+	// The path is followed outside the lock, since that may wait for the disk.
+	dir, err := diskhealth.Ask(c.gate, func() (*os.File, error) { return os.OpenFile(c.dir, unix.O_PATH, 0) })
+	defer dir.Close() //nolint:staticcheck // closing nil is harmless
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c.ended {
 		return true
 	}
-	watch, err := unix.InotifyAddWatch(s.eventsFD, c.dir, unix.IN_MODIFY|unix.IN_MOVED_TO|unix.IN_ONESHOT)
+	var watch int
+	if err == nil {
+		watch, err = unix.InotifyAddWatch(s.eventsFD, fmt.Sprint("/proc/self/fd/", dir.Fd()), unix.IN_MODIFY|unix.IN_MOVED_TO|unix.IN_ONESHOT)
+	}
 	if err == nil {
 		c.watch, s.watches[watch] = watch, c
-	} else if !c.polled {
-		c.polled = true
-		time.AfterFunc(unwatchedPause, func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			c.polled = false
-			c.announce()
-		})
+	} else {
+		s.poll(c)
 	}
 	return false
+}
+
+// poll has the followers look at the container again soon. It needs mu.
+func (s *Store) poll(c *container) {
+	if c.polled {
+		return
+	}
+	c.polled = true
+	time.AfterFunc(unwatchedPause, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		c.polled = false
+		c.announce()
+	})
 }
 
 func (s *Store) readEvents() {
@@ -160,7 +177,11 @@ func (s *Store) stream(w http.ResponseWriter, r *http.Request, app *application,
 		backlog := false
 		for _, c := range due {
 			more, err := f.send(out, c, s.watch(c))
-			if err != nil {
+			if errors.Is(err, diskhealth.ErrHung) {
+				s.mu.Lock()
+				s.poll(c)
+				s.mu.Unlock()
+			} else if err != nil {
 				return err
 			}
 			if more {
@@ -194,14 +215,17 @@ func (f *follower) send(out *json.Encoder, c *container, ended bool) (more bool,
 	for _, name := range streams {
 		at := position{c.ID, name}
 		offset := f.sent[at]
-		size, err := c.size(name)
+		size, err := diskhealth.Ask(c.gate, func() (int64, error) { return c.size(name) })
+		if errors.Is(err, diskhealth.ErrHung) {
+			return false, err
+		}
 		if err != nil || size == offset && (!ended || size == 0) {
 			continue
 		}
 		if size < offset {
 			offset = 0 // as after `echo > /dev/stderr`, which truncates
 		}
-		file, _, err := c.open(name)
+		file, err := c.open(name)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {

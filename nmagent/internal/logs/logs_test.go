@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -61,7 +62,7 @@ func TestFollowGivesEachByteOnce(t *testing.T) {
 func TestABacklogDoesNotSpeedUpThePollingOfAnUnwatchedContainer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, f := &Store{eventsFD: -1}, &follower{wake: make(chan struct{}, 1), queued: map[*container]bool{}}
-		c := &container{app: &application{followers: map[*follower]bool{f: true}}}
+		c := &container{gate: diskhealth.NewGate(), app: &application{followers: map[*follower]bool{f: true}}}
 		for range 20 { // once for each chunk
 			s.watch(c)
 			time.Sleep(time.Millisecond)

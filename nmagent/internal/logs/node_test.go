@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/internal/cluster/applog"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/internal/remote"
@@ -57,6 +58,8 @@ func newNode(t *testing.T, keys map[string]string) *node {
 	n.self, err = remote.Self()
 	n.must(err)
 	n.opt = Options{Conf: conf, Files: client.Client, Dirs: []string{t.TempDir(), t.TempDir()}, Node: "host:1", Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	gate := diskhealth.NewGate()
+	n.opt.Gate = func(string) *diskhealth.Gate { return gate }
 	mux := http.NewServeMux()
 	handle := func(method, path string, h httpd.Handler) { mux.Handle(method+" "+api.Prefix+path, h) }
 	handle("GET", "/apps/{app}/logs", httpd.JSON(func(*http.Request) ([]api.LogFile, error) { return n.store.Load().List(testApp) }))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -24,13 +25,13 @@ func (s *Store) find(id api.AppID) (*application, []*container) {
 	return nil, nil
 }
 
-// List describes an application's logs.
+// List describes an application's logs, but for those on a disk that hangs.
 func (s *Store) List(id api.AppID) ([]api.LogFile, error) {
 	app, containers := s.find(id)
 	all := []api.LogFile{}
 	for _, c := range containers {
 		logs, err := c.list()
-		if err != nil {
+		if err != nil && !errors.Is(err, diskhealth.ErrHung) {
 			return nil, err
 		}
 		all = append(all, logs...)
@@ -49,11 +50,11 @@ func (s *Store) read(id api.ContainerID, name string, use func(io.ReaderAt, int6
 	if c == nil {
 		return fs.ErrNotExist
 	}
-	file, size, err := c.open(name)
+	file, err := c.open(name)
 	if err != nil {
 		return err
 	}
-	use(file, size)
+	use(file, file.size)
 	return file.Close()
 }
 

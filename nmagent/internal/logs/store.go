@@ -6,9 +6,7 @@
 package logs
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"os"
@@ -20,7 +18,9 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/cluster/applog"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/scheduler/api"
@@ -45,6 +45,8 @@ type Options struct {
 	// Dirs are the log dirs, and Node is this node's id.
 	Dirs []string
 	Node string
+	// Gate guards a log dir.
+	Gate func(dir string) *diskhealth.Gate
 	Log  *slog.Logger
 }
 
@@ -68,11 +70,17 @@ type Store struct {
 	events      *os.File // inotify
 	eventsFD    int
 	watching    sync.WaitGroup
+	chores      *background.Group
 
-	mu         sync.Mutex // guards these maps, and what changes in their values
+	mu         sync.Mutex // guards these maps, and what changes in their values; never held across I/O
 	apps       map[api.AppID]*application
 	containers map[api.ContainerID]*container
 	watches    map[int]*container
+	// unread counts the log dirs that Recover has still to read. For their sake inherited has the last
+	// agent's containers that still run, and finishedEarly the applications that have ended meanwhile.
+	unread        int
+	inherited     map[api.ContainerID]bool
+	finishedEarly map[api.AppID]bool
 }
 
 type application struct {
@@ -81,14 +89,17 @@ type application struct {
 	dirs       []string
 	containers []*container
 	followers  map[*follower]bool
-	ended      bool
-	expiry     *time.Timer
+	// created says that this agent has made a folder for it.
+	created bool
+	ended   bool
+	expiry  *time.Timer
 }
 
 type container struct {
 	Container
 	app   *application
 	dir   string
+	gate  *diskhealth.Gate
 	ended bool
 	watch int
 	// polled means that a timer stands in for the watch.
@@ -106,6 +117,7 @@ func Open(opt Options) (*Store, error) {
 	s := &Store{
 		opt: opt, aggregation: aggregation, retain: retain, uploads: semaphore.NewWeighted(parallelUploads),
 		apps: map[api.AppID]*application{}, containers: map[api.ContainerID]*container{}, watches: map[int]*container{},
+		finishedEarly: map[api.AppID]bool{}, chores: background.NewGroup(),
 	}
 	if s.eventsFD, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
 		return nil, fmt.Errorf("cannot watch logs (see fs.inotify.max_user_instances): %w", err)
@@ -115,23 +127,9 @@ func Open(opt Options) (*Store, error) {
 	return s, nil
 }
 
-// Recover takes over the logs that an earlier agent has left in the log dirs, and leaves other folders
-// alone. running has the containers that may still write.
-func (s *Store) Recover(running map[api.ContainerID]bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, logDir := range s.opt.Dirs {
-		entries, _ := os.ReadDir(logDir) // a bad disk is for the health check to report
-		for _, entry := range entries {
-			if _, err := api.ParseAppID(entry.Name()); err == nil && entry.IsDir() {
-				s.recoverApp(filepath.Join(logDir, entry.Name()), running)
-			}
-		}
-	}
-}
-
 // Close leaves the logs for the next Store.
 func (s *Store) Close() error {
+	s.chores.Stop(nil)
 	s.mu.Lock()
 	for _, app := range s.apps {
 		if app.expiry != nil {
@@ -144,27 +142,13 @@ func (s *Store) Close() error {
 	return s.events.Close()
 }
 
-func (s *Store) recoverApp(dir string, running map[api.ContainerID]bool) {
-	if checkOwn(dir) != nil {
-		return
-	}
-	journal, _ := os.ReadFile(filepath.Join(dir, journalName)) // without one the folder is another's
-	var app *application
-	for line := range bytes.Lines(journal) {
-		var c Container
-		if json.Unmarshal(line, &c) != nil {
-			continue // torn by a crash
-		}
-		if id, _ := c.ID.Owner(); string(id) == filepath.Base(dir) {
-			added := s.add(dir, c)
-			app, added.ended = added.app, !running[c.ID]
-		}
-	}
-	if mark, err := os.Stat(filepath.Join(dir, finishedName)); err == nil && app != nil {
-		app.ended = true
-		s.expireAt(app, mark.ModTime().Add(s.retain))
-	}
+// later does a chore in the background, as soon as its disk answers.
+func (s *Store) later(chore func() error) {
+	s.chores.Go(func() { _ = diskhealth.Insist(s.chores.Context(), chore) }) // or the next agent does it
 }
+
+// gateOf is for an application's folder.
+func (s *Store) gateOf(appDir string) *diskhealth.Gate { return s.opt.Gate(filepath.Dir(appDir)) }
 
 // add needs mu.
 func (s *Store) add(appDir string, c Container) *container {
@@ -178,7 +162,7 @@ func (s *Store) add(appDir string, c Container) *container {
 		app.dirs = append(app.dirs, appDir)
 	}
 	if s.containers[c.ID] == nil {
-		s.containers[c.ID] = &container{Container: c, app: app, dir: filepath.Join(appDir, string(c.ID))}
+		s.containers[c.ID] = &container{Container: c, app: app, dir: filepath.Join(appDir, string(c.ID)), gate: s.gateOf(appDir)}
 		app.containers = append(app.containers, s.containers[c.ID])
 	}
 	return s.containers[c.ID]
@@ -198,28 +182,38 @@ func (s *Store) Create(logDir string, c Container) (string, error) {
 	if known != nil {
 		appDir = filepath.Dir(known.dir)
 	}
-	if err := makeFolders(appDir, c); err != nil {
+	if err := s.gateOf(appDir).Do(func() error { return makeFolders(appDir, c) }); err != nil {
 		return "", fmt.Errorf("make the log folder of %s: %w", c.ID, err)
 	}
+	dir, marked := s.begin(appDir, c)
+	for _, folder := range marked {
+		_ = s.gateOf(folder).Do(func() error { return os.Remove(filepath.Join(folder, finishedName)) }) // it may be missing
+	}
+	return dir, nil
+}
+
+// begin notes a container that is about to write. It returns its folder, and those of its application
+// that are marked as finished and no longer are.
+func (s *Store) begin(appDir string, c Container) (dir string, marked []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	added := s.add(appDir, c)
-	if app := added.app; app.expiry != nil { // a node that was lost has come back to a running application
+	app := added.app
+	if app.expiry != nil { // a node that was lost has come back to a running application
 		app.expiry.Stop()
 		app.expiry = nil
-		for _, dir := range app.dirs {
-			_ = os.Remove(filepath.Join(dir, finishedName))
-		}
+		marked = slices.Clone(app.dirs)
 	}
-	added.ended, added.app.ended = false, false
+	added.ended, app.ended, app.created = false, false, true
 	added.announce()
-	return added.dir, nil
+	return added.dir, marked
 }
 
 // Ended says that a container writes no more.
 func (s *Store) Ended(id api.ContainerID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	delete(s.inherited, id)
 	if c := s.containers[id]; c != nil {
 		s.end(c)
 	}

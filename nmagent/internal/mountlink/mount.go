@@ -95,6 +95,9 @@ func (l *Link) ensureRunning(ctx context.Context) error {
 	if _, err := l.Stats(ctx); !l.ours || !errors.Is(err, control.ErrUnreachable) {
 		return err
 	}
+	if err := l.opts.Health.StateAnswers(); err != nil { // the mount's log is there
+		return err
+	}
 	keeper, err := launch.Start(l.opts.Binary, l.arguments(), l.logPath())
 	if err != nil {
 		return err
@@ -107,7 +110,8 @@ func (l *Link) ensureRunning(ctx context.Context) error {
 func (l *Link) arguments() []string {
 	dirs := l.opts.LocalDirs
 	// The mount point goes in a local dir, since jobs cannot enter the state dir.
-	home := dirs[max(0, slices.IndexFunc(dirs, func(dir string) bool { return health.Probe(dir) == nil }))]
+	good, _ := l.opts.Health.LocalDirs()
+	home := slices.Concat(good, dirs)[0]
 	args := []string{"mount", filepath.Join(home, ownMountPoint), "--socket", l.opts.Socket, "--local-dirs", strings.Join(dirs, ","), "--conf=" + l.opts.ConfDir}
 	for _, o := range l.opts.Overrides {
 		args = append(args, "-D", o)

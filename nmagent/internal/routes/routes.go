@@ -201,5 +201,8 @@ func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "not yet registered with the resource manager", http.StatusServiceUnavailable)
 	default:
 		_, _ = fmt.Fprintln(w, "ok")
+		for _, dir := range s.Health.BadDirs() {
+			_, _ = fmt.Fprintln(w, dir)
+		}
 	}
 }

@@ -56,12 +56,15 @@ func (w WorkDir) Prune(keep []string) error { return workdir.Prune(w.parent(), s
 
 // makeAppDirs makes the application's folder on each local dir, and returns the dirs where it could.
 // Only a failure on the container's own dir is an error.
-func makeAppDirs(c *Container) (made []string, err error) {
-	if err := makeAppDir(c.parent(), c.RunAs); err != nil {
+func (b *Builder) makeAppDirs(c *Container) (made []string, err error) {
+	makeOn := func(localDir string) error {
+		return b.Gate(localDir).Do(func() error { return makeAppDir(AppDir(localDir, c.User, c.app()), c.RunAs) })
+	}
+	if err := makeOn(c.LocalDir); err != nil {
 		return nil, err
 	}
 	for _, dir := range c.LocalDirs {
-		if dir == c.LocalDir || makeAppDir(AppDir(dir, c.User, c.app()), c.RunAs) == nil {
+		if dir == c.LocalDir || makeOn(dir) == nil {
 			made = append(made, dir)
 		}
 	}

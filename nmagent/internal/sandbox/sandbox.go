@@ -15,6 +15,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/workdir"
 	"github.com/yarnfs/yarnfs/nmagent/internal/executor"
@@ -65,6 +66,8 @@ func ReadConfig(conf *hadoopconf.Config, confDir string, dev bool) (Config, erro
 type Builder struct {
 	Config
 	NodeID, NodeURL, RM, Binary, CAFile string
+	// Gate guards a local dir or a log dir.
+	Gate func(dir string) *diskhealth.Gate
 }
 
 // Container is what a sandbox is made for.
@@ -84,30 +87,46 @@ type Container struct {
 // Build makes the working directory anew, and returns the command that is to run in it. The caller
 // closes the spec's streams, after an error too. A failure of the node's own is health.ErrDisks.
 func (b *Builder) Build(c *Container) (executor.Spec, error) {
+	localDirs, err := b.makeAppDirs(c)
+	if err != nil {
+		return executor.Spec{}, fmt.Errorf("%w: %w", health.ErrDisks, err)
+	}
+	// The rest is done with the job's rights, since its other containers may have put links in its folders.
+	env := environment{inherited: b.inherited, forced: b.forcedVariables(c, localDirs), logDir: c.LogDir}
+	spec, err := diskhealth.Ask(b.Gate(c.LocalDir), func() (executor.Spec, error) {
+		spec := b.bareSpec(c)
+		err := c.RunAs.Do(func() error { return makeWorkDir(&spec, c, env) })
+		return spec, err
+	})
+	if err == nil {
+		spec.Stdout, err = b.openStream(c, "stdout")
+	}
+	if err == nil {
+		spec.Stderr, err = b.openStream(c, "stderr")
+	}
+	if err != nil {
+		return spec, health.Blame(fmt.Errorf("make the working directory: %w", err))
+	}
+	return spec, nil
+}
+
+func (b *Builder) bareSpec(c *Container) executor.Spec {
 	spec := executor.Spec{ID: string(c.ID), Dir: c.path(), MemoryMB: c.Size.MemoryMB, VCores: int(c.Size.VCores)}
 	if b.switches {
 		spec.User = &c.RunAs
 	}
-	localDirs, err := makeAppDirs(c)
-	if err != nil {
-		return spec, fmt.Errorf("%w: %w", health.ErrDisks, err)
-	}
-	// The rest is done with the job's rights, since its other containers may have put links in its folders.
-	err = c.RunAs.Do(func() (err error) {
-		if spec.Stdout, err = openLog(c.LogDir, "stdout"); err != nil {
+	return spec
+}
+
+func (b *Builder) openStream(c *Container, name string) (*os.File, error) {
+	logDir := filepath.Dir(filepath.Dir(c.LogDir))
+	return diskhealth.Ask(b.Gate(logDir), func() (file *os.File, err error) {
+		err = c.RunAs.Do(func() (err error) {
+			file, err = openLog(c.LogDir, name)
 			return err
-		}
-		if spec.Stderr, err = openLog(c.LogDir, "stderr"); err != nil {
-			return err
-		}
-		return makeWorkDir(&spec, c, environment{inherited: b.inherited, forced: b.forcedVariables(c, localDirs), logDir: c.LogDir})
+		})
+		return file, err
 	})
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EROFS) {
-		return spec, fmt.Errorf("%w: %w", health.ErrDisks, err)
-	} else if err != nil {
-		return spec, fmt.Errorf("make the working directory: %w", err)
-	}
-	return spec, nil
 }
 
 // openLog does not hang if the job has put a FIFO there. To a regular file O_NONBLOCK means nothing.

@@ -91,11 +91,14 @@ func (m *Mount) KillAndAwait(pid int) {
 	Eventually(m.rig.tb, "the process to end", func() bool { return allThreadsAre("Z", pid) })
 }
 
-func allThreadsAre(state string, pid int) bool {
+// Ended reports whether a process has ended, but for threads that wait for a frozen disk.
+func Ended(pid int) bool { return allThreadsAre("ZD", pid) }
+
+func allThreadsAre(states string, pid int) bool {
 	threads, _ := procfs.AllThreads(pid)
 	return !slices.ContainsFunc(threads, func(thread procfs.Proc) bool {
 		stat, err := thread.Stat()
-		return err == nil && stat.State != state
+		return err == nil && !strings.Contains(states, stat.State)
 	})
 }
 
