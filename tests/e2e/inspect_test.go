@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -142,8 +143,8 @@ func TestVerifyMendsDamageOnDisk(t *testing.T) {
 		rig.Mentions(t, n.cache("verify", c.url), c.url+" ok")
 
 		damage(t, cached.DiskPath+c.member, 500_000)
-		// The kernel now keeps the wrong byte too.
-		n.Command("cmp", cached.Path+c.member, original).Run().Want(1)
+		n.Command("cmp", cached.Path+c.member, original).Output() // the server checks what it reads back
+		damage(t, cached.DiskPath+c.member, 500_000)
 		before := n.mount.Stats().SourceBytes
 		rig.Mentions(t, n.cache("verify", c.url), "damaged, and fetched again: "+path.Base(c.url)+c.member)
 		if n.mount.Stats().SourceBytes == before {
@@ -155,10 +156,12 @@ func TestVerifyMendsDamageOnDisk(t *testing.T) {
 	omits(t, n.cache("verify"), "damaged")
 
 	// What cannot be mended is not given to another job.
-	damage(t, n.mount.Resource("whole").DiskPath, 0)
+	whole := n.mount.Resource("whole")
+	damage(t, whole.DiskPath, 0)
 	rig.Check(t, cluster.Remove(n.remote("whole")))
 	n.mount.Yarnfs("cache", "verify").Run().Want(1, n.url("whole"), "not repaired")
-	omits(t, n.cache("ls"), n.url("whole"))
+	again := resource.Resource{URL: whole.URL, Type: resource.File, Timestamp: whole.Timestamp, Visibility: whole.Visibility}
+	n.lease(0, "again", control.LeaseRequest{Resources: []resource.Resource{again}}, http.StatusUnprocessableEntity)
 }
 
 func TestGCEvictsToTheTarget(t *testing.T) {

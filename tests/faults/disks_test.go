@@ -75,35 +75,38 @@ func TestFullDisk(t *testing.T) {
 
 	free := n.fillUp(first) // the store is there too
 	r.read(part(1))
-	n.awaitDisks("full good")
-	n.fillUp(first + "/yarnfs") // what the moved copies have left
+	rig.Eventually(t, "the first disk to be full", func() bool {
+		n.Bash(`cat /dev/zero >>"$1/ballast"`, first).Run().Want(1, "No space left") // what the copies that moved have left
+		return n.mount.Stats().Disks[0].State == "full"
+	})
 	late := n.reader("--archives", n.archive("c.tar", 1)+","+n.archive("d.tar", 1))
 	late.read(part(0))
+	equal(t, "the new resources' disks", strings.Join(n.disksInUse()[4:], " "), second+" "+second)
 	n.killServer(syscall.SIGKILL)
 	equal(t, "leases", n.mount.Stats().Leases, 2)
 	r.read(part(2))
-	n.wantAllOn(second)
 	equal(t, "what the jobs were told", r.finish()+late.finish(), "")
 
 	free()
 	n.awaitDisks("good good")
 	n.reader("--archives", n.archive("e.tar", 1)+","+n.archive("f.tar", 1)).finish()
-	equal(t, "the first disk is used again", slices.Contains(n.disksInUse(), first), true)
+	equal(t, "the first disk is used again", slices.Contains(n.disksInUse()[6:], first), true)
 }
 
 func TestEveryDiskFull(t *testing.T) {
 	n, first, second := twoDisks(t)
-	r := n.reader("--archives", n.archive("a.zip", 2))
+	r := n.reader("--archives", n.archive("a.zip", 4))
 	r.read(part(0))
 	free := n.fillUp(first)
 	n.fillUp(second)
 	n.mount.Run("--archives", n.archive("b.zip", 2), "--", "true").Run().Want(exitFailed, first, second)
-	r.wantEIO(part(1))
+	r.read(part(1))
 	n.killServer(syscall.SIGKILL)
 	r.read(part(0))
+	r.read(part(2))
 	free()
-	r.read(part(1))
-	r.finish()
+	r.read("*/*/*")
+	equal(t, "what the job was told", r.finish(), "")
 }
 
 func TestVanishedDisk(t *testing.T) {
@@ -143,10 +146,11 @@ func TestEveryDiskVanishes(t *testing.T) {
 	n.unplug(first)
 	n.unplug(second)
 	n.awaitDisks("failed failed")
-	r.wantEIO(part(1))
+	r.read(part(1))
+	equal(t, "bytes were served without being stored", n.mount.Stats().UnstoredBytes > 0, true)
 	n.mount.Run("--archives", n.archive("b.zip", 1), "--", "true").Run().Want(exitFailed, "failed")
-	rig.Check(t, os.Remove(second))
+	rig.Check(t, errors.Join(os.Remove(second), os.Mkdir(second, 0o755)))
 	n.awaitDisks("failed good")
 	r.read("*/*/*")
-	rig.Mentions(t, r.finish(), "a.zip", first)
+	equal(t, "what the job was told", r.finish(), "")
 }
