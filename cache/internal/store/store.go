@@ -150,10 +150,7 @@ func Create(dir, bootID string, generation int64, records Records) (*Store, erro
 		_ = os.Remove(fresh)
 		return nil, err
 	}
-	db, err := bolt.Open(fresh, 0o600, &bolt.Options{
-		NoSync: true, NoGrowSync: true, Timeout: time.Second,
-		InitialMmapSize: 64 << 20, // each growth of the map copies all that the transaction holds
-	})
+	db, err := openUnlocked(fresh)
 	if err != nil {
 		return nil, err
 	}
@@ -170,6 +167,27 @@ func Create(dir, bootID string, generation int64, records Records) (*Store, erro
 		return nil, err
 	}
 	return s, nil
+}
+
+// openUnlocked gives bbolt's lock back. The disk's own keeps other servers away, and a server that dies while
+// a disk hangs would hold this one against the next.
+func openUnlocked(name string) (*bolt.DB, error) {
+	f, err := os.OpenFile(name, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	db, err := bolt.Open(name, 0o600, &bolt.Options{
+		NoSync: true, NoGrowSync: true, Timeout: time.Second,
+		InitialMmapSize: 64 << 20, // each growth of the map copies all that the transaction holds
+		OpenFile:        func(string, int, os.FileMode) (*os.File, error) { return f, nil },
+	})
+	if err != nil {
+		return nil, err // bbolt has closed the file
+	}
+	if err := unix.Flock(int(f.Fd()), unix.LOCK_UN); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
 }
 
 // writeEmpty makes a database without records. bbolt syncs a new one whatever its options, which on a

@@ -4,13 +4,22 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/yarnfs/yarnfs/internal/pidlock"
 )
+
+// StuckCheckInterval bounds how long it goes unnoticed that a process has ended but for a thread on a hung disk.
+const StuckCheckInterval = 250 * time.Millisecond
 
 // Role is a part that one process at a time plays for a mount. It is a POSIX lock on one byte of the
 // memory's file. So the kernel frees it when the process ends, and names the process to anyone who has
 // the file, whoever is whose parent. Closing any descriptor of the file gives up a process's roles.
+//
+// A process that ends while a disk hangs keeps its locks. So each holder also enters the role's register,
+// and the next takes the role with that alone.
 type Role int64
 
 // A stand-in has both of the keeper's roles, and takes StandIn first.
@@ -29,25 +38,59 @@ func (r Role) lock(memory *os.File, command int, kind int16) (unix.Flock_t, erro
 	}
 }
 
+func (r Role) unlock(memory *os.File) { _, _ = r.lock(memory, unix.F_SETLK, unix.F_UNLCK) }
+
+func (r Role) register(memory *os.File) pidlock.Register {
+	return pidlock.Register{FD: memory.Fd(), Start: int64(r+1) * pidlock.Span, SetLock: unix.F_SETLK}
+}
+
 // Take fails if another process has the role.
 func (r Role) Take(memory *os.File) error {
-	if _, err := r.lock(memory, unix.F_SETLK, unix.F_WRLCK); err != nil {
+	stuck := r.Stuck(memory)
+	if _, err := r.lock(memory, unix.F_SETLK, unix.F_WRLCK); err != nil && stuck == 0 {
 		return fmt.Errorf("process %d has taken the mount over: %w", r.Holder(memory), err)
+	}
+	if err := r.register(memory).Enter(); err != nil {
+		return err
+	}
+	if pid := r.Holder(memory); pid != 0 {
+		r.register(memory).Leave()
+		r.unlock(memory)
+		return fmt.Errorf("process %d has taken the mount over", pid)
 	}
 	return nil
 }
 
 // Holder returns the other process that has the role, or 0.
 func (r Role) Holder(memory *os.File) (pid int) {
-	lock, err := r.lock(memory, unix.F_GETLK, unix.F_WRLCK)
-	if err != nil || lock.Type == unix.F_UNLCK {
+	if living, _ := r.register(memory).Others(); len(living) > 0 {
+		return living[0]
+	}
+	lock, err := r.lock(memory, unix.F_GETLK, unix.F_WRLCK) // its holder may be about to enter the register
+	if err != nil || lock.Type == unix.F_UNLCK || pidlock.Ended(int(lock.Pid)) {
 		return 0
 	}
 	return max(0, int(lock.Pid))
 }
 
+// Stuck counts the earlier holders that have ended, and still have their descriptors.
+func (r Role) Stuck(memory *os.File) int {
+	_, ended := r.register(memory).Others()
+	return len(ended)
+}
+
 // AwaitFree returns when no other process has the role.
 func (r Role) AwaitFree(memory *os.File) {
-	_, _ = r.lock(memory, unix.F_SETLKW, unix.F_WRLCK)
-	_, _ = r.lock(memory, unix.F_SETLK, unix.F_UNLCK)
+	unlocked := make(chan struct{}, 1)
+	go func() {
+		_, _ = r.lock(memory, unix.F_SETLKW, unix.F_WRLCK)
+		r.unlock(memory)
+		unlocked <- struct{}{}
+	}()
+	for r.Holder(memory) != 0 {
+		select {
+		case <-unlocked:
+		case <-time.After(StuckCheckInterval):
+		}
+	}
 }
