@@ -110,9 +110,8 @@ func (s *server) start(version string, open func(cacheapi.Options) (Cache, error
 	s.cache, err = open(cacheapi.Options{
 		LocalDirs: s.spec.LocalDirs, MountPoint: s.spec.MountPoint, Conf: s.spec.Conf, Log: s.log, Sources: sources.Client,
 		LastID: &s.memory.LastID, DirectView: kernel.ReadOnlyView, DropPages: s.dropPages, ReadFailed: jobLogs.Update,
-		Unlinked: s.layers.Unlinked,
-		// One that root made would be root's, and the NodeManager would then drop that disk.
-		MakeLocalDirs: s.spec.Private || os.Geteuid() != 0,
+		Unlinked:      s.layers.Unlinked,
+		MakeLocalDirs: keeper.MakesLocalDirs(s.spec.Private),
 	})
 	if err != nil {
 		return err

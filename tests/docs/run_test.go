@@ -96,6 +96,7 @@ func newReader(t *testing.T, hdfs *hadooptest.Cluster, files string, p *page) *r
 	r.dir, r.hdfs = r.Dir(), hdfs.URL+folder
 	conf := r.Root + "/etc/hadoop/conf"
 	r.Bash(`cp -a "$1/." . && mkdir -p "$3" "$4" && cp "$2"/{core,hdfs}-site.xml "$3"`, files, hdfs.ConfDir, conf, filepath.Dir(r.Root+socket)).In(r.dir).Output()
+	r.Bash(`mkdir -p "$1"/data{1,2}/yarn`, r.Root).Output() // the NodeManager's, which a mount does not make
 	r.Env = append(r.Env, "HADOOP_CONF_DIR="+conf)
 	r.write(conf+"/yarn-site.xml", fmt.Sprintf(`<configuration>
 		<property name="yarnfs.socket" value="%s"/>

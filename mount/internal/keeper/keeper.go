@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/internal/background"
-	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/mount/internal/handoff"
 	"github.com/yarnfs/yarnfs/mount/internal/kernel"
 	"github.com/yarnfs/yarnfs/mount/launch"
@@ -32,22 +31,6 @@ const (
 	// stopTimeout is how long a server may take to store its state before it is killed.
 	stopTimeout = 10 * time.Second
 )
-
-// Options describes a mount.
-type Options struct {
-	// MountPoint, LocalDirs and Socket are absolute.
-	MountPoint string
-	LocalDirs  []string
-	Socket     string
-	// ConfSource is read, and given to CheckConfig, at the start and again for each SIGHUP.
-	ConfSource  *handoff.ConfSource
-	CheckConfig func(*hadoopconf.Config) error
-	Log         handoff.LogOptions
-	// Private marks the mount that `yarnfs run` starts for itself, which ends when it is unused.
-	Private bool
-	// ReportReady is launch.ReadyFlag.
-	ReportReady bool
-}
 
 type keeper struct {
 	opts       Options
@@ -113,6 +96,9 @@ func Keep(opts Options) error {
 
 // mount leaves nothing behind if it fails.
 func (k *keeper) mount() (err error) {
+	if err := k.opts.checkPaths(); err != nil {
+		return err
+	}
 	if k.held.memory, k.memory, err = handoff.CreateMemory(); err != nil {
 		return err
 	}

@@ -60,6 +60,10 @@ func (e *exam) idleDisk(dir string) []Finding {
 	reader := uint32(os.Geteuid())
 	if e.root && !e.OwnCache {
 		reader = anyReader
+		if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+			return []Finding{problem(Failed, fmt.Errorf("%s is missing, and a mount that root runs does not make it", dir),
+				"mount its disk, or make it as the NodeManager's user")}
+		}
 	}
 	trial, err := cache.TryDisk(dir, diskhealth.Read(e.Conf.Reader()), reader)
 	if err != nil {
