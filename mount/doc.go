@@ -37,6 +37,12 @@
 // are not their server's parent. So the processes find each other by locks on the shared memory's file,
 // the roles, and the server leaves its spec and the way it ended in that memory.
 //
+// # When a disk hangs
+//
+// No signal ends a system call on a disk that hangs. So a server that ends meanwhile is stuck: it runs no more
+// code, but cannot be reaped, and keeps its descriptors and locks until the disk answers. The keeper sees that
+// in /proc and starts the next one, which ignores the locks of such a process. See internal/pidlock.
+//
 // # Why a request can be answered by another server
 //
 // The kernel hands out each request once. If the server read it and died, its job would wait for ever. So

@@ -1,6 +1,7 @@
 package mount
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"net"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/internal/account"
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/filetree"
 	"github.com/yarnfs/yarnfs/internal/remote/backends"
 	"github.com/yarnfs/yarnfs/mount/control"
@@ -31,6 +33,8 @@ const (
 	spareProcs = 4
 	// handOverTimeout bounds an orderly end, during which jobs' reads are waiting for the next server.
 	handOverTimeout = 2 * time.Second
+	// hangUpTimeout bounds the closing of the connections, which waits for the loop that accepts them.
+	hangUpTimeout = 100 * time.Millisecond
 )
 
 // server is the process that answers the kernel and the control socket.
@@ -63,6 +67,9 @@ func Serve(version string, open func(cacheapi.Options) (Cache, error)) int {
 
 	s := &server{feedWatchdog: handoff.StartWatchdog()}
 	exit := s.serve(version, open, signals)
+	if s.control != nil {
+		within(hangUpTimeout, s.control.HangUp)
+	}
 	if s.ward != nil {
 		s.ward.Leave()
 	}
@@ -76,6 +83,7 @@ func (s *server) serve(version string, open func(cacheapi.Options) (Cache, error
 	status := os.NewFile(handoff.StatusFD, "status")
 	if err := s.start(version, open); err != nil {
 		_, _ = status.WriteString(err.Error())
+		_ = status.Close()
 		return 1
 	}
 	s.pulse()
@@ -106,7 +114,7 @@ func (s *server) start(version string, open func(cacheapi.Options) (Cache, error
 		return err
 	}
 	jobLogs := &controld.JobLogs{Files: sources.Local, Log: s.log}
-	s.layers = layer.New(layer.Options{MountPoint: s.spec.MountPoint, LocalDirs: s.spec.LocalDirs, Log: s.log})
+	s.layers = layer.New(layer.Options{MountPoint: s.spec.MountPoint, LocalDirs: s.spec.LocalDirs, Private: s.spec.Private, Log: s.log})
 	s.cache, err = open(cacheapi.Options{
 		LocalDirs: s.spec.LocalDirs, MountPoint: s.spec.MountPoint, Conf: s.spec.Conf, Log: s.log, Sources: sources.Client,
 		LastID: &s.memory.LastID, DirectView: kernel.ReadOnlyView, DropPages: s.dropPages, ReadFailed: jobLogs.Update,
@@ -127,14 +135,19 @@ func (s *server) start(version string, open func(cacheapi.Options) (Cache, error
 		return errors.Join(err, s.cache.Close(false))
 	}
 	s.layers.Remount()
+	started := time.Now()
 	s.control = controld.New(controld.Options{
 		Cache: s.cache, Layers: s.layers, Spec: s.spec, Memory: s.memory, JobLogs: jobLogs, Log: s.log,
 		Describe: func(stats *control.Stats) {
 			stats.Version, stats.Requests, stats.NameNodeCalls = version, s.loop.Requests.Load(), sources.HDFS.NameNodeCalls()
-			stats.KeeperPID = s.ward.KeeperPID()
+			stats.KeeperPID, stats.ServerStarted, stats.StuckServers = s.ward.KeeperPID(), started, s.ward.StuckServers()
 		},
 	})
-	go func() { panic(s.control.Serve(listener)) }() // the next server gets the keeper's socket again
+	go func() {
+		if err := s.control.Serve(listener); err != nil {
+			panic(err) // the next server gets the keeper's socket again
+		}
+	}()
 	go s.control.ServeScrapes()
 	go s.control.ReapLeases()
 	go s.layers.Tend()
@@ -185,22 +198,28 @@ func (s *server) run(signals <-chan os.Signal) int {
 
 // handOver ends at once, much as a kill would: the next server takes up all that is unfinished.
 func (s *server) handOver() int {
-	stored := make(chan struct{})
-	go func() {
+	within(handOverTimeout, func() {
 		s.cache.Flush()
-		close(stored)
-	}()
-	select {
-	case <-stored:
-	case <-time.After(handOverTimeout):
-	}
+		s.layers.Record()
+	})
 	return 0
+}
+
+// within waits for work, but no longer than limit.
+func within(limit time.Duration, work func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	_ = background.WaitUpTo(context.Background(), done, limit) // that context never ends
 }
 
 // finish ends the mount. A private one does not wait for the disk, since a job's caller is waiting.
 func (s *server) finish() int {
 	s.memory.PulsesLeft.Store(0) // the disks may take long
 	s.layers.Close()
+	within(handOverTimeout, func() { kernel.RemoveLayerPoints(s.spec.MountPoint) }) // they may lie on a disk that hangs
 	if err := s.cache.Close(!s.spec.Private); err != nil {
 		s.log.Error("the cache did not close cleanly", "error", err)
 	}

@@ -29,7 +29,8 @@ const (
 
 // Client is safe for concurrent use. Its calls ride out restarts of the mount's server.
 type Client struct {
-	http *http.Client
+	http    *http.Client
+	lookout *lookout // nil in the lookout's own client
 }
 
 // NewClient connects to nothing yet.
@@ -37,11 +38,17 @@ func NewClient(socket string) *Client {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		conn, err := unixsock.Dial(ctx, socket)
 		if err != nil && ctx.Err() == nil {
-			err = fmt.Errorf("%w at %s: %w", ErrUnreachable, socket, err)
+			return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, socket, err)
+		} else if err != nil {
+			return nil, err
 		}
-		return conn, err
+		return &datedConn{conn, time.Now()}, nil
 	}
-	return &Client{http: &http.Client{Transport: &http.Transport{DialContext: dial, IdleConnTimeout: 5 * time.Second}}}
+	fresh := &Client{http: &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}}
+	return &Client{
+		http:    &http.Client{Transport: &http.Transport{DialContext: dial, IdleConnTimeout: 5 * time.Second}},
+		lookout: &lookout{stats: fresh.Stats},
+	}
 }
 
 // Close drops idle connections.
@@ -150,6 +157,11 @@ func call[T any](ctx context.Context, c *Client, method, path string, request an
 }
 
 func (c *Client) send(ctx context.Context, method, path string, body []byte) (status int, reply []byte, err error) {
+	if c.lookout != nil {
+		var stop func()
+		ctx, stop = c.lookout.guard(ctx, c.Close)
+		defer stop()
+	}
 	req, err := http.NewRequestWithContext(ctx, method, "http://yarnfs"+Prefix+path, bytes.NewReader(body))
 	if err != nil {
 		return 0, nil, err

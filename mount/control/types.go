@@ -3,6 +3,7 @@ package control
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/remote/tokenfile"
@@ -97,6 +98,10 @@ type Stats struct {
 	KeeperPID  int    `json:"keeper_pid"`
 	// Restarts counts the servers that the keeper has started after the first, for any reason.
 	Restarts int `json:"restarts"`
+	// ServerStarted is when this server began to answer.
+	ServerStarted time.Time `json:"server_started,omitzero"`
+	// StuckServers counts the earlier servers that have ended, but for a thread that waits for a disk.
+	StuckServers int `json:"stuck_servers"`
 	// Draining is set once the mount refuses new leases.
 	Draining bool `json:"draining"`
 	// Requests counts the kernel's requests to this server.

@@ -5,13 +5,16 @@ package controld
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
+	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/mount/internal/handoff"
@@ -83,6 +86,8 @@ type Server struct {
 	serviceUsers []string
 	disks        diskhealth.Rules
 	metrics      *metrics
+	http         *http.Server
+	scrapes      atomic.Pointer[httpd.Listener]
 
 	// admitting is held shared while a lease is taken, so that draining misses none.
 	admitting sync.RWMutex
@@ -91,7 +96,7 @@ type Server struct {
 
 // New starts nothing. The cache has checked the keys that it reads.
 func New(opts Options) *Server {
-	s := &Server{Options: opts, Released: make(chan struct{}, 1),
+	s := &Server{Options: opts, Released: make(chan struct{}, 1), http: newHTTPServer(opts.Log),
 		serviceUsers: opts.Spec.Conf.Strings(account.ServiceUsersKey), disks: diskhealth.Read(opts.Spec.Conf.Reader())}
 	s.metrics = newMetrics(s)
 	return s

@@ -3,6 +3,7 @@ package controld
 import (
 	"context"
 	"crypto/subtle"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -61,7 +62,11 @@ func (s *Server) ServeScrapes() {
 		return
 	}
 	for logged := ""; ; time.Sleep(scrapeRetry) {
-		if problem := fmt.Sprint(s.listenForScrapes()); problem != logged {
+		err := s.listenForScrapes()
+		if errors.Is(err, net.ErrClosed) { // by HangUp
+			return
+		}
+		if problem := fmt.Sprint(err); problem != logged {
 			s.Log.Error("metrics are not served", "error", problem)
 			logged = problem
 		}
@@ -78,6 +83,7 @@ func (s *Server) listenForScrapes() error {
 		return err
 	}
 	defer listener.Close()
+	s.scrapes.Store(listener)
 	s.Log.Info("serving metrics", "url", listener.Scheme+"://"+listener.Addr().String()+"/metrics")
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", s.metrics.handler())

@@ -34,17 +34,34 @@ var (
 
 type peerKey struct{}
 
-// Serve answers on the control socket, until the listener fails.
+// Serve answers on the control socket, until the listener fails. After HangUp it returns nil.
 func (s *Server) Serve(listener net.Listener) error {
-	server := &http.Server{
-		Handler: httpd.CrashOnPanic(s.routes()), ReadHeaderTimeout: requestTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 32 << 10,
-		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+	s.http.Handler = httpd.CrashOnPanic(s.routes())
+	refused := func(p peer, err error) { s.auditRefusal("connect", caller{peer: p}, "", err) }
+	err := s.http.Serve(&peerListener{listener, newQuota(maxConnectionsPerUser), refused})
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
+	return err
+}
+
+func newHTTPServer(log *slog.Logger) *http.Server {
+	return &http.Server{
+		ReadHeaderTimeout: requestTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: 32 << 10,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, peerKey{}, conn.(*peerConn).peer)
 		},
 	}
-	refused := func(p peer, err error) { s.auditRefusal("connect", caller{peer: p}, "", err) }
-	return server.Serve(&peerListener{listener, newQuota(maxConnectionsPerUser), refused})
+}
+
+// HangUp closes the connections and the metrics' port. The end of the process does not, while a thread of it
+// waits for a disk.
+func (s *Server) HangUp() {
+	if scrapes := s.scrapes.Load(); scrapes != nil {
+		_ = scrapes.Close()
+	}
+	_ = s.http.Close()
 }
 
 // request is one call of a route.

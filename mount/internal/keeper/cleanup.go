@@ -16,14 +16,27 @@ func (k *keeper) cleanUp(failed bool) {
 		k.log.Error("unmount failed", "error", err)
 	}
 	if k.served && !failed { // otherwise the disks may be another mount's
-		kernel.RemoveLayers(k.opts.MountPoint)
-		for _, dir := range k.opts.LocalDirs {
-			kernel.RemoveView(cacheapi.DiskRoot(dir))
-		}
+		k.removeLayersAndViews()
 		k.log.Info("unmounted", "mount_point", k.opts.MountPoint)
 	}
 	k.memory.CleanedUp.Store(1)
 	k.socket.remove() // last, since callers take that for the end
+}
+
+// removeLayersAndViews leaves the empty mount points while a disk hangs. Removing one there would keep this
+// process from ending.
+func (k *keeper) removeLayersAndViews() {
+	kernel.UnmountLayers(k.opts.MountPoint)
+	for _, dir := range k.opts.LocalDirs {
+		kernel.UnmountView(cacheapi.DiskRoot(dir))
+	}
+	if handoff.Server.Stuck(k.held.memory) > 0 {
+		return
+	}
+	kernel.RemoveLayerPoints(k.opts.MountPoint)
+	for _, dir := range k.opts.LocalDirs {
+		kernel.RemoveViewPoint(cacheapi.DiskRoot(dir))
+	}
 }
 
 // isOver reports whether the mount that this keeper has come to needs only its clean-up.

@@ -264,7 +264,7 @@ func (k *keeper) startServer() (err error) {
 		return nil
 	}
 	k.memory.PulsesLeft.Store(0)
-	k.server, err = k.current.start(k.held)
+	k.server, err = k.current.start(k.held, k.memory)
 	return err
 }
 

@@ -94,6 +94,9 @@ func (w *Ward) Device() *os.File { return w.held.device }
 // Socket returns the control socket, which must stay open.
 func (w *Ward) Socket() *os.File { return w.held.socket }
 
+// StuckServers counts the earlier servers that still wait for a disk.
+func (w *Ward) StuckServers() int { return handoff.Server.Stuck(w.held.memory) }
+
 // Serving notes that this server's spec works, so that the next keeper starts from it.
 func (w *Ward) Serving() error { return w.Memory.StoreSpec(w.held.memory, w.spec) }
 

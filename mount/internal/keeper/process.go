@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"runtime"
 	"slices"
 	"syscall"
@@ -13,12 +14,18 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/yarnfs/yarnfs/internal/pidlock"
 	"github.com/yarnfs/yarnfs/mount/internal/handoff"
 )
 
 // While threads are in system calls, as the server's always are, Go's monitor wakes every 20 µs.
 // This slack thins that out, and no timer of the server needs to be finer.
 const timerSlack = time.Millisecond
+
+// reapPatience is how long a server that has ended may take to go, before it counts as stuck on a disk.
+const reapPatience = time.Second
+
+var errStuck = errors.New("a thread of it still waits for a disk")
 
 type ending int
 
@@ -57,7 +64,7 @@ func (g *generation) specFile() (*os.File, error) {
 	return f, nil
 }
 
-func (g *generation) start(held holdings) (*serverProcess, error) {
+func (g *generation) start(held holdings, memory *handoff.Memory) (*serverProcess, error) {
 	spec, err := g.specFile()
 	if err != nil {
 		return nil, err
@@ -81,26 +88,83 @@ func (g *generation) start(held holdings) (*serverProcess, error) {
 	}
 	ready := make(chan struct{})
 	p := &serverProcess{generation: g, pid: cmd.Process.Pid, process: cmd.Process, ready: ready, exited: make(chan struct{})}
+	ended, end := context.WithCancel(context.Background())
+	var state *os.ProcessState
+	go func() {
+		defer end()
+		state = awaitExit(cmd)
+	}()
 	go func() {
 		defer close(p.exited)
-		defer status.Close()
-		_ = status.SetReadDeadline(time.Now().Add(g.startTimeout))
-		if said, err := io.ReadAll(status); err != nil {
-			p.cause = fmt.Errorf("it was not ready within %v (%s)", g.startTimeout, handoff.StartTimeoutKey)
-			_ = cmd.Process.Kill()
-		} else if string(said) == handoff.ReadyWord {
-			p.wasReady = true
+		p.wasReady, p.cause = g.readStatus(ended, status)
+		if p.wasReady {
 			close(ready)
-		} else if len(said) > 0 {
-			p.cause = errors.New(string(said))
+		} else if p.cause != nil {
+			p.signal(syscall.SIGKILL)
 		}
-		_ = cmd.Wait()
-		p.ending = endCrashed
-		if p.cause == nil {
-			p.ending, p.cause = endingOf(cmd.ProcessState, p.wasReady), errors.New(cmd.ProcessState.String())
+		<-ended.Done()
+		switch {
+		case p.cause != nil:
+			p.ending = endCrashed
+		case state == nil:
+			p.ending, p.cause = endingIn(held.memory, memory), errStuck
+		default:
+			p.ending, p.cause = endingOf(state, p.wasReady), errors.New(state.String())
 		}
 	}()
 	return p, nil
+}
+
+// readStatus returns what a starting server says, and closes the pipe. One that ends without a word gives no failure.
+func (g *generation) readStatus(ended context.Context, status *os.File) (ready bool, failure error) {
+	defer status.Close()
+	_ = status.SetReadDeadline(time.Now().Add(g.startTimeout))
+	// A stuck server keeps its end open. What it has written can still be read meanwhile.
+	defer context.AfterFunc(ended, func() { _ = status.SetReadDeadline(time.Now().Add(reapPatience)) })()
+	said, err := io.ReadAll(status)
+	switch {
+	case string(said) == handoff.ReadyWord:
+		return true, nil
+	case len(said) > 0:
+		return false, errors.New(string(said))
+	case err != nil && ended.Err() == nil:
+		return false, fmt.Errorf("it was not ready within %v (%s)", g.startTimeout, handoff.StartTimeoutKey)
+	}
+	return false, nil
+}
+
+// awaitExit gives nil for a server that has ended, but for a thread on a disk that hangs. That one is
+// reaped when the disk answers.
+func awaitExit(cmd *exec.Cmd) *os.ProcessState {
+	reaped := make(chan struct{})
+	go func() {
+		defer close(reaped)
+		_ = cmd.Wait()
+	}()
+	for !pidlock.Ended(cmd.Process.Pid) {
+		select {
+		case <-reaped:
+			return cmd.ProcessState
+		case <-time.After(handoff.StuckCheckInterval):
+		}
+	}
+	select {
+	case <-reaped:
+		return cmd.ProcessState
+	case <-time.After(reapPatience):
+		return nil
+	}
+}
+
+// endingIn is for a server whose exit status is unknown.
+func endingIn(file *os.File, memory *handoff.Memory) ending {
+	switch {
+	case memory.Finished.Load() != 0:
+		return endFinished
+	case handoff.Crashed(file):
+		return endCrashed
+	}
+	return endStopped
 }
 
 func endingOf(state *os.ProcessState, wasReady bool) ending {
@@ -125,11 +189,7 @@ func watchServer(pid int, file *os.File, memory *handoff.Memory) *serverProcess 
 	go func() {
 		defer close(p.exited)
 		handoff.Server.AwaitFree(file)
-		if memory.Finished.Load() != 0 {
-			p.ending = endFinished
-		} else if handoff.Crashed(file) {
-			p.ending = endCrashed
-		}
+		p.ending = endingIn(file, memory)
 	}()
 	return p
 }

@@ -138,7 +138,15 @@ func Unmount(mountPoint string, device *os.File) error {
 	// Closing first fails the requests that still wait, and the helper's own look at the path too.
 	_ = device.Close()
 	if ours && (!ended || unix.Statfs(mountPoint, new(unix.Statfs_t)) != nil) {
-		return Detach(mountPoint)
+		return abort(mountPoint)
 	}
 	return err
+}
+
+// abort is Detach that also fails the waiting requests while a stuck server has the device open. Only root may.
+func abort(mountPoint string) error {
+	if os.Geteuid() == 0 && unix.Unmount(mountPoint, unix.MNT_FORCE|unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) == nil {
+		return nil
+	}
+	return Detach(mountPoint)
 }

@@ -1,14 +1,25 @@
 package kernel
 
 import (
+	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"syscall"
 
 	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
 )
+
+// layersRootSource is what the table of mounts calls the tmpfs of MakeLayersRoot.
+const layersRootSource = "yarnfs-layers"
+
+// mountingRoot keeps a second such tmpfs from hiding the layers in the first.
+var mountingRoot sync.Mutex
 
 // LayersRoot returns the directory beside a mount point, below which its writable layers are mounted.
 func LayersRoot(mountPoint string) string { return mountPoint + "-rw" }
@@ -20,21 +31,68 @@ func RemoveLayerPoint(mountPoint, target string) {
 	}
 }
 
-// RemoveLayer unmounts the layer of this name, and removes its directories.
-func RemoveLayer(mountPoint, name string) { removeBelow(filepath.Join(LayersRoot(mountPoint), name)) }
+// MakeLayersRoot makes that directory. With inMemory it mounts a tmpfs there, unless the directory is in use.
+// Then a layer's mount point needs nothing of the disk below, which may be full or hang.
+func MakeLayersRoot(mountPoint string, inMemory bool) error {
+	root := LayersRoot(mountPoint)
+	info, err := os.Lstat(root) // first, since even a mkdir that fails waits for a frozen disk
+	if errors.Is(err, fs.ErrNotExist) {
+		_ = os.Mkdir(root, 0o711) // another may have been quicker
+		info, err = os.Lstat(root)
+	}
+	if err != nil {
+		return fmt.Errorf("make %s: %w", root, err)
+	}
+	if !info.IsDir() || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() || info.Mode()&0o022 != 0 {
+		return fmt.Errorf("%s must be a directory of uid %d, which nobody else can write", root, os.Geteuid())
+	}
+	if !inMemory || isInMemory(root) {
+		return nil
+	}
+	mountingRoot.Lock()
+	defer mountingRoot.Unlock()
+	if points, err := os.ReadDir(root); err == nil && len(points) == 0 && !isInMemory(root) {
+		_ = unix.Mount(layersRootSource, root, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=711") // or the disk has to do
+	}
+	return nil
+}
 
-// RemoveLayers does that for all of a mount's layers. Their changes stay on the disks.
-func RemoveLayers(mountPoint string) { removeBelow(LayersRoot(mountPoint)) }
+func isInMemory(dir string) bool {
+	var st unix.Statfs_t
+	return unix.Statfs(dir, &st) == nil && st.Type == unix.TMPFS_MAGIC
+}
+
+// RemoveLayer unmounts the layer of this name, and removes its directories.
+func RemoveLayer(mountPoint, name string) {
+	top := filepath.Join(LayersRoot(mountPoint), name)
+	unmountBelow(top)
+	removeBelow(top)
+}
+
+// UnmountLayers unmounts all of a mount's layers. Their changes stay on the disks.
+func UnmountLayers(mountPoint string) { unmountBelow(LayersRoot(mountPoint)) }
+
+// RemoveLayerPoints follows UnmountLayers.
+func RemoveLayerPoints(mountPoint string) { removeBelow(LayersRoot(mountPoint)) }
+
+func unmountBelow(top string) {
+	mounts, _ := mountinfo.GetMounts(mountinfo.PrefixFilter(top)) // what stays mounted is not removed either
+	for _, m := range slices.Backward(mounts) {
+		if m.FSType == "overlay" || m.Source == layersRootSource {
+			_ = Detach(m.Mountpoint)
+		}
+	}
+}
 
 // removeBelow deletes only empty directories, and looks into no mount.
 func removeBelow(top string) {
 	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(top))
-	stays := map[string]bool{}
-	for _, m := range mounts {
-		stays[m.Mountpoint] = m.FSType != "overlay" || Detach(m.Mountpoint) != nil
-	}
 	if err != nil {
 		return
+	}
+	stays := map[string]bool{}
+	for _, m := range mounts {
+		stays[m.Mountpoint] = true
 	}
 	var dirs []string
 	_ = filepath.WalkDir(top, func(name string, entry fs.DirEntry, err error) error {

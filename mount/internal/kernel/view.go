@@ -12,7 +12,8 @@ import (
 // ViewSuffix names the read-only bind mount beside a disk's folder.
 const ViewSuffix = "-ro"
 
-var binding sync.Mutex
+// binding has a *sync.Mutex for each view, so that a disk which hangs holds up no other's.
+var binding sync.Map
 
 // ReadOnlyView returns a read-only bind mount of dir, through which not even a root job can write.
 // An ordinary user cannot make one, and gets dir.
@@ -21,8 +22,10 @@ func ReadOnlyView(dir string) (string, error) {
 		return dir, nil
 	}
 	view := dir + ViewSuffix
-	binding.Lock()
-	defer binding.Unlock()
+	entry, _ := binding.LoadOrStore(view, new(sync.Mutex))
+	mu := entry.(*sync.Mutex)
+	mu.Lock()
+	defer mu.Unlock()
 	want, err := os.Stat(dir)
 	if err != nil {
 		return "", err
@@ -49,10 +52,16 @@ func ReadOnlyView(dir string) (string, error) {
 	return view, nil
 }
 
-// RemoveView undoes ReadOnlyView.
-func RemoveView(dir string) {
+// UnmountView undoes ReadOnlyView, but for the mount point. It changes nothing on the disk.
+func UnmountView(dir string) {
 	if os.Geteuid() == 0 {
 		_ = Detach(dir + ViewSuffix) // there may be none
+	}
+}
+
+// RemoveViewPoint follows UnmountView.
+func RemoveViewPoint(dir string) {
+	if os.Geteuid() == 0 {
 		_ = os.Remove(dir + ViewSuffix)
 	}
 }

@@ -1,9 +1,14 @@
 package layer
 
 import (
+	"cmp"
+	"errors"
+	"io/fs"
 	"maps"
-	"os"
+	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 )
@@ -12,8 +17,10 @@ import (
 // under that user's next layers on the resource, so it never changes: a job that adds to it makes another.
 type bytecode struct {
 	folder
-	For   bytecodeKey `json:"for"`
-	Bytes int64       `json:"bytes"`
+	For bytecodeKey `json:"for"`
+
+	bytes  atomic.Int64 // 0 until it has been measured
+	usedAt time.Time    // guarded by bytecodeShelf.mu
 }
 
 type bytecodeKey struct {
@@ -39,7 +46,19 @@ func newBytecodeShelf(p *place) *bytecodeShelf {
 func (b *bytecodeShelf) put(kept *bytecode) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	kept.usedAt = time.Now()
 	b.all[kept.folder], b.newest[kept.For] = kept, kept
+}
+
+// adopt is put for bytecode that was found on a disk. Any that is known already counts as newer.
+func (b *bytecodeShelf) adopt(kept *bytecode, created time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.all[kept.folder] != nil {
+		return
+	}
+	kept.usedAt = created
+	b.all[kept.folder], b.newest[kept.For] = kept, cmp.Or(b.newest[kept.For], kept)
 }
 
 // borrow returns the newest bytecode of a resource for a job's user, or nil. It stays until giveBack.
@@ -48,12 +67,13 @@ func (b *bytecodeShelf) borrow(job cacheapi.Job, id uint64) *folder {
 	kept := b.newest[bytecodeKey{job.User, job.Reader, id}]
 	if kept != nil {
 		b.users[kept.folder]++
+		kept.usedAt = time.Now()
 	}
 	b.mu.Unlock()
 	if kept == nil {
 		return nil
 	}
-	if _, err := os.Lstat(kept.upper()); err != nil { // it has gone with its disk
+	if b.place.check(kept.folder) != nil {
 		b.giveBack(&kept.folder)
 		return nil
 	}
@@ -77,8 +97,8 @@ func (b *bytecodeShelf) count(f *folder, change int) {
 	}
 }
 
-// sweep discards what no layer uses or will use, and returns the size of the rest.
-func (b *bytecodeShelf) sweep() (bytes int64) {
+// sweep discards what no layer uses or will use.
+func (b *bytecodeShelf) sweep() {
 	b.mu.Lock()
 	maps.DeleteFunc(b.newest, func(key bytecodeKey, _ *bytecode) bool { return !b.place.isCached(key.ID) })
 	var unused []folder
@@ -86,13 +106,73 @@ func (b *bytecodeShelf) sweep() (bytes int64) {
 		if b.users[f] == 0 && b.newest[kept.For] != kept {
 			unused = append(unused, f)
 			delete(b.all, f)
-		} else {
-			bytes += kept.Bytes
 		}
 	}
 	b.mu.Unlock()
 	for _, f := range unused {
-		b.place.cache.DiscardLayer(f.LocalDir, f.Name)
+		b.place.discard(f)
+	}
+}
+
+// shed gives up the least recently used bytecode that no layer lies on, until that frees so many bytes.
+func (b *bytecodeShelf) shed(bytes int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, kept := range slices.SortedFunc(maps.Values(b.newest), func(x, y *bytecode) int { return x.usedAt.Compare(y.usedAt) }) {
+		if bytes > 0 && b.users[kept.folder] == 0 {
+			bytes -= kept.bytes.Load()
+			delete(b.newest, kept.For)
+		}
+	}
+}
+
+// measure returns the room that all bytecode takes. What has gone from its disk is given up.
+func (b *bytecodeShelf) measure() (bytes int64) {
+	for _, family := range b.families() {
+		if len(family) == 1 {
+			bytes += b.measureOnce(family[0])
+			continue
+		}
+		var folders []folder
+		for _, kept := range family {
+			folders = append(folders, kept.folder)
+		}
+		bytes += b.place.measure(folders...)
 	}
 	return bytes
+}
+
+// families groups the bytecode that may share files, by hard links.
+func (b *bytecodeShelf) families() [][]*bytecode {
+	type family struct {
+		bytecodeKey
+		localDir string
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	all := map[family][]*bytecode{}
+	for _, kept := range b.all {
+		key := family{kept.For, kept.LocalDir}
+		all[key] = append(all[key], kept)
+	}
+	return slices.Collect(maps.Values(all))
+}
+
+func (b *bytecodeShelf) measureOnce(kept *bytecode) int64 {
+	switch err := b.place.check(kept.folder); {
+	case errors.Is(err, fs.ErrNotExist):
+		b.giveUp(kept)
+		return 0
+	case kept.bytes.Load() == 0:
+		kept.bytes.Store(b.place.measure(kept.folder))
+	}
+	return kept.bytes.Load()
+}
+
+func (b *bytecodeShelf) giveUp(kept *bytecode) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.newest[kept.For] == kept {
+		delete(b.newest, kept.For)
+	}
 }

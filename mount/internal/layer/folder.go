@@ -15,7 +15,6 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -43,8 +42,10 @@ func layersIn(localDir string) string {
 	return filepath.Join(cacheapi.DiskRoot(localDir), cacheapi.LayersDir)
 }
 
-func (f folder) path() string  { return filepath.Join(layersIn(f.LocalDir), f.Name) }
-func (f folder) upper() string { return filepath.Join(f.path(), upperDir) }
+func (f folder) path() string   { return filepath.Join(layersIn(f.LocalDir), f.Name) }
+func (f folder) upper() string  { return filepath.Join(f.path(), upperDir) }
+func (f folder) work() string   { return filepath.Join(f.path(), workDir) }
+func (f folder) record() string { return filepath.Join(f.path(), recordFile) }
 
 // layer never changes once it is made.
 type layer struct {
@@ -78,11 +79,16 @@ type record struct {
 type place struct {
 	mountPoint string
 	localDirs  []string
-	cache      Cache
-	bootID     string
+	private    bool
 	log        *slog.Logger
-	trials     trials
-	turn       atomic.Uint32 // among the disks
+	// Resume sets these three.
+	cache  Cache
+	bootID string
+	disks  map[string]*disk
+
+	closed   atomic.Bool   // with the mount, so that no trial leaves a mount point behind
+	anyWorks atomic.Bool   // a disk has passed its trial
+	turn     atomic.Uint32 // among the disks
 }
 
 func (p *place) writeRecord(f folder, r record) error {
@@ -91,25 +97,23 @@ func (p *place) writeRecord(f folder, r record) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(f.path(), recordFile), text, 0o600)
+	return os.WriteFile(f.record(), text, 0o600)
 }
 
-// readRecords returns those that count, oldest first, and discards the other folders.
-func (p *place) readRecords() (all []record) {
-	for _, localDir := range p.localDirs {
-		entries, _ := os.ReadDir(layersIn(localDir)) // there may be none
-		for _, entry := range entries {
-			var r record
-			text, err := os.ReadFile(filepath.Join(layersIn(localDir), entry.Name(), recordFile))
-			if err == nil && json.Unmarshal(text, &r) == nil && r.Version == formatVersion && r.BootID == p.bootID {
-				all = append(all, r)
-			} else if err == nil || errors.Is(err, fs.ErrNotExist) {
-				p.cache.DiscardLayer(localDir, entry.Name())
-			}
+// readRecords returns those of a disk that count, and the folders that have none.
+func (p *place) readRecords(localDir string) (all []record, useless []folder) {
+	entries, _ := os.ReadDir(layersIn(localDir)) // there may be none
+	for _, entry := range entries {
+		var r record
+		f := folder{LocalDir: localDir, Name: entry.Name()}
+		text, err := os.ReadFile(f.record())
+		if err == nil && json.Unmarshal(text, &r) == nil && r.Version == formatVersion && r.BootID == p.bootID {
+			all = append(all, r)
+		} else if err == nil || errors.Is(err, fs.ErrNotExist) {
+			useless = append(useless, f)
 		}
 	}
-	slices.SortFunc(all, func(a, b record) int { return a.Created.Compare(b.Created) })
-	return all
+	return all, useless
 }
 
 // jobTag starts the name of each of a job's layers, so that a mount can be told from its name alone.
@@ -128,13 +132,20 @@ func (l *layer) newName() string {
 	return jobTag(l.Job) + "-" + randomName() + "-disk"
 }
 
-func newFolder(localDir, name string) (folder, error) {
-	f := folder{LocalDir: localDir, Name: name}
+// make leaves a folder that is there already.
+func (f folder) make() error {
 	// Not MkdirAll, which would make a local dir anew that has vanished with its disk.
-	if err := os.Mkdir(layersIn(localDir), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return f, err
+	if err := ignoreExist(os.Mkdir(layersIn(f.LocalDir), 0o700)); err != nil {
+		return err
 	}
-	return f, os.Mkdir(f.path(), 0o700)
+	return ignoreExist(os.Mkdir(f.path(), 0o700))
+}
+
+func ignoreExist(err error) error {
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
 }
 
 func (p *place) target(l *layer) string {
@@ -146,7 +157,7 @@ func (p *place) describe(l *layer) control.Layer {
 	if l.LowerDir != "" {
 		lower = cacheapi.DiskRoot(l.LowerDir)
 	}
-	described := control.Layer{Target: p.target(l), Upper: l.upper(), Work: filepath.Join(l.path(), workDir)}
+	described := control.Layer{Target: p.target(l), Upper: l.upper(), Work: l.work()}
 	if l.Bytecode != nil {
 		described.Lowers = append(described.Lowers, l.Bytecode.upper())
 	}
@@ -173,27 +184,31 @@ func (p *place) create(l *layer) (err error) {
 	if first < 0 {
 		first = int(p.turn.Add(1)) % len(dirs)
 	}
+	name := cmp.Or(l.Name, l.newName())
 	for _, dir := range slices.Concat(dirs[first:], dirs[:first]) {
 		if err = p.try(dir); err != nil {
 			continue
 		}
-		if err = p.createIn(dir, l); err == nil {
+		placed := *l
+		placed.folder = folder{LocalDir: dir, Name: name}
+		if err = p.disk(dir).write(func() error { return p.layOut(&placed) }); err == nil {
+			l.folder = placed.folder
 			return nil
 		}
-		p.cache.DiscardLayer(l.LocalDir, l.Name)
+		p.discard(placed.folder)
 	}
 	return err
 }
 
-func (p *place) createIn(localDir string, l *layer) (err error) {
-	l.folder, err = newFolder(localDir, l.newName())
-	if err != nil {
+// layOut makes what is missing of a layer's folder, and writes its record. The layer then counts as not mounted.
+func (p *place) layOut(l *layer) error {
+	if err := l.make(); err != nil {
 		return err
 	}
-	if err := errors.Join(makeOwnDir(unix.AT_FDCWD, l.upper(), l), os.Mkdir(filepath.Join(l.path(), workDir), 0o700)); err != nil {
+	if err := errors.Join(makeOwnDir(unix.AT_FDCWD, l.upper(), l), ignoreExist(os.Mkdir(l.work(), 0o700))); err != nil {
 		return err
 	}
-	if err := openMembers(l); err != nil {
+	if err := errors.Join(os.RemoveAll(kernelsWork(l.work())), openMembers(l)); err != nil {
 		return err
 	}
 	return p.writeRecord(l.folder, record{Layer: l})
@@ -218,13 +233,13 @@ func openMembers(l *layer) error {
 	return nil
 }
 
-// makeOwnDir makes a directory that is the job's.
+// makeOwnDir makes a directory that is the job's, unless something has that name.
 func makeOwnDir(parent int, name string, l *layer) error {
 	err := unix.Mkdirat(parent, name, uint32(l.dirMode()))
 	if err == nil && os.Geteuid() == 0 {
 		err = unix.Fchownat(parent, name, int(l.Owner.UID), int(l.Owner.GID), unix.AT_SYMLINK_NOFOLLOW)
 	}
-	if err != nil {
+	if ignoreExist(err) != nil {
 		return &fs.PathError{Op: "mkdir", Path: name, Err: err}
 	}
 	return nil
@@ -232,16 +247,9 @@ func makeOwnDir(parent int, name string, l *layer) error {
 
 // makeTarget makes the mount point. All above it stays the mount's, so no job can turn the path elsewhere.
 func (p *place) makeTarget(l *layer) error {
-	root := kernel.LayersRoot(p.mountPoint)
-	if err := os.Mkdir(root, 0o711); err != nil && !errors.Is(err, fs.ErrExist) {
+	// A private mount is short-lived, and would only start and end more slowly with one mount more.
+	if err := kernel.MakeLayersRoot(p.mountPoint, !p.private && os.Geteuid() == 0); err != nil {
 		return err
-	}
-	info, err := os.Lstat(root)
-	if err != nil {
-		return err
-	}
-	if !info.IsDir() || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() || info.Mode()&0o022 != 0 {
-		return fmt.Errorf("%s must be a directory of uid %d, which nobody else can write", root, os.Geteuid())
 	}
 	return os.MkdirAll(p.target(l), 0o711)
 }

@@ -20,6 +20,10 @@ const bytecodeDir = "__pycache__"
 
 // keep saves the bytecode that a job has added to its layer.
 func (b *bytecodeShelf) keep(l *layer) error {
+	return b.place.disk(l.LocalDir).write(func() error { return b.harvest(l) })
+}
+
+func (b *bytecodeShelf) harvest(l *layer) error {
 	upper, err := openUpper(l.folder)
 	if err != nil {
 		return nil //nolint:nilerr // the changes have gone with their disk
@@ -36,7 +40,8 @@ func (b *bytecodeShelf) keep(l *layer) error {
 // add adds to what the job saw, and not to what others have kept since. The files of numba's cache refer
 // to each other, so a mixture of two jobs' could run the wrong function.
 func (b *bytecodeShelf) add(l *layer, id uint64, added files) error {
-	f, err := newFolder(l.LocalDir, "bytecode-"+randomName())
+	f := folder{LocalDir: l.LocalDir, Name: "bytecode-" + randomName()}
+	err := f.make()
 	if err == nil {
 		err = makeOwnDir(unix.AT_FDCWD, f.upper(), l)
 	}
@@ -46,12 +51,12 @@ func (b *bytecodeShelf) add(l *layer, id uint64, added files) error {
 	if err == nil && l.Bytecode != nil && l.Bytecode.LocalDir == l.LocalDir { // a link cannot cross disks
 		err = keptIn(*l.Bytecode).link(*l.Bytecode, f, l)
 	}
-	kept := &bytecode{folder: f, For: bytecodeKey{l.Job.User, l.Job.Reader, id}, Bytes: diskUsage(f)}
+	kept := &bytecode{folder: f, For: bytecodeKey{l.Job.User, l.Job.Reader, id}}
 	if err == nil {
 		err = b.place.writeRecord(f, record{Bytecode: kept})
 	}
 	if err != nil {
-		b.place.cache.DiscardLayer(f.LocalDir, f.Name)
+		b.place.discard(f)
 		return err
 	}
 	b.put(kept)
@@ -169,9 +174,6 @@ func makeOwnDirs(top, name string, l *layer) error {
 		if err = makeOwnDirs(top, path.Dir(name), l); err == nil {
 			err = makeOwnDir(unix.AT_FDCWD, filepath.Join(top, name), l)
 		}
-	}
-	if errors.Is(err, fs.ErrExist) {
-		return nil
 	}
 	return err
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,8 +19,9 @@ const (
 	tendInterval = 2 * time.Second
 	// restFactor keeps the measuring of large layers to a small part of a core.
 	restFactor = 50
-	// strayGrace gives the job of a layer without a record the time to renew its lease.
-	strayGrace = 2 * time.Minute
+	// Bytecode may keep one part in this many of the cache's target, also while jobs hold more than the target.
+	// Otherwise every job on a busy node would compile its modules anew.
+	bytecodeShare = 10
 )
 
 // Resume takes up the layers that an earlier server left. newMount says that the kernel's mount is new,
@@ -32,26 +32,14 @@ func (s *Set) Resume(cache Cache, newMount bool) error {
 		return fmt.Errorf("read the boot id: %w", err)
 	}
 	s.cache, s.bootID = cache, strings.TrimSpace(string(bootID))
-	known := map[string]bool{}
-	for _, r := range s.readRecords() {
-		if r.Bytecode != nil {
-			s.bytecode.put(r.Bytecode)
-		}
-		if l := r.Layer; l != nil {
-			known[l.Name] = true
-			s.bytecode.lend(l.Bytecode)
-			j := s.lockJob(l.Job)
-			s.add(j, l)
-			s.unlockJob(l.Job, j)
-			if newMount && l.LowerDir == "" {
-				_ = s.unmount(l) // if it stays, so does the error that its next user gets
-			}
-		}
-	}
+	s.disks = newDisks(s.localDirs, cache)
 	points, _ := os.ReadDir(kernel.LayersRoot(s.mountPoint)) // there may be none
 	for _, point := range points {
-		if !known[point.Name()] {
-			s.strays.add(point.Name())
+		s.strays.add(point.Name()) // until its record is found
+	}
+	for _, l := range s.adoptUnread() {
+		if newMount && l.LowerDir == "" {
+			_ = s.unmount(l) // if it stays, so does the error that its next user gets
 		}
 	}
 	for _, key := range s.jobKeys() { // before a new lease can take the id of one that has ended
@@ -60,29 +48,74 @@ func (s *Set) Resume(cache Cache, newMount bool) error {
 	return nil
 }
 
+// adoptUnread takes up what lies on the unread disks that answer, and returns the layers that are new to the set.
+func (s *Set) adoptUnread() (adopted []*layer) {
+	records := s.readUnread()
+	slices.SortFunc(records, func(a, b record) int { return b.Created.Compare(a.Created) })
+	for _, r := range records {
+		if r.Bytecode != nil {
+			s.bytecode.adopt(r.Bytecode, r.Created)
+		}
+		if r.Layer != nil && s.adopt(r.Layer) {
+			adopted = append(adopted, r.Layer)
+		}
+	}
+	return adopted
+}
+
+// adopt makes a layer its job's oldest, unless the job has one of that name.
+func (s *Set) adopt(l *layer) bool {
+	j := s.lockJob(l.Job)
+	defer s.unlockJob(l.Job, j)
+	if i := slices.IndexFunc(j.layers, func(known *layer) bool { return known.Name == l.Name }); i >= 0 {
+		if j.layers[i].folder != l.folder { // it has been rebuilt on another disk
+			s.discard(l.folder)
+		}
+		return false
+	}
+	s.strays.remove(l.Name)
+	s.bytecode.lend(l.Bytecode)
+	s.insert(j, 0, l)
+	return true
+}
+
 // Remount follows Resume, once the server answers the kernel. It brings back the layers that are not
 // mounted, with their changes, so that the links of a job that has outlasted the last mount lead somewhere.
 func (s *Set) Remount() {
 	var all []*layer
-	for _, key := range s.jobKeys() {
-		all = append(all, s.settle(key)...)
-	}
+	s.eachJob(func(j *job) {
+		s.mend(j)
+		all = append(all, j.layers...)
+	})
 	if err := s.mount(all); err != nil {
 		s.log.Warn("some layers are mounted only at their jobs' next leases", "error", err)
 	}
 }
 
+// Record comes before the end of a server. It rewrites the records that have been lost, as with a wiped folder,
+// so that the next server knows whose those layers are.
+func (s *Set) Record() { s.eachJob(func(j *job) { s.mend(j) }) }
+
+// eachJob calls work with the job locked.
+func (s *Set) eachJob(work func(*job)) {
+	for _, key := range s.jobKeys() {
+		j := s.lockJob(key)
+		work(j)
+		s.unlockJob(key, j)
+	}
+}
+
 // Close unmounts every layer, at the end of the mount. Those of applications that go on keep their changes.
 func (s *Set) Close() {
-	s.trials.end()
+	s.endTrials()
 	for _, key := range s.jobKeys() {
 		s.settle(key)
 	}
 	s.bytecode.sweep()
-	kernel.RemoveLayers(s.mountPoint)
+	kernel.UnmountLayers(s.mountPoint)
 }
 
-// Tend removes what is no longer needed, and measures the rest, for as long as the server runs.
+// Tend removes what is no longer needed, mends what is lost, and measures the rest, for as long as the server runs.
 func (s *Set) Tend() {
 	_ = s.Problem() // so that the first lease need not wait for the answer
 	for {
@@ -94,16 +127,34 @@ func (s *Set) Tend() {
 
 // Sweep does that once.
 func (s *Set) Sweep() {
-	var bytes int64
+	s.adoptUnread()
+	var changed int64
 	for _, key := range s.jobKeys() {
 		for _, l := range s.settle(key) {
-			bytes += diskUsage(l.folder)
+			changed += s.measure(l.folder)
 		}
 	}
-	bytes += s.bytecode.sweep()
+	s.eachJob(s.mendAndMount)
 	s.strays.sweep(s.mountPoint, s.cache)
-	s.bytes.Store(bytes)
-	s.cache.ChargeLayers(bytes)
+	kept := s.charge(changed)
+	if kept == 0 {
+		return
+	}
+	// The cache has evicted what it can. Bytecode is all else that can go.
+	totals := s.cache.Totals()
+	if excess := min(totals.ChargedBytes-totals.TargetBytes, kept-totals.TargetBytes/bytecodeShare); excess > 0 {
+		s.bytecode.shed(excess)
+		s.charge(changed)
+	}
+}
+
+// charge counts the jobs' changes and the bytecode against the cache's target. It returns the bytecode's part.
+func (s *Set) charge(changed int64) (kept int64) {
+	s.bytecode.sweep()
+	kept = s.bytecode.measure()
+	s.bytes.Store(changed + kept)
+	s.cache.ChargeLayers(changed + kept)
+	return kept
 }
 
 // Settle removes a job's layers if it has ended.
@@ -134,7 +185,7 @@ func (s *Set) settle(key cacheapi.Job) []*layer {
 // end leaves a layer that is still being mounted to the next sweep. Its helper may be waiting for this
 // server to start.
 func (s *Set) end(j *job, l *layer) {
-	unlock, err := lockFolder(l.path(), unix.LOCK_NB)
+	unlock, err := ask(s.disk(l.LocalDir), func() (func(), error) { return lockFolder(l.path(), unix.LOCK_NB) })
 	if errors.Is(err, unix.EWOULDBLOCK) {
 		return
 	} else if err == nil {
@@ -155,49 +206,9 @@ func (p *place) isCached(id uint64) bool {
 // remove unmounts a layer, and has its changes deleted.
 func (s *Set) remove(l *layer) {
 	defer s.bytecode.giveBack(l.Bytecode)
-	if l.Name == "" { // it never got a folder
-		return
-	}
 	if err := s.unmount(l); err != nil {
 		s.log.Warn("a layer stays mounted for now", "error", err)
 		s.strays.add(l.Name)
 	}
-	s.cache.DiscardLayer(l.LocalDir, l.Name)
-}
-
-// strayMounts is the layers whose folders are lost. A job may still read through one.
-type strayMounts struct {
-	mu    sync.Mutex
-	since map[string]time.Time // by the layer's name
-}
-
-func (m *strayMounts) add(name string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.since == nil {
-		m.since = map[string]time.Time{}
-	}
-	m.since[name] = time.Now()
-}
-
-// sweep unmounts those whose job has no lease.
-func (m *strayMounts) sweep(mountPoint string, cache Cache) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if len(m.since) == 0 {
-		return
-	}
-	leased := map[string]bool{}
-	for _, l := range cache.Leases() {
-		leased[jobTag(l.Job)] = true
-	}
-	for name, since := range m.since {
-		tag, _, _ := strings.Cut(name, "-")
-		if leased[tag] {
-			m.since[name] = time.Time{} // its lease is known, so it can go as soon as that has
-		} else if time.Since(since) > strayGrace {
-			kernel.RemoveLayer(mountPoint, name)
-			delete(m.since, name)
-		}
-	}
+	s.discard(l.folder)
 }

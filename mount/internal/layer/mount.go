@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -31,12 +32,34 @@ func isMounted(target string) bool {
 	return err == nil && (own.Dev_major != above.Dev_major || own.Dev_minor != above.Dev_minor)
 }
 
-// mount mounts those of the layers that are not. One on the mount takes a helper process, since the
-// kernel asks the server while it is made. A server that was killed meanwhile could never exit.
-func (p *place) mount(layers []*layer) error {
+// kernelsWork is the directory that overlayfs makes in a layer's work dir, at each mount.
+func kernelsWork(work string) string { return filepath.Join(work, "work") }
+
+// isServed is false for a layer whose target has only the overlay from before it was rebuilt.
+func isServed(l control.Layer) bool { return exists(kernelsWork(l.Work)) && isMounted(l.Target) }
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// mount mounts those of the layers that are not.
+func (p *place) mount(layers []*layer) (err error) {
+	byDisk := map[string][]*layer{}
+	for _, l := range layers {
+		byDisk[l.LocalDir] = append(byDisk[l.LocalDir], l)
+	}
+	for localDir, some := range byDisk {
+		err = errors.Join(err, p.disk(localDir).do(func() error { return p.mountOfOneDisk(some) }))
+	}
+	return err
+}
+
+func (p *place) mountOfOneDisk(layers []*layer) error {
 	var onMount []control.Layer
 	for _, l := range layers {
-		if isMounted(p.target(l)) {
+		described := p.describe(l)
+		if isServed(described) {
 			continue
 		}
 		if err := p.makeTarget(l); err != nil {
@@ -46,15 +69,21 @@ func (p *place) mount(layers []*layer) error {
 			continue
 		}
 		if l.LowerDir == "" {
-			onMount = append(onMount, p.describe(l))
-		} else if err := mountOnce(p.describe(l)); err != nil {
+			onMount = append(onMount, described)
+		} else if err := p.disk(l.LowerDir).read(func() error { return mountOnce(described) }); err != nil {
 			return err
 		}
 	}
 	if len(onMount) == 0 {
 		return nil
 	}
-	request, err := json.Marshal(onMount)
+	return mountInHelper(onMount)
+}
+
+// mountInHelper is for layers on the mount, since the kernel asks the server while those are made. A server
+// that was killed meanwhile could never exit.
+func mountInHelper(layers []control.Layer) error {
+	request, err := json.Marshal(layers)
 	if err != nil {
 		return err
 	}
@@ -123,20 +152,34 @@ func mountOnce(l control.Layer) error {
 		return err
 	}
 	defer unlock()
-	if isMounted(l.Target) {
+	if isServed(l) {
 		return nil
 	}
 	// An earlier mount has left a mark here that nothing was synced, which only matters after a reboot.
-	if err := os.RemoveAll(filepath.Join(l.Work, "work")); err != nil {
+	if err := os.RemoveAll(kernelsWork(l.Work)); err != nil {
 		return err
 	}
-	return overlay.Mount(l)
+	if err := overlay.Mount(l); err != nil || exists(kernelsWork(l.Work)) {
+		return err
+	}
+	// The kernel has found no room for that directory, and so has mounted the layer read-only.
+	return errors.Join(&fs.PathError{Op: "mkdir", Path: kernelsWork(l.Work), Err: unix.ENOSPC}, overlay.Detach(l.Target))
+}
+
+// forget has a layer drop what it has looked at.
+func (p *place) forget(l *layer) error {
+	return p.disk(l.LocalDir).do(func() error {
+		if !isMounted(p.target(l)) {
+			return nil
+		}
+		return overlay.Forget(p.target(l))
+	})
 }
 
 // unmount also removes the mount point.
 func (p *place) unmount(l *layer) error {
 	target := p.target(l)
-	if isMounted(target) {
+	for isMounted(target) { // one that was rebuilt lies on its earlier self
 		if err := overlay.Detach(target); err != nil {
 			return fmt.Errorf("unmount %s: %w", target, err)
 		}

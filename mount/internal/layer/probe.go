@@ -2,10 +2,9 @@ package layer
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,15 +18,7 @@ import (
 // failureMemory spares each lease a trial that has just failed. Its cause may pass.
 const failureMemory = time.Minute
 
-// trials knows which disks can keep a layer's changes.
-type trials struct {
-	anyWorks atomic.Bool
-
-	mu     sync.Mutex // held across a trial
-	byDisk map[string]trial
-	ended  bool // with the mount, so that none leaves a mount point behind
-}
-
+// trial says whether a disk can keep a layer's changes.
 type trial struct {
 	at  time.Time
 	err error
@@ -38,7 +29,7 @@ func (s *Set) Problem() (err error) {
 	if os.Geteuid() != 0 {
 		return errors.New("only a mount that root runs makes them")
 	}
-	if s.trials.anyWorks.Load() {
+	if s.anyWorks.Load() {
 		return nil
 	}
 	for _, localDir := range s.cache.DirsWithRoom() {
@@ -51,39 +42,54 @@ func (s *Set) Problem() (err error) {
 
 // try mounts a layer with nothing in it, unless the result is known.
 func (p *place) try(localDir string) error {
-	t := &p.trials
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if last, tried := t.byDisk[localDir]; t.ended || os.Geteuid() != 0 || tried && (last.err == nil || time.Since(last.at) < failureMemory) {
+	d := p.disk(localDir)
+	if last := d.trial.Load(); last.holds() {
 		return last.err
 	}
+	return d.alone(func() error {
+		last := d.trial.Load()
+		if last.holds() {
+			return last.err
+		}
+		if p.closed.Load() || os.Geteuid() != 0 {
+			return nil
+		}
+		err := p.mountEmptyLayer(localDir)
+		if errors.Is(err, unix.ENOSPC) || errors.Is(err, fs.ErrNotExist) {
+			return nil // a disk that is full or has just been wiped may yet do, so each lease tries for itself
+		}
+		if err == nil {
+			p.anyWorks.Store(true)
+		} else if last == nil {
+			p.log.Warn("a disk takes no writable layer", "dir", localDir, "error", err)
+		}
+		d.trial.Store(&trial{time.Now(), err})
+		return err
+	})
+}
+
+func (t *trial) holds() bool { return t != nil && (t.err == nil || time.Since(t.at) < failureMemory) }
+
+func (p *place) mountEmptyLayer(localDir string) error {
 	l := &layer{Scope: cacheapi.Scope(resource.Public, "", ""), LowerDir: localDir}
-	err := p.createIn(localDir, l)
+	l.folder = folder{LocalDir: localDir, Name: l.newName()}
+	defer p.discard(l.folder)
+	err := p.layOut(l)
 	if err == nil {
 		err = p.makeTarget(l)
 	}
 	if err == nil {
 		err = mountOnce(p.describe(l))
 	}
-	err = errors.Join(err, p.unmount(l))
-	p.cache.DiscardLayer(l.LocalDir, l.Name)
-	if errors.Is(err, unix.ENOSPC) {
-		return nil // that says nothing of the disk, so each lease tries for itself
-	}
-	if err != nil && t.byDisk[localDir].err == nil {
-		p.log.Warn("a disk takes no writable layer", "dir", localDir, "error", err)
-	}
-	t.byDisk[localDir] = trial{time.Now(), err}
-	if err == nil {
-		t.anyWorks.Store(true)
-	}
-	return err
+	return errors.Join(err, p.unmount(l))
 }
 
-func (t *trials) end() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.ended = true
+// endTrials waits for those that are under way, but for one on a disk that hangs.
+func (p *place) endTrials() {
+	p.closed.Store(true)
+	for _, d := range p.disks {
+		_ = d.alone(func() error { return nil })
+	}
 }
 
 // Try mounts a layer whose changes would lie in a local dir, and unmounts it at once. It needs no mount.

@@ -7,10 +7,14 @@
 //
 // Layers are mounts like any other, so they outlive the server. A record in each one's folder tells the
 // next server whose it is.
+//
+// All work on a disk goes behind that disk's gate. Only the lock of one job, or of that disk, is held meanwhile.
 package layer
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -21,8 +25,9 @@ import (
 	"sync/atomic"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/filetree"
-	"github.com/yarnfs/yarnfs/internal/overlay"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
@@ -39,13 +44,18 @@ type Cache interface {
 	DirsWithRoom() []string
 	DiscardLayer(localDir, name string)
 	ChargeLayers(bytes int64)
+	Totals() resource.Totals
+	Gate(localDir string) *diskhealth.Gate
+	HasTree(id uint64, localDir string, epoch int64) bool
 }
 
 // Options describes a Set.
 type Options struct {
 	MountPoint string
 	LocalDirs  []string
-	Log        *slog.Logger
+	// Private is set for the mount of `yarnfs run`.
+	Private bool
+	Log     *slog.Logger
 }
 
 // Set is a mount's layers. It is safe for concurrent use.
@@ -66,17 +76,18 @@ type Set struct {
 type job struct {
 	mu     sync.Mutex // held across the making and the removal of its layers; taken before Set.mu
 	layers []*layer   // oldest first
-	ended  bool       // it has left Set.jobs
+	// unusable has those that mend last found on a disk that hangs, or could not rebuild.
+	unusable []*layer
+	ended    bool // it has left Set.jobs
 }
 
 // New returns a set that can be told of Unlinked at once, and does the rest after Resume.
 func New(opts Options) *Set {
 	s := &Set{
-		place: place{mountPoint: opts.MountPoint, localDirs: opts.LocalDirs, log: opts.Log},
+		place: place{mountPoint: opts.MountPoint, localDirs: opts.LocalDirs, private: opts.Private, log: opts.Log},
 		jobs:  map[cacheapi.Job]*job{}, byReader: map[uint32]int{}, onDisk: map[uint64][]*layer{},
 	}
 	s.bytecode = newBytecodeShelf(&s.place)
-	s.trials.byDisk = map[string]trial{}
 	return s
 }
 
@@ -114,8 +125,9 @@ func (s *Set) jobKeys() []cacheapi.Job {
 	return slices.Collect(maps.Keys(s.jobs))
 }
 
-func (s *Set) add(j *job, l *layer) {
-	j.layers = append(j.layers, l)
+// insert puts a layer before the one at index i.
+func (s *Set) insert(j *job, i int, l *layer) {
+	j.layers = slices.Insert(j.layers, i, l)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.byReader[l.Job.Reader]++
@@ -159,8 +171,8 @@ func (s *Set) Unlinked(id uint64) {
 	layers := slices.Clone(s.onDisk[id])
 	s.mu.Unlock()
 	for _, l := range layers {
-		if target := s.target(l); isMounted(target) {
-			_ = overlay.Forget(target) // it fails only if the layer has just gone
+		if errors.Is(s.forget(l), diskhealth.ErrHung) {
+			go diskhealth.Insist(context.Background(), func() error { return s.forget(l) }) //nolint:errcheck // the layer may have gone
 		}
 	}
 }
@@ -169,7 +181,8 @@ func (s *Set) Unlinked(id uint64) {
 func (j *job) find(lower cacheapi.Lower) *layer {
 	for _, l := range slices.Backward(j.layers) {
 		if member, found := l.Members[lower.ID]; found {
-			if l.LowerDir == "" || l.LowerDir == lower.LocalDir && member.Epoch == lower.Epoch {
+			sameTree := l.LowerDir == "" || l.LowerDir == lower.LocalDir && member.Epoch == lower.Epoch
+			if sameTree && !slices.Contains(j.unusable, l) {
 				return l
 			}
 			return nil
@@ -182,35 +195,45 @@ func (j *job) find(lower cacheapi.Lower) *layer {
 func (s *Set) Cover(key cacheapi.Job, owner cacheapi.Owner, lowers []cacheapi.Lower, callerPID int) ([]string, error) {
 	j := s.lockJob(key)
 	defer s.unlockJob(key, j)
-	s.dropUnusable(j)
-	if err := s.addMissing(j, key, owner, lowers); err != nil {
+	layers, err := s.cover(j, key, owner, lowers)
+	// Each try passes over the disks that the ones before have found to hang.
+	for tries := 0; errors.Is(err, diskhealth.ErrHung) && tries < len(s.localDirs); tries++ {
+		layers, err = s.cover(j, key, owner, lowers)
+	}
+	if err != nil {
 		return nil, err
 	}
 	paths := make([]string, len(lowers))
-	var used []*layer
 	for i, lower := range lowers {
-		l := j.find(lower)
-		paths[i] = filepath.Join(s.target(l), fmt.Sprint(lower.ID), lower.Name)
-		if !slices.Contains(used, l) {
-			used = append(used, l)
-		}
+		paths[i] = filepath.Join(s.target(layers[i]), fmt.Sprint(lower.ID), lower.Name)
 	}
-	if err := s.mount(used); err != nil || os.Geteuid() != 0 {
-		return paths, err
+	if os.Geteuid() != 0 {
+		return paths, nil
 	}
-	return paths, s.checkSeenBy(callerPID, used[0])
+	return paths, s.checkSeenBy(callerPID, layers[0])
 }
 
-// dropUnusable forgets the layers whose changes are lost, as with their disk. Those stay mounted, as
-// strays, for the jobs that read through them.
-func (s *Set) dropUnusable(j *job) {
-	for _, l := range slices.Clone(j.layers) {
-		if _, err := os.Lstat(l.upper()); err != nil {
-			s.drop(j, l)
-			s.bytecode.giveBack(l.Bytecode)
-			s.strays.add(l.Name)
+// cover returns a mounted layer for each of lowers.
+func (s *Set) cover(j *job, key cacheapi.Job, owner cacheapi.Owner, lowers []cacheapi.Lower) ([]*layer, error) {
+	s.mendAndMount(j)
+	lowers = slices.Clone(lowers)
+	for i, lower := range lowers {
+		if lower.LocalDir != "" && !s.cache.HasTree(lower.ID, lower.LocalDir, lower.Epoch) { // since the cache chose it
+			lowers[i].LocalDir, lowers[i].Epoch = "", 0
 		}
 	}
+	if err := s.addMissing(j, key, owner, lowers); err != nil {
+		return nil, err
+	}
+	layers := make([]*layer, len(lowers))
+	var used []*layer
+	for i, lower := range lowers {
+		layers[i] = j.find(lower)
+		if !slices.Contains(used, layers[i]) {
+			used = append(used, layers[i])
+		}
+	}
+	return layers, s.mount(used)
 }
 
 // group is what the resources of one layer have in common. One that has bytecode is alone in its layer.
@@ -239,9 +262,9 @@ func (s *Set) addMissing(j *job, key cacheapi.Job, owner cacheapi.Owner, lowers 
 			err = s.create(l)
 		}
 		if err == nil {
-			s.add(j, l)
+			s.insert(j, len(j.layers), l)
 		} else {
-			s.remove(l)
+			s.bytecode.giveBack(l.Bytecode)
 		}
 	}
 	return err

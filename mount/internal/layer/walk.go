@@ -66,22 +66,45 @@ func (d dir) marked(name, mark string) bool {
 	return err == nil
 }
 
-// diskUsage counts the blocks of a folder's changes.
-func diskUsage(f folder) int64 {
-	upper, err := openUpper(f)
-	if err != nil {
-		return 0
-	}
-	defer upper.Close()
-	return upper.usage(maxDepth)
+// usage adds up blocks as `du` does, so a file with several names counts once.
+type usage struct {
+	bytes  int64
+	linked map[uint64]bool // by inode number
 }
 
-func (d dir) usage(depth int) (bytes int64) {
+// diskUsage measures folders of one disk.
+func diskUsage(folders ...folder) int64 {
+	u := usage{linked: map[uint64]bool{}}
+	for _, f := range folders {
+		top, err := openDir(unix.AT_FDCWD, f.path())
+		if err != nil {
+			continue
+		}
+		var own entry
+		if unix.Fstat(int(top.Fd()), &own.Stat_t) == nil {
+			u.add(own)
+		}
+		u.addBelow(top, maxDepth)
+		_ = top.Close()
+	}
+	return u.bytes
+}
+
+func (u *usage) add(e entry) {
+	if e.Nlink > 1 && !e.is(unix.S_IFDIR) {
+		if u.linked[e.Ino] {
+			return
+		}
+		u.linked[e.Ino] = true
+	}
+	u.bytes += e.Blocks * 512
+}
+
+func (u *usage) addBelow(d dir, depth int) {
 	for _, e := range d.entries() {
-		bytes += e.Blocks * 512
+		u.add(e)
 		if e.is(unix.S_IFDIR) && depth > 0 {
-			d.within(func(child dir) { bytes += child.usage(depth - 1) }, e.name)
+			d.within(func(child dir) { u.addBelow(child, depth-1) }, e.name)
 		}
 	}
-	return bytes
 }
