@@ -37,6 +37,11 @@ type agent struct {
 
 // startCluster gives each node 4 GB, 4 vcores and an empty cache.
 func (s *scope) startCluster(nodes int) (*yarnfsCluster, error) {
+	return s.startClusterWith(nodes, func(*scope) ([]string, error) { return nil, nil })
+}
+
+// startClusterWith lets prepare see each node's folder first. It returns more local dirs, which follow cache in there.
+func (s *scope) startClusterWith(nodes int, prepare func(node *scope) ([]string, error)) (*yarnfsCluster, error) {
 	hdfs, err := s.network(false)
 	if err != nil {
 		return nil, err
@@ -63,7 +68,15 @@ func (s *scope) startCluster(nodes int) (*yarnfsCluster, error) {
 			return nil, err
 		}
 		s.onRemove(node.remove)
-		m, err := node.startMount()
+		moreDirs, err := prepare(node)
+		if err != nil {
+			return nil, err
+		}
+		var dirFlags []string
+		for _, dir := range moreDirs {
+			dirFlags = append(dirFlags, "--local-dirs", dir)
+		}
+		m, err := node.startMountAt(filepath.Join(node.dir, "socket"), dirFlags...)
 		if err != nil {
 			return nil, err
 		}
@@ -71,7 +84,7 @@ func (s *scope) startCluster(nodes int) (*yarnfsCluster, error) {
 			"nodemanager", "--rm", c.url, "--socket", m.socket, "--memory", "4096", "--vcores", "4",
 			"--local-dirs", filepath.Join(node.dir, "cache"), "--log-dirs", filepath.Join(node.dir, "logs"),
 			define(httpd.TokenFileKey, filepath.Join(s.dir, "node-token")),
-		}, shared)...)
+		}, dirFlags, shared)...)
 		if err != nil {
 			return nil, err
 		}

@@ -44,7 +44,7 @@ func (s *scope) startMount() (*standingMount, error) {
 func (s *scope) startMountAt(socket string, flags ...string) (*standingMount, error) {
 	m := &standingMount{scope: s, mountpoint: filepath.Join(s.dir, "mnt"), socket: socket, client: control.NewClient(socket)}
 	localDir := filepath.Join(s.dir, "cache")
-	if err := errors.Join(os.Mkdir(m.mountpoint, 0o755), os.Mkdir(localDir, 0o755)); err != nil {
+	if err := errors.Join(os.Mkdir(m.mountpoint, 0o755), os.MkdirAll(localDir, 0o755)); err != nil {
 		return nil, err
 	}
 	m.args = slices.Concat([]string{"mount", m.mountpoint, "--local-dirs", localDir, "--socket", m.socket}, mountFlags, flags)
