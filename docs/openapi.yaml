@@ -730,6 +730,9 @@ components:
         largest: {type: array, items: {$ref: "#/components/schemas/Copy"}}
         charged_bytes: {type: integer, format: int64, description: What the whole cache counts against its target.}
         target_bytes: {type: integer, format: int64}
+        bad_disks: {type: object, additionalProperties: {type: integer}, description: "How many local dirs are `full`, `hung` or `failed`."}
+        repairs: {type: integer, format: int64, description: "Damaged or lost files and copies that were fetched again, since the mount's server started."}
+        unstored_bytes: {type: integer, format: int64, description: What that server has served without being able to store it.}
     Copy:
       type: object
       required: [id, key, url, visibility, state]

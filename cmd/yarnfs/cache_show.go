@@ -96,11 +96,21 @@ func (c *cacheCommands) stats() *cobra.Command {
 			row("start packs", fmt.Sprintf("%d used, %s served; %d ignored, %d published", s.PacksUsed, size(s.PackReadBytes), s.PacksIgnored, s.PacksPublished))
 			row("evictions", s.Evictions)
 			row("reads", fmt.Sprintf("%d blocked now, %d failed", s.BlockedReads, s.FailedReads))
+			row("repairs", fmt.Sprintf("%d; %s scrubbed", s.Repairs, size(s.ScrubbedBytes)))
+			row("unstored", size(s.UnstoredBytes)+" served while a disk was full or hung")
 			for _, d := range s.Disks {
-				row("disk", strings.TrimSuffix(fmt.Sprintf("%s is %s, %s free: %s", d.Dir, d.State, size(d.FreeBytes), d.Problem), ": "))
+				row("disk", describeDisk(d))
 			}
 		})
 	})
+}
+
+func describeDisk(d resource.Disk) string {
+	text := d.Dir + " is " + d.State
+	if d.State != "hung" { // which cannot be measured
+		text += ", " + size(d.FreeBytes) + " free"
+	}
+	return strings.TrimSuffix(text+": "+d.Problem, ": ")
 }
 
 func (c *cacheCommands) leases() *cobra.Command {

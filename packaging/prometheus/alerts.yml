@@ -48,6 +48,29 @@ groups:
           summary: "{{ $labels.dir }} on {{ $labels.instance }} has failed."
           remedy: "`yarnfs cache stats` gives the error. Mend or replace the disk; what the mount served from it is fetched again onto another."
 
+      - alert: YarnfsDiskHung
+        expr: yarnfs_disk_state{state="hung"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.dir }} on {{ $labels.instance }} does not answer."
+          remedy: Thaw it if it is frozen, or read the kernel's log for I/O errors. New jobs use the other disks, but jobs that write on this one wait.
+
+      - alert: YarnfsCacheDamaged
+        expr: increase(yarnfs_repairs_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Files in the cache on {{ $labels.instance }} were damaged or lost, and are fetched again.
+          remedy: The mount's log names each repair. Keep cleaners such as tmpwatch out of the local dirs, and check the disks.
+
+      - alert: YarnfsServingUnstored
+        expr: rate(yarnfs_unstored_bytes_total[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The mount on {{ $labels.instance }} serves bytes that it cannot store.
+          remedy: Jobs run, but slowly, and may need their sources again. `yarnfs cache stats` says which disk is full or hangs.
+
       - alert: YarnfsDiskFull
         expr: yarnfs_disk_state{state="full"} == 1
         for: 30m

@@ -77,6 +77,23 @@ tests:
         eval_time: 35m
         exp_samples: [*failed, *none, {labels: '{alertname="YarnfsDiskFull",instance="b",dir="/1"}', value: 1}]
 
+  - name: a disk that hangs and one that pauses, a repair, and a long and a short lack of room
+    interval: 1m
+    input_series:
+      - {series: 'yarnfs_disk_state{instance="a",dir="/1",state="hung"}', values: 1x30}
+      - {series: 'yarnfs_disk_state{instance="a",dir="/2",state="hung"}', values: 0x18 1 1 0x10}
+      - {series: 'yarnfs_repairs_total{instance="a"}', values: 0x10 3x20}
+      - {series: 'yarnfs_repairs_total{instance="b"}', values: 3x30}
+      - {series: 'yarnfs_unstored_bytes_total{instance="a"}', values: 0x15 1000x15}
+      - {series: 'yarnfs_unstored_bytes_total{instance="b"}', values: 0+1000x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="YarnfsDiskHung",instance="a",dir="/1"}', value: 1}
+          - {labels: '{alertname="YarnfsCacheDamaged",instance="a"}', value: 1}
+          - {labels: '{alertname="YarnfsServingUnstored",instance="b"}', value: 1}
+
   - name: a node without its mount, one with a few refusals, and one with a single bad job
     interval: 1m
     input_series:

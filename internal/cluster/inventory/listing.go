@@ -25,6 +25,23 @@ type Listing struct {
 	// ChargedBytes and TargetBytes are of the whole cache.
 	ChargedBytes int64 `json:"charged_bytes"`
 	TargetBytes  int64 `json:"target_bytes"`
+	// BadDisks counts the local dirs that are not good, by their states.
+	BadDisks map[string]int `json:"bad_disks,omitempty"`
+	// Repairs and UnstoredBytes are those of resource.Totals.
+	Repairs       int64 `json:"repairs"`
+	UnstoredBytes int64 `json:"unstored_bytes"`
+}
+
+// SetTotals fills in what is said of the whole cache.
+func (l *Listing) SetTotals(t resource.Totals) {
+	l.ChargedBytes, l.TargetBytes = t.ChargedBytes, t.TargetBytes
+	l.Repairs, l.UnstoredBytes = t.Repairs, t.UnstoredBytes
+	l.BadDisks = map[string]int{}
+	for _, d := range t.Disks {
+		if d.State != "good" {
+			l.BadDisks[d.State]++
+		}
+	}
 }
 
 // Sums adds copies up, in unpacked bytes.

@@ -79,6 +79,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	gauge("layers", "Writable layers.", int64(s.Layers))
 	gauge("layer_bytes", "Bytes that jobs have written in layers, with the bytecode that is kept.", s.LayerBytes)
 	gauge("leases", "Leases held.", int64(s.Leases))
+	gauge("stuck_servers", "Earlier servers that have ended, but for a thread that waits for a disk.", int64(s.StuckServers))
 	gauge("draining", "1 once the mount refuses new leases.", oneIf(s.Draining))
 	for _, d := range s.Disks {
 		emit(prometheus.GaugeValue, "disk_free_bytes", "Free space of a local dir.", d.FreeBytes, prometheus.Labels{"dir": d.Dir})

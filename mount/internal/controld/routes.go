@@ -269,7 +269,7 @@ func (s *Server) stats() control.Stats {
 	return stats
 }
 
-// health fails as YARN's check does: when too few of the local dirs are good.
+// health fails as YARN's check does: when too few of the local dirs are good. It names those that are not.
 func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
 	disks := s.Cache.Totals().Disks
 	bad := slices.DeleteFunc(slices.Clone(disks), func(d resource.Disk) bool { return d.State == "good" })
@@ -281,5 +281,8 @@ func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, fmt.Sprintf("%d of %d local dirs are good", good, len(disks)), http.StatusServiceUnavailable)
 	default:
 		_, _ = fmt.Fprintln(w, "ok")
+	}
+	for _, d := range bad {
+		_, _ = fmt.Fprintf(w, "%s is %s\n", d.Dir, d.State)
 	}
 }

@@ -176,7 +176,7 @@ func (s *Server) listCache(r *http.Request) (listing inventory.Listing, err erro
 	if err != nil {
 		return listing, api.Errorf(api.Unavailable, "sum up the cache: %v", err)
 	}
-	listing.ChargedBytes, listing.TargetBytes = stats.ChargedBytes, stats.TargetBytes
+	listing.SetTotals(stats.Totals)
 	return listing, nil
 }
 
@@ -201,8 +201,8 @@ func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "not yet registered with the resource manager", http.StatusServiceUnavailable)
 	default:
 		_, _ = fmt.Fprintln(w, "ok")
-		for _, dir := range s.Health.BadDirs() {
-			_, _ = fmt.Fprintln(w, dir)
-		}
+	}
+	for _, dir := range s.Health.BadDirs() {
+		_, _ = fmt.Fprintln(w, dir)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
@@ -88,5 +89,23 @@ func TestSilentNodesAreNamed(t *testing.T) {
 	}
 	if found, _ = surveyOf(s, "", nodes); len(found.Missing) != 1 || !strings.Contains(found.Missing[0].Cause, "too many pages") {
 		t.Errorf("without a turn, missing are %+v", found.Missing)
+	}
+}
+
+func TestANodesRowShowsItsDisksTroubles(t *testing.T) {
+	var listing inventory.Listing
+	listing.SetTotals(resource.Totals{Repairs: 3, UnstoredBytes: 2 << 20, Disks: []resource.Disk{{State: "hung"}, {State: "good"}, {State: "hung"}}})
+	v := &visit{
+		Request: httptest.NewRequest(http.MethodGet, "/cluster/cache", nil), Site: &Site{IsAdmin: func(string) bool { return false }},
+		Data: cachePage{NodeRows: []nodeRow{{"n:1", listing}}},
+	}
+	var page strings.Builder
+	if err := parse("cache").ExecuteTemplate(&page, "main", v); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"2 disks hung", "repairs: 3", "without being stored: 2.0 MiB"} {
+		if !strings.Contains(page.String(), want) {
+			t.Errorf("no %q in:\n%s", want, &page)
+		}
 	}
 }

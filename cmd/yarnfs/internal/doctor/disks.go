@@ -79,6 +79,8 @@ func diskState(d resource.Disk) Finding {
 		return okf("%s has %s free", d.Dir, humanize.IBytes(uint64(d.FreeBytes)))
 	case "full":
 		remedy = "free some space, with `yarnfs cache evict --all` for one, or ease those thresholds"
+	case "hung":
+		remedy = "thaw it if it is frozen (`fsfreeze --unfreeze`), or look for I/O errors in `dmesg`. It is used again once it answers"
 	}
 	return problem(Failed, fmt.Errorf("%s is %s: %s", d.Dir, d.State, d.Problem), remedy)
 }

@@ -57,5 +57,13 @@ func (e *exam) mount(context.Context) []Finding {
 		findings = append(findings, warning(english.Plural(int(s.FailedReads), "read", "")+" of jobs failed since its server started",
 			"`yarnfs cache ls` and the mount's log give the causes"))
 	}
+	if s.Repairs > 0 {
+		findings = append(findings, warning("damage in the cache has needed "+english.Plural(int(s.Repairs), "repair", "")+" since its server started",
+			"the mount's log names each; keep cleaners such as tmpwatch out of the local dirs, and check the disks"))
+	}
+	if s.StuckServers > 0 {
+		findings = append(findings, warning("a disk that hangs keeps "+english.Plural(s.StuckServers, "earlier server", "")+" from ending",
+			"thaw or mend the disk; they serve nothing, and go once it answers"))
+	}
 	return findings
 }
