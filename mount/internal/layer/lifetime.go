@@ -19,6 +19,8 @@ const (
 	tendInterval = 2 * time.Second
 	// restFactor keeps the measuring of large layers to a small part of a core.
 	restFactor = 50
+	// longestRest is for a sweep that took long only because it waited for a disk.
+	longestRest = time.Minute
 	// Bytecode may keep one part in this many of the cache's target, also while jobs hold more than the target.
 	// Otherwise every job on a busy node would compile its modules anew.
 	bytecodeShare = 10
@@ -121,11 +123,23 @@ func (s *Set) Tend() {
 	for {
 		began := time.Now()
 		s.Sweep()
-		time.Sleep(max(tendInterval, restFactor*time.Since(began)))
+		s.mendUntil(time.After(min(max(tendInterval, restFactor*time.Since(began)), longestRest)))
 	}
 }
 
-// Sweep does that once.
+// mendUntil does not leave a lost tree to the next sweep, since running jobs cannot read it meanwhile.
+func (s *Set) mendUntil(due <-chan time.Time) {
+	for {
+		select {
+		case <-s.treeChanged:
+			s.eachJob(s.mendAndMount)
+		case <-due:
+			return
+		}
+	}
+}
+
+// Sweep is one round of Tend.
 func (s *Set) Sweep() {
 	s.adoptUnread()
 	var changed int64

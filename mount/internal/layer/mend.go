@@ -90,8 +90,8 @@ func (p *place) layOutAgain(l *layer) error {
 }
 
 // mustLeaveTrees reports whether a layer has to lie on the mount from now on. One that is mounted stays on a tree
-// that the cache has replaced but not deleted, as a job does that is linked straight to it. Later containers
-// then get another layer.
+// that the cache has given up but left in place, as on a disk that has failed. Later containers then get
+// another layer.
 func (p *place) mustLeaveTrees(l *layer, rebuilding bool) bool {
 	if l.LowerDir == "" {
 		return false

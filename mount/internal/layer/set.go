@@ -26,6 +26,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/filetree"
 	"github.com/yarnfs/yarnfs/mount/control"
@@ -64,6 +65,8 @@ type Set struct {
 	bytecode *bytecodeShelf
 	strays   strayMounts
 	bytes    atomic.Int64
+	// treeChanged wakes Tend.
+	treeChanged chan struct{}
 
 	mu       sync.Mutex // guards only memory
 	jobs     map[cacheapi.Job]*job
@@ -86,6 +89,7 @@ func New(opts Options) *Set {
 	s := &Set{
 		place: place{mountPoint: opts.MountPoint, localDirs: opts.LocalDirs, private: opts.Private, log: opts.Log},
 		jobs:  map[cacheapi.Job]*job{}, byReader: map[uint32]int{}, onDisk: map[uint64][]*layer{},
+		treeChanged: make(chan struct{}, 1),
 	}
 	s.bytecode = newBytecodeShelf(&s.place)
 	return s
@@ -171,6 +175,7 @@ func (s *Set) Unlinked(id uint64) {
 	layers := slices.Clone(s.onDisk[id])
 	s.mu.Unlock()
 	for _, l := range layers {
+		background.Wake(s.treeChanged)
 		if errors.Is(s.forget(l), diskhealth.ErrHung) {
 			go diskhealth.Insist(context.Background(), func() error { return s.forget(l) }) //nolint:errcheck // the layer may have gone
 		}
