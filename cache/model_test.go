@@ -133,7 +133,8 @@ func runModel(t *testing.T, seed uint64, steps int, sum *tally) {
 	operations := slices.Concat(m.faults(), slices.Repeat([]func(){m.takeLease, m.dropLease}, 4),
 		[]func(){m.takeLease, m.takeLease, m.evictOne, m.endApp, m.cleanUp, m.readSecured, m.interrupt})
 	for step := 0; step < steps && !t.Failed(); step++ {
-		if m.hungSteps--; m.hungSteps == 0 {
+		m.hungSteps--
+		if m.hungSteps == 0 {
 			m.thaw()
 		}
 		operation := pick(m, operations)
