@@ -16,9 +16,10 @@
 //	origin     an item's way to its source: whose rights, how fast, and whether it has stalled
 //	queue      the one queue in which all fetches wait for memory
 //	store      keeps the catalog and the copies' progress in bbolt
-//	volume     the local dirs: their health, their promised space and their trash
+//	volume     the local dirs: their health and gates, their promised room and their trash
 //	disk       the files of a copy
 //	catalog    which items there are, which leases and applications want them, and which are evicted next
+//	bounded    a table that forgets, to stay within its memory
 //	record     what is stored, in its released form
 //
 // # A lease
@@ -39,10 +40,10 @@
 //
 // # A read
 //
-// The index says which chunks hold a range of a file. If they are present, the read is one pread. If not,
-// it is served from the start pack where that has the range. Otherwise the reader claims the chunks that
-// nobody has claimed, starts a fetch for them, and waits for all the claims that it needs. A fetch takes
-// what it can from the source copy, which the fill downloads before it unpacks anything. It runs
+// The index says which chunks hold a range of a file. If they are present, the read is one pread, which is
+// checked. If not, it is served from the start pack where that has the range. Otherwise the reader claims the
+// chunks that nobody has claimed, starts a fetch for them, and waits for all the claims that it needs. A fetch
+// takes what it can from the source copy, which the fill downloads before it unpacks anything. It runs
 // for as long as the item lives, and not just its reader, because others may be waiting for it too.
 //
 // Read-ahead and the fill use the same fetch at a lower priority. They claim chunks only when the queue has
@@ -58,9 +59,10 @@
 // the last of them, so no job finishes reading a bad member. A member that fails its checksum costs only
 // itself: the item is Failed, and its other files are served and filled as before.
 //
-// When a disk fails or a file is lost, the item mends its copy or builds another, and the read is tried
+// When a disk fails or a file is damaged, the item mends its copy or builds another, and the read is tried
 // again. The new copy may take the old one's path. So the old one is marked Discarded first, and a read of
-// its files counts only if it is still not Discarded afterwards.
+// its files counts only if it is still not Discarded afterwards. If no disk will take what the read needs,
+// that is inflated into memory and served from there.
 //
 // # Crashes
 //
@@ -73,10 +75,10 @@
 //
 // The locks of catalog, queue and chunks, and those over a volume's account and the table of open files,
 // guard only memory. Nothing that blocks is called under them, and the kernel's requests find an item
-// without any. The locks that are held across I/O each belong to one item, one copy or one disk, with two
-// exceptions. Every request about a lease takes the journal's, to store the lease. And start packs are made
-// one at a time, which no read waits for.
+// without any. The locks that are held across I/O each belong to one item, one copy or one disk, and that I/O
+// passes the disk's gate, so a disk that hangs frees them within seconds. The journal has one writer, for which
+// a lease waits, and which then moves to another disk. Start packs are made one at a time, which no read waits for.
 //
 // Where two are held, the order is: a lease's turn, an item's mending lock, a volume's freeing or checking
-// lock, the journal's, an item's own, a copy's, and then one of those that guard only memory.
+// lock, its granting lock, an item's own, a copy's, and then one of those that guard only memory.
 package cache

@@ -227,5 +227,10 @@ func (m *model) finish() {
 	}
 	m.stop(false)
 	equal(m.t, "left on the disks", strings.Join(append(m.stored(), m.glob("trash/*", "usercache/*")...), " "), "")
-	eventually(m.t, "no file is left open", func() bool { return len(openBelow(m.root)) == 0 })
+	m.awaitRight("the open files", func() error {
+		if open := openBelow(m.root); len(open) > 0 {
+			return fmt.Errorf("%q", open)
+		}
+		return nil
+	})
 }

@@ -3,6 +3,7 @@ package diskhealth
 import (
 	"context"
 	"errors"
+	"io"
 	"sync/atomic"
 	"time"
 
@@ -40,7 +41,8 @@ func NewGate() *Gate {
 func (g *Gate) Hung() bool { return g.calls.Load().Context().Err() != nil }
 
 // Call runs work behind a gate. After ErrHung, work may still be running, and its context has ended. So
-// work should give its results by returning them, and must hold no lock that another disk's users need.
+// work should give its results by returning them, and must hold no lock that another disk's users need. A result
+// that comes too late is closed, if it is an io.Closer.
 func Call[T any](ctx context.Context, g *Gate, work func(context.Context) (T, error)) (result T, err error) {
 	type outcome struct {
 		result T
@@ -48,10 +50,16 @@ func Call[T any](ctx context.Context, g *Gate, work func(context.Context) (T, er
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(ErrHung)
-	calls, done := g.calls.Load(), make(chan outcome, 1)
+	calls, done := g.calls.Load(), make(chan outcome)
 	calls.Go(func() {
 		result, err := work(ctx)
-		done <- outcome{result, err}
+		select {
+		case done <- outcome{result, err}:
+		case <-calls.Context().Done():
+			if late, ok := any(result).(io.Closer); ok && err == nil {
+				_ = late.Close()
+			}
+		}
 	})
 	select {
 	case o := <-done:

@@ -75,7 +75,7 @@ func (f *packFile) fileSize() int64 { return f.start + f.Size() }
 // create makes the file beside a copy, with its room but without any frame.
 func create(ctx context.Context, c *localcopy.Copy, lay *localcopy.Layout, f *packFile) (*local, error) {
 	l := &local{copy: c, size: f.fileSize()}
-	err := c.Space.SpendBeside(ctx, disk.FileRoom(l.size), func(context.Context) error {
+	err := c.Space.SpendBeside(ctx, disk.FileRoom(l.size), func(ctx context.Context) error {
 		if err := c.Folder.AllocateMeta(disk.Pack, l.size); err != nil {
 			return err
 		}
@@ -83,7 +83,7 @@ func create(ctx context.Context, c *localcopy.Copy, lay *localcopy.Layout, f *pa
 		if err == nil {
 			served := l.attach(lay, f, handle)
 			_, err = handle.Write(f.Encoded())
-			err = errors.Join(err, c.StoreServed(served))
+			err = errors.Join(err, c.StoreServed(served), context.Cause(ctx))
 		}
 		if err != nil {
 			l.close(true)
