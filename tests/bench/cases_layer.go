@@ -21,6 +21,8 @@ var layerCases = []benchCase{
 	{"node/bytecode-lazy", "all five packages without `.pyc`, second application, on the mount, beside a writable tree", seconds, within(1.15), secondApplication("none")},
 	{"node/bytecode-complete", "the same on the complete tree", seconds, within(1.15), secondApplication("eager")},
 	{"node/layered-lease", "a new application's lease of 300 cached private files, with their layer", milliseconds, atMost(50, milliseconds), layeredLease},
+	{"node/checked-first", "an application's first lease of the complete conda environment, with its check and layer", milliseconds, atMost(50, milliseconds), checkedLease(true)},
+	{"node/checked-later", "that application's later leases", milliseconds, atMost(2, milliseconds), checkedLease(false)},
 }
 
 // keepCoresBusy runs two loops for each core, until the scope ends.
@@ -158,4 +160,49 @@ func layeredLease(s *scope) (trial, error) {
 		}
 		return waits.median(), nil
 	}}, err
+}
+
+// checkedLease gives the median of a round's leases, which are each of a new application or all of one.
+func checkedLease(newApps bool) func(*scope) (trial, error) {
+	const leases = 30
+	return func(s *scope) (trial, error) {
+		env, err := s.ship(indexedTarGz)
+		if err != nil {
+			return trial{}, err
+		}
+		m, err := s.startMount()
+		if err != nil {
+			return trial{}, err
+		}
+		req := control.LeaseRequest{Reader: "nobody", Fill: resource.FillEager, App: "first", EndsApp: newApps, Writable: true,
+			Resources: []resource.Resource{{URL: env.url, Type: resource.Archive, Visibility: resource.Private}}}
+		first, err := m.hold("first", req)
+		if err != nil {
+			return trial{}, err
+		}
+		req.Fill, req.Resources[0] = "", first.Resources[0].Resource
+		return trial{yarnfs: func(s *scope) (float64, error) {
+			var waits samples
+			for i := range leases {
+				id := strconv.Itoa(i)
+				if newApps {
+					req.App = id
+				}
+				start := time.Now()
+				lease, err := m.client.Lease(s.ctx, id, req)
+				if err != nil {
+					return 0, err
+				}
+				waits = append(waits, time.Since(start).Seconds())
+				if liesOnMount(lease.Resources[0].Path, m.mountpoint) {
+					return 0, fmt.Errorf("%s has not left the mount", lease.Resources[0].Path)
+				}
+				if _, err := m.client.Release(s.ctx, id); err != nil {
+					return 0, err
+				}
+				time.Sleep(50 * time.Millisecond) // for the deletion of the layer
+			}
+			return waits.median(), nil
+		}}, nil
+	}
 }

@@ -84,6 +84,7 @@ func (c *Copy) Inspect(lay *Layout) (mended []string, err error) {
 		}
 		if len(found.Files) == 0 {
 			c.restamp(found.stamp)
+			c.measure()
 		}
 		c.Distrust(lay, found.Damage)
 		return found.mended, nil

@@ -71,6 +71,7 @@ func (c *Copy) repair(ctx context.Context, lay *Layout, files []filetree.ID) (er
 	}
 	_ = c.Folder.Seal(lay.Index, owner) // it fails if there is more damage, which Inspect will find
 	c.become(Sealed)
+	c.footprint.measured.Store(false)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, file := range repaired {

@@ -164,6 +164,11 @@ func (c *Copy) LacksPromise() bool { return c.Space.Lacks(c.Missing()) }
 // Promise reserves what is missing, if there is room. A job can do without: see ReadUnstored.
 func (c *Copy) Promise() { _ = c.Space.Promise(c.parent.Life, c.Missing(), true) }
 
+func (c *Copy) measure() {
+	c.footprint.measured.Store(false)
+	c.Remeasure()
+}
+
 // Remeasure replaces an estimate of the footprint with what the disk says.
 func (c *Copy) Remeasure() {
 	f := &c.footprint

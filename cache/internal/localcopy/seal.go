@@ -56,8 +56,7 @@ func (c *Copy) Seal(lay *Layout) error {
 		if err := c.writeMark(c.parent.BootID); err != nil {
 			return err
 		}
-		c.footprint.measured.Store(false)
-		c.Remeasure()
+		c.measure()
 		c.markSealed(Sealed)
 		return nil
 	})

@@ -10,7 +10,6 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
-	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
 )
 
@@ -64,9 +63,7 @@ func (r *Reservation) Keep(kept bool) {
 	defer a.mu.Unlock()
 	r.kept = kept
 	r.set(r.room, r.writing)
-	if a.ballast.Load() > ballastFor(a.promised.Bytes-a.writing, roomy) {
-		background.Wake(r.Volume.freeable)
-	}
+	r.Volume.noteSpareBallast()
 }
 
 // Resume takes room out of ballast that is promised to nobody, such as that of an earlier server, if it
@@ -227,6 +224,7 @@ func (r *Reservation) tryGrant(req request) (short disk.Room, err error) {
 	} else {
 		r.set(req.room, r.writing)
 	}
+	v.noteSpareBallast() // the reservation may have lapsed meanwhile
 	return short, nil
 }
 

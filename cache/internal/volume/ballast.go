@@ -1,6 +1,9 @@
 package volume
 
-import "github.com/yarnfs/yarnfs/cache/internal/disk"
+import (
+	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/internal/background"
+)
 
 // The ballast is a file that takes up what has been promised and is not being written. On a disk with room
 // to spare it changes in steps, so that small promises and small writes need not each change it. On a nearly
@@ -28,6 +31,13 @@ func ballastFor(unwritten, free int64) int64 {
 func freeBytes(d *disk.Disk) int64 {
 	space, _ := d.Space() // a disk that cannot say counts as full
 	return space.Free
+}
+
+// noteSpareBallast has GiveBack free what nobody is promised. It needs account.mu.
+func (v *Volume) noteSpareBallast() {
+	if a := &v.account; a.ballast.Load() > ballastFor(a.promised.Bytes-a.writing, roomy) {
+		background.Wake(v.freeable)
+	}
 }
 
 // raiseBallast needs granting.

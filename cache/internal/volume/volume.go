@@ -143,7 +143,13 @@ func (v *Volume) reopen() (*disk.Disk, error) {
 	if err != nil || d == nil {
 		return nil, cmp.Or(err, cacheapi.ErrClosed)
 	}
-	return d, v.Writes.Do(d.LayOut)
+	return d, v.Writes.Do(func() error {
+		err := d.LayOut()
+		if last := v.set.LastID.Load(); last > d.LastID() { // it has been wiped, or away
+			_ = d.RecordID(last) // otherwise the next copy there does it
+		}
+		return err
+	})
 }
 
 // setDisk closes the one before.
