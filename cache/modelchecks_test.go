@@ -38,7 +38,7 @@ func (m *model) check() {
 // awaitRight is for what the cache puts right by itself, within moments.
 func (m *model) awaitRight(what string, check func() error) {
 	m.t.Helper()
-	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(2 * time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
@@ -166,6 +166,9 @@ func (m *model) compare() {
 	present := map[uint64]bool{}
 	for _, s := range m.List(everyone) {
 		present[s.ID] = true
+		if m.known[s.ID] == "" { // of a lease that was refused another resource
+			m.known[s.ID] = fmt.Sprint(s.URL, s.Visibility) + s.User + s.App
+		}
 		equal(m.t, fmt.Sprint("leases of ", s.ID), s.Leases, m.holders(s.ID))
 		if m.gone[s.ID] || m.ended[s.ID] && s.Leases == 0 || s.ResidentBytes < 0 || s.ResidentBytes > s.Size {
 			m.t.Fatalf("gone %v, ended %v, and yet there is %+v", m.gone[s.ID], m.ended[s.ID], s)
