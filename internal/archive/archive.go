@@ -76,11 +76,19 @@ type Options struct {
 	// Unpack, if set, receives the files of a format that has windows, during the pass. They are not
 	// known to be sound until that has succeeded.
 	Unpack Unpacker
-	// Admit, if set, is asked at each header of a tar, before the member's content is read. A directory's
-	// name ends in a slash. An error ends the pass.
-	Admit func(member string, contentBytes int64) error
+	// Admit, if set, is asked at each header of a tar, before the member's content is read. An error ends the pass.
+	Admit func(Addition) error
 	// Again, if set, takes the input's place for the second reading of a very large tar, which only counts.
 	Again Input
+}
+
+// Addition is what a member of a tar adds to the tree.
+type Addition struct {
+	// Name is the last element of a file's or symlink's path, and empty for a directory.
+	Name         string
+	ContentBytes int64
+	// Dirs counts the new directories, with those that are only implied.
+	Dirs int
 }
 
 // The configuration keys of the Limits, which a refusal names.

@@ -53,8 +53,7 @@ func (t *tally) addText(length int) error {
 // directory and symlink. Where it cannot tell, as below a symlink, it counts too few, and the tree decides.
 type census struct {
 	tally
-	meter *meter
-	seen  hashSet
+	seen hashSet
 	// lastDir is the directory that the last path lay in, as it was spelled. Most members lie beside the one before.
 	lastDir   string
 	lastHash  uint64
@@ -62,7 +61,7 @@ type census struct {
 }
 
 func newCensus(limits Limits, m *meter) *census {
-	return &census{tally: tally{limits: limits}, meter: m}
+	return &census{tally: tally{limits: limits}, seen: hashSet{meter: m, most: limits.Entries}}
 }
 
 // addPath counts a member's entry, and the directories that it implies.
@@ -98,7 +97,7 @@ func (c *census) addPath(path string, kind filetree.Kind) error {
 }
 
 func (c *census) addDirectory(hash uint64, name string) (isSymlink bool, err error) {
-	slot, isNew, err := c.seen.add(hash, c.meter)
+	slot, isNew, err := c.seen.add(hash)
 	if err == nil && isNew {
 		err = c.addEntry(name)
 	}
@@ -107,7 +106,7 @@ func (c *census) addDirectory(hash uint64, name string) (isSymlink bool, err err
 
 func (c *census) addLeaf(parent uint64, name string, kind filetree.Kind) error {
 	if kind == filetree.Symlink {
-		slot, _, err := c.seen.add(hashChild(parent, name)&^symlinkBit, c.meter)
+		slot, _, err := c.seen.add(hashChild(parent, name) &^ symlinkBit)
 		if err != nil {
 			return err
 		}
@@ -115,46 +114,4 @@ func (c *census) addLeaf(parent uint64, name string, kind filetree.Kind) error {
 		c.lastDir, c.lastHash, c.lastDepth = "", 0, 0 // the link may have taken that directory's place
 	}
 	return c.addEntry(name)
-}
-
-// symlinkBit marks a symlink in a hashSet.
-const symlinkBit = 1
-
-// hashSet takes about 10 bytes for each hash. It grows in parts, so that it never needs twice its size.
-type hashSet [64]struct {
-	slots []uint64 // 0 is empty
-	used  int
-}
-
-// add returns the hash's slot, which is valid until the next call.
-func (s *hashSet) add(hash uint64, m *meter) (slot *uint64, isNew bool, err error) {
-	part := &s[hash>>1%uint64(len(s))]
-	if 8*part.used >= 7*len(part.slots) {
-		grown := len(part.slots)*3/2 + 8
-		if err := m.take(sizeOf[uint64](grown - len(part.slots))); err != nil {
-			return nil, false, err
-		}
-		old := part.slots
-		part.slots = make([]uint64, grown)
-		for _, h := range old {
-			if h != 0 {
-				*slotFor(part.slots, h&^symlinkBit) = h
-			}
-		}
-	}
-	slot = slotFor(part.slots, hash)
-	isNew = *slot == 0
-	if isNew {
-		*slot = hash
-		part.used++
-	}
-	return slot, isNew, nil
-}
-
-func slotFor(slots []uint64, hash uint64) *uint64 {
-	at := int(hash >> 32 * uint64(len(slots)) >> 32)
-	for slots[at] != 0 && slots[at]&^symlinkBit != hash {
-		at = nextSlot(at, len(slots))
-	}
-	return &slots[at]
 }

@@ -157,16 +157,16 @@ func TestTheCensusAgreesWithTheTree(t *testing.T) {
 }
 
 func TestImpliedDirectoriesAreRefusedBeforeTheyAreMade(t *testing.T) {
-	const limit = 600_000
+	const limit = maxUncountedEntries * 3 / 2
 	members := deepFiles(limit/250 + 1)
 	plain := tarOf(t, members...)
 	for format, data := range map[Format][]byte{Zip: zipOf(t, members...), Tar: plain, TarGzip: gzipOf(t, plain)} {
 		var reserved int64
 		_, err := build(format, inputOf(data), Options{Limits: reserving(Limits{Entries: limit}, &reserved)}, nil)
 		wantError(t, err, ErrLimit, EntriesKey)
-		most := int64(limit) * 20 // for the census
+		most := int64(limit) * 12 // for the census
 		if format != Zip {
-			most += maxUncountedImplied * 64
+			most += maxUncountedEntries * 64
 		}
 		if reserved > most {
 			t.Errorf("format %d took %d bytes to refuse, want at most %d", format, reserved, most)
@@ -176,7 +176,7 @@ func TestImpliedDirectoriesAreRefusedBeforeTheyAreMade(t *testing.T) {
 
 func TestAVeryLargeTarIsCountedFromTheOtherInput(t *testing.T) {
 	t.Parallel()
-	const members = maxUncountedImplied/249 + 1
+	const members = maxUncountedEntries/250 + 1
 	data := gzipOf(t, tarOf(t, deepFiles(members)...))
 	in, again := inputOf(data), inputOf(data)
 	ix, err := build(TarGzip, in, Options{Limits: Limits{Entries: 250 * members}, Again: again}, nil)
@@ -189,6 +189,35 @@ func TestAVeryLargeTarIsCountedFromTheOtherInput(t *testing.T) {
 	_, err = build(TarGzip, in, Options{Again: again}, nil)
 	if !errors.Is(err, errInjected) || errors.Is(err, ErrCorrupt) {
 		t.Errorf("a failure of the source during the census gave %v", err)
+	}
+}
+
+// Its index takes more than maxUncounted, but only once the pass has ended.
+func TestATarOfAMillionEntriesIsReadOnce(t *testing.T) {
+	t.Parallel()
+	const members = maxUncountedEntries / 250
+	data := gzipOf(t, tarOf(t, deepFiles(members)...))
+	var reserved int64
+	again := inputOf(data)
+	_, err := build(TarGzip, inputOf(data), Options{Limits: reserving(Limits{}, &reserved), Again: again}, nil)
+	check(t, err)
+	if reserved <= maxUncounted || again.ranges.Load() != 0 {
+		t.Errorf("it reserved %d bytes, and was read again %d times", reserved, again.ranges.Load())
+	}
+}
+
+func TestEachDirectoryIsAdmittedOnce(t *testing.T) {
+	t.Parallel()
+	data := tarOf(t, file("a/b/f", "123"), directory("a/b/"), directory("./a/c/d"), symlink("a/c/link", "d"), file("a/c/link/g", ""))
+	var got []Addition
+	_, err := build(Tar, inputOf(data), Options{Admit: func(added Addition) error {
+		got = append(got, added)
+		return nil
+	}}, nil)
+	check(t, err)
+	want := []Addition{{Name: "f", ContentBytes: 3, Dirs: 2}, {}, {Dirs: 2}, {Name: "link"}, {Name: "g"}}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

@@ -6,6 +6,8 @@ const (
 	// maxUncounted is the memory that an archive or an index may take before all of it is known to be within
 	// the limits. Finding that out takes a second reading, so it is enough for a million members.
 	maxUncounted = 96 << 20
+	// maxUncountedEntries calls the census sooner where entries are small, since it needs memory of its own.
+	maxUncountedEntries = 1 << 20
 )
 
 // meter adds up the memory that the making or decoding of one index is about to take. It counts nothing

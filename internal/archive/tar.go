@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"strings"
 
 	"github.com/yarnfs/yarnfs/internal/filetree"
@@ -46,19 +47,20 @@ type tarWalk struct {
 	// A census has none of these.
 	b      *builder
 	unpack Unpacker
-	admit  func(member string, contentBytes int64) error
+	admit  func(Addition) error
 
 	raw     []byte // the header blocks of the current member
 	failure error  // of the stream
 	headers int
 	last    string // the name of the previous member
+
+	admittedDirs int
 }
 
-func walkTar(stream tarStream, b *builder, unpack Unpacker, admit func(string, int64) error) error {
+func walkTar(stream tarStream, b *builder, unpack Unpacker, admit func(Addition) error) error {
 	w := &tarWalk{stream: stream, format: b.ix.format, warnf: b.warnf, b: b, unpack: unpack, admit: admit}
-	if admit == nil {
-		w.admit = func(string, int64) error { return nil }
-	}
+	// At its end the tar is known to be within the limits.
+	defer func() { b.meter.census = nil }()
 	if unpack != nil {
 		b.onReplace = unpack.Remove
 	}
@@ -171,7 +173,7 @@ func (w *tarWalk) apply(h *tar.Header) error {
 		err = w.addLink(h)
 	case tar.TypeSymlink:
 		if _, err = w.b.addSymlink(h.Name, h.Linkname, h.ModTime); err == nil {
-			err = w.admit(h.Name, 0)
+			err = w.announce(path.Base(h.Name), 0)
 		}
 	case tar.TypeChar, tar.TypeBlock, tar.TypeFifo:
 		w.warnf("skipped the device or FIFO %.300q", h.Name)
@@ -201,7 +203,17 @@ func (w *tarWalk) addDirectory(h *tar.Header) error {
 	if _, err := w.b.add(h.Name, newInode(filetree.Directory, 0, h.ModTime)); err != nil {
 		return err
 	}
-	return w.admit(strings.TrimSuffix(h.Name, "/")+"/", 0)
+	return w.announce("", 0)
+}
+
+// announce follows the adding of a member to the tree.
+func (w *tarWalk) announce(name string, contentBytes int64) error {
+	if w.admit == nil {
+		return nil
+	}
+	newDirs := w.b.dirs - w.admittedDirs
+	w.admittedDirs = w.b.dirs
+	return w.admit(Addition{Name: name, ContentBytes: contentBytes, Dirs: newDirs})
 }
 
 func (w *tarWalk) addLink(h *tar.Header) error {
@@ -231,7 +243,7 @@ func (w *tarWalk) addFile(h *tar.Header) error {
 	for _, r := range regions {
 		contentBytes += r.length
 	}
-	if err := w.admit(h.Name, contentBytes); err != nil {
+	if err := w.announce(path.Base(h.Name), contentBytes); err != nil {
 		return err
 	}
 	file := w.b.node(id).inode

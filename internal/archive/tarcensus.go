@@ -10,10 +10,6 @@ import (
 	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
-// maxUncountedImplied calls the census early for a tar whose entries are implied, since those take memory
-// in the census too.
-const maxUncountedImplied = 1 << 18
-
 // newTarBuilder returns a builder that reads the tar a second time, only to count, if it turns out very large.
 func newTarBuilder(ctx context.Context, format Format, in Input, size int64, opt Options) *builder {
 	b := newBuilder(format, size, opt.Limits, opt.ModTime)

@@ -65,7 +65,7 @@ type tree struct {
 	lastDir    string
 	lastParent nodeID
 
-	impliedDirs int
+	dirs int // all that have been made
 
 	warnings     []string
 	unlisted     int // warnings past maxWarnings
@@ -222,7 +222,7 @@ func (t *tree) enter(key childKey, create bool, hops *int) (nodeID, error) {
 	id, ok := t.child(key)
 	switch {
 	case !ok && create:
-		return t.imply(key)
+		return t.bindNew(key, t.implied)
 	case !ok:
 		return 0, corruptf("its path leads through %.300q, which does not exist", key.name)
 	case t.inodeOf(id).kind == filetree.Directory:
@@ -231,16 +231,6 @@ func (t *tree) enter(key childKey, create bool, hops *int) (nodeID, error) {
 		return t.follow(id, hops)
 	}
 	return 0, corruptf("%q is not a directory", t.path(id))
-}
-
-func (t *tree) imply(key childKey) (nodeID, error) {
-	t.impliedDirs++
-	if t.impliedDirs > maxUncountedImplied {
-		if err := t.meter.takeCensus(); err != nil {
-			return 0, err
-		}
-	}
-	return t.bindNew(key, t.implied)
 }
 
 func (t *tree) follow(link nodeID, hops *int) (nodeID, error) {
@@ -269,6 +259,9 @@ func (t *tree) bindNew(key childKey, member inode) (nodeID, error) {
 	if err := t.meter.take(sizeOf[inode](1)); err != nil {
 		return 0, err
 	}
+	if member.kind == filetree.Directory {
+		t.dirs++
+	}
 	member.depth = t.inodeOf(key.parent).depth + 1
 	return t.bind(key, inodeID(t.inodes.add(member)))
 }
@@ -280,6 +273,11 @@ func (t *tree) bind(key childKey, to inodeID) (nodeID, error) {
 	}
 	if err := t.addEntry(key.name); err != nil {
 		return 0, err
+	}
+	if t.entries > maxUncountedEntries {
+		if err := t.meter.takeCensus(); err != nil {
+			return 0, err
+		}
 	}
 	id, exists := t.child(key)
 	var err error

@@ -18,7 +18,7 @@ func (b *builder) layoutWithRoom() (*Layout, error) {
 	if b.lay != nil {
 		return b.lay, nil
 	}
-	t := &tally{ctx: b.Life, space: b.Space, dirs: map[uint64]struct{}{}}
+	t := &tally{ctx: b.Life, space: b.Space}
 	defer func() { b.needed = t.needed }()
 	opt := archive.Options{Admit: t.admit}
 	switch {

@@ -3,12 +3,11 @@ package localcopy
 import (
 	"context"
 	"fmt"
-	"hash/maphash"
-	"path"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
+	"github.com/yarnfs/yarnfs/internal/archive"
 )
 
 // tallyStep is how far room is taken ahead of a pass, so that few of its headers ask the disk.
@@ -27,19 +26,15 @@ type tally struct {
 	unpacker *disk.Unpacker
 
 	needed, taken disk.Room
-	unsettled     disk.Room           // the part of taken that the unpacker may not have written yet
-	dirs          map[uint64]struct{} // the hashes of those that have been counted
+	unsettled     disk.Room // the part of taken that the unpacker may not have written yet
 }
 
-var dirSeed = maphash.MakeSeed()
-
 // admit is archive.Options.Admit.
-func (t *tally) admit(member string, contentBytes int64) error {
+func (t *tally) admit(added archive.Addition) error {
 	before := t.needed
-	dir, name := path.Split(member)
-	t.countDirs(dir)
-	if name != "" {
-		t.needed = t.needed.Plus(disk.Room{Bytes: disk.RoundUp(contentBytes) + direntBytes(name), Inodes: 1})
+	t.needed = t.needed.Plus(disk.Room{Bytes: int64(added.Dirs) * disk.BlockBytes, Inodes: int64(added.Dirs)})
+	if added.Name != "" {
+		t.needed = t.needed.Plus(disk.Room{Bytes: disk.RoundUp(added.ContentBytes) + direntBytes(added.Name), Inodes: 1})
 	}
 	if t.needed.Beyond(t.taken).IsZero() {
 		return nil
@@ -55,18 +50,6 @@ func (t *tally) admit(member string, contentBytes int64) error {
 		return disk.Fault(fmt.Errorf("%w for the %v that unpacking takes this far", cacheapi.ErrNoRoom, t.needed))
 	}
 	return err
-}
-
-// countDirs counts a directory and those above it, since an archive need not list them.
-func (t *tally) countDirs(dir string) {
-	for ; dir != ""; dir, _ = path.Split(dir[:len(dir)-1]) {
-		hash := maphash.String(dirSeed, dir)
-		if _, counted := t.dirs[hash]; counted {
-			return
-		}
-		t.dirs[hash] = struct{}{}
-		t.needed = t.needed.Plus(disk.FileRoom(1))
-	}
 }
 
 // take raises what has been taken to room.
