@@ -28,21 +28,39 @@ type Part struct {
 // Parts is what a resource is made of. The first is its top, and only a directory has more.
 type Parts []Part
 
+func (p Part) memory() int64 { return int64(partBytes + len(p.Name) + len(p.Info.Path)) }
+
+// Memory returns about how many bytes the parts take.
+func (parts Parts) Memory() (bytes int64) {
+	for _, p := range parts {
+		bytes += p.memory()
+	}
+	return bytes
+}
+
 // List returns top, and all below it if it is a directory. With an error it returns what it has found so far.
 func List(ctx context.Context, src remote.FS, top remote.Info, maxEntries int) (Parts, error) {
 	var parts Parts
-	var bytes int
-	var walk func(p Part, above []string) error
-	walk = func(p Part, above []string) error {
-		parts = append(parts, p)
-		bytes += partBytes + len(p.Name) + len(p.Info.Path)
-		if len(parts) > maxEntries || len(above) > maxDirectoryDepth {
+	var bytes int64
+	checkSize := func(entries, depth int, bytes int64) error {
+		if entries > maxEntries || depth > maxDirectoryDepth {
 			return fmt.Errorf("%s: %w: more than %d entries (%s), or %d levels",
 				src.URL(top.Path), archive.ErrLimit, maxEntries, archive.EntriesKey, maxDirectoryDepth)
 		}
 		if bytes > maxListingBytes {
 			return fmt.Errorf("%s: %w: its listing, with symlinks followed, takes more than %d MiB; ship it as an archive",
 				src.URL(top.Path), archive.ErrLimit, maxListingBytes>>20)
+		}
+		return nil
+	}
+	// listed counts the children that the walk has yet to come to, too. Each level holds all of its own.
+	listed := 1
+	var walk func(p Part, above []string) error
+	walk = func(p Part, above []string) error {
+		parts = append(parts, p)
+		bytes += p.memory()
+		if err := checkSize(len(parts), len(above), bytes); err != nil {
+			return err
 		}
 		if !p.Info.Mode.IsDir() {
 			return nil
@@ -54,10 +72,12 @@ func List(ctx context.Context, src remote.FS, top remote.Info, maxEntries int) (
 		if err != nil {
 			return err
 		}
+		maps.DeleteFunc(children, remote.IsAsideFolder)
+		listed += len(children)
+		if err := checkSize(listed, len(above), bytes+int64(listed-len(parts))*partBytes); err != nil {
+			return err
+		}
 		for _, name := range slices.Sorted(maps.Keys(children)) {
-			if remote.IsAsideFolder(name, children[name]) {
-				continue
-			}
 			if err := walk(Part{strings.TrimPrefix(p.Name+"/"+name, "/"), children[name]}, append(above, p.Info.Path)); err != nil {
 				return err
 			}
