@@ -19,6 +19,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/internal/store"
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/internal/heap"
 	"github.com/yarnfs/yarnfs/internal/sidecar"
 )
 
@@ -42,6 +43,7 @@ func Open(opts cacheapi.Options) (*Cache, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the boot id: %w", err)
 	}
+	heap.Pace()
 	return open(opts, strings.TrimSpace(string(bootID)), nil)
 }
 
