@@ -20,6 +20,7 @@ const (
 func (c *Cache) startChores() {
 	c.work.Every(flushInterval, c.Flush)
 	c.work.Every(time.Second, c.items.Files.Age)
+	c.work.Every(time.Second, c.items.Indexes.Tick)
 	c.work.Every(tendInterval, func() {
 		for _, e := range c.catalog.Entries() {
 			e.Item.Tend(e.Leases > 0)

@@ -15,6 +15,7 @@
 //	chunks     which chunks of a copy are present, and which are being fetched
 //	origin     an item's way to its source: whose rights, how fast, and whether it has stalled
 //	queue      the one queue in which all fetches wait for memory
+//	indexes    the memory of layouts: which are kept, and whose turn it is to build or load one
 //	store      keeps the catalog and the copies' progress in bbolt
 //	volume     the local dirs: their health and gates, their promised room and their trash
 //	disk       the files of a copy
@@ -73,7 +74,7 @@
 //
 // # Locks
 //
-// The locks of catalog, queue and chunks, and those over a volume's account and the table of open files,
+// The locks of catalog, queue, indexes and chunks, and those over a volume's account and the table of open files,
 // guard only memory. Nothing that blocks is called under them, and the kernel's requests find an item
 // without any. The locks that are held across I/O each belong to one item, one copy or one disk, and that I/O
 // passes the disk's gate, so a disk that hangs frees them within seconds. The journal has one writer, for which

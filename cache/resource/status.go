@@ -105,6 +105,9 @@ type Totals struct {
 	ScrubbedBytes int64 `json:"scrubbed_bytes"`
 	UnstoredBytes int64 `json:"unstored_bytes"`
 
+	// IndexMemoryBytes is taken by the indexes that are loaded, and by the work on them.
+	IndexMemoryBytes int64 `json:"index_memory_bytes"`
+
 	PacksUsed      int64 `json:"packs_used"`
 	PacksIgnored   int64 `json:"packs_ignored"`
 	PacksPublished int64 `json:"packs_published"`

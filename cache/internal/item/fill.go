@@ -164,6 +164,11 @@ func (it *Item) Fill(ctx context.Context, priority queue.Priority) error {
 	if c := it.Copy(); c != nil && c.State().IsSealed() && !c.HasDamagedFiles() {
 		return nil
 	}
+	end, err := it.parent.BeginFill(ctx, priority, it.totals.Load().Entries)
+	if err != nil {
+		return err
+	}
+	defer end()
 	fill := func(c *localcopy.Copy, lay *localcopy.Layout) error {
 		if c.HasDamagedFiles() {
 			if err := it.mend(func() error { return it.mendTree(it.parent.Life, c, nil) }); err != nil {
@@ -175,7 +180,7 @@ func (it *Item) Fill(ctx context.Context, priority queue.Priority) error {
 		}
 		return it.seal(c)
 	}
-	err := it.withCopy(fill)
+	err = it.withCopy(fill)
 	// A lease that waits for the tree is worth moving a secured copy for.
 	if c := it.Copy(); priority == queue.Demand && c != nil && c.Secured() && (disk.IsFull(err) || disk.IsHung(err)) {
 		if err = it.replace(c, err); err == nil {

@@ -269,7 +269,7 @@ func (b *builder) describe(lay *Layout) error {
 		return err
 	}
 	b.footprint.set(room)
-	b.layouts.current.Store(lay)
+	b.keepLayout(lay)
 	b.measureWindows()
 	for _, w := range lay.Warnings() {
 		b.Warnings = append(b.Warnings, b.Spec.URL+": "+w)

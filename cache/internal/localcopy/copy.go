@@ -23,6 +23,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/internal/bounded"
 	"github.com/yarnfs/yarnfs/cache/internal/chunks"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/cache/internal/indexes"
 	"github.com/yarnfs/yarnfs/cache/internal/origin"
 	"github.com/yarnfs/yarnfs/cache/internal/record"
 	"github.com/yarnfs/yarnfs/cache/internal/sourcecopy"
@@ -42,6 +43,7 @@ type Env struct {
 	Files    *disk.OpenFiles
 	BootID   string
 	Limits   archive.Limits
+	Indexes  *indexes.Budget
 	Counters struct{ Repairs, UnstoredBytes atomic.Int64 }
 
 	blockSums *bounded.Table[chunkKey, []uint32]
@@ -52,6 +54,7 @@ type Env struct {
 func NewEnv(origins *origin.Env, volumes *volume.Set, bootID string, limits archive.Limits, unstoredBytes int64) *Env {
 	return &Env{
 		Env: origins, Volumes: volumes, Files: disk.NewOpenFiles(), BootID: bootID, Limits: limits,
+		Indexes:   indexes.New(origins.Queue.Lendable(), origins.Queue.Lend),
 		blockSums: bounded.New[chunkKey](blockSumBytes, func(sums []uint32) int { return cap(sums) * sumBytes }),
 		segments:  bounded.New[segmentKey](int(unstoredBytes), func(segment []byte) int { return len(segment) }),
 	}

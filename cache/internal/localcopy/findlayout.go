@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 
+	"github.com/yarnfs/yarnfs/cache/internal/indexes"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/remote"
@@ -14,13 +15,15 @@ import (
 
 // findLayout gives nil where it takes a pass over the archive.
 func (b *builder) findLayout(parts resolve.Parts) (*Layout, error) {
-	if b.source.Format == archive.Plain {
-		return plainLayout(parts, b.limits)
-	}
-	if !b.source.Format.NeedsPass() {
+	if b.source.Format != archive.Plain && !b.source.Format.NeedsPass() {
 		return b.makeIndex(b.source, archive.Options{})
 	}
-	ix, err := b.Trust.LoadIndex(b.Life, b.source, b.limits)
+	limits, end := b.metered(b.Life, b.limits, indexes.Building)
+	defer end()
+	if b.source.Format == archive.Plain {
+		return plainLayout(parts, limits)
+	}
+	ix, err := b.Trust.LoadIndex(b.Life, b.source, limits)
 	if ix != nil {
 		return &Layout{ix, parts}, nil
 	}
@@ -36,7 +39,7 @@ func (b *builder) findLayoutAgain() (*Layout, error) {
 		if err := b.checkSourceOutlasts(old); err != nil {
 			return nil, err
 		}
-		if lay := old.layouts.current.Load(); lay != nil {
+		if lay := old.layouts.kept.Last(b.Indexes); lay != nil {
 			return lay, nil
 		}
 	}
@@ -65,7 +68,10 @@ func (b *builder) checkSourceOutlasts(old *Copy) error {
 }
 
 func (b *builder) makeIndex(source sidecar.Archive, opt archive.Options) (*Layout, error) {
-	opt.Limits = b.limits
+	limits, end := b.metered(b.Life, b.limits, indexes.Building)
+	defer end()
+	opt.Limits = limits
+	opt.Again = b.source // source may be copying what it reads
 	if spec := b.Spec; spec.Type == resource.Pattern && resolve.IsJar(spec.Name) {
 		opt.JarName = spec.Name
 		if spec.Pattern != "" {

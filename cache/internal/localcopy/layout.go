@@ -8,11 +8,10 @@ import (
 	"io"
 	"math"
 	"os"
-	"sync"
-	"sync/atomic"
 
 	"github.com/yarnfs/yarnfs/cache/internal/chunks"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/cache/internal/indexes"
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/filetree"
@@ -22,7 +21,10 @@ import (
 
 // noLimits is for an item that has been admitted once. A limit that was lowered since must not fail a
 // running job.
-var noLimits = archive.Limits{Entries: filetree.MaxEntries, Bytes: math.MaxInt64}
+var noLimits = archive.Limits{Entries: filetree.MaxEntries, Bytes: math.MaxInt64, Admitted: true}
+
+// listingFactor is the memory that reading a source directory's listing takes, for each byte of it.
+const listingFactor = 4
 
 // Layout says what an item holds, and where at its source each byte is.
 type Layout struct {
@@ -44,26 +46,21 @@ func (lay *Layout) FileRun(file filetree.ID) chunks.Run {
 // All returns every chunk.
 func (lay *Layout) All() chunks.Run { return chunks.Run{End: lay.Chunks()} }
 
-// layouts keeps a copy's layout in memory while it is in use.
-type layouts struct {
-	loading sync.Mutex // so that many readers load it once
-	current atomic.Pointer[Layout]
-}
-
 // Layout reads the layout from beside the copy, unless it is in memory.
 func (c *Copy) Layout() (*Layout, error) {
 	if c.State() == Discarded {
 		return nil, ErrDiscarded
 	}
-	if lay := c.layouts.current.Load(); lay != nil {
+	if lay := c.layouts.kept.Get(c.parent.Indexes); lay != nil {
 		return lay, nil
 	}
 	c.layouts.loading.Lock()
 	defer c.layouts.loading.Unlock()
-	if lay := c.layouts.current.Load(); lay != nil {
+	if lay := c.layouts.kept.Last(c.parent.Indexes); lay != nil {
+		c.keepLayout(lay)
 		return lay, nil
 	}
-	lay, err := volume.Read(c.parent.Life, c.Space.Volume, func(context.Context) (*Layout, error) { return c.readLayout() })
+	lay, err := volume.Read(c.parent.Life, c.Space.Volume, c.readLayout)
 	if err == nil {
 		err = c.recallServed(lay)
 	}
@@ -73,32 +70,38 @@ func (c *Copy) Layout() (*Layout, error) {
 	if !c.Chunks.Fits(lay.Index) || lay.Len() != c.Totals.Entries || c.State() == Discarded {
 		return nil, disk.Fault(fmt.Errorf("the index of %s does not fit its record", c.Folder.Path()))
 	}
-	c.layouts.current.Store(lay)
+	c.keepLayout(lay)
 	return lay, nil
 }
 
-// DropLayout frees the layout's memory, until it is next needed.
-func (c *Copy) DropLayout() { c.layouts.current.Store(nil) }
-
-func (c *Copy) readLayout() (*Layout, error) {
+func (c *Copy) readLayout(ctx context.Context) (*Layout, error) {
+	limits, end := c.parent.metered(ctx, noLimits, indexes.Loading)
+	defer end()
 	spec := c.parent.Spec
 	parts := resolve.Parts{{Info: spec.Source}}
 	if spec.Source.Mode.IsDir() {
-		var err error
-		if parts, err = c.readListing(); err != nil {
+		err := limits.Reserve(listingFactor * c.Folder.MetaSize(disk.Index))
+		if err == nil {
+			parts, err = c.readListing()
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
 	if spec.Format() == archive.Plain {
-		return plainLayout(parts, noLimits)
+		return plainLayout(parts, limits)
 	}
 	f, err := c.Folder.OpenMeta(disk.Index, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	ix, err := archive.Decode(f, c.Folder.MetaSize(disk.Index), spec.Version, spec.Source.Size, noLimits)
-	return &Layout{ix, parts}, err
+	ix, err := archive.Decode(f, c.Folder.MetaSize(disk.Index), spec.Version, spec.Source.Size, limits)
+	if err != nil {
+		return nil, err
+	}
+	ix.ForgetTable()
+	return &Layout{ix, parts}, nil
 }
 
 // writeLayout stores nothing for a plain file, whose layout follows from its Spec.

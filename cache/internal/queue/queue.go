@@ -7,6 +7,7 @@
 //   - No host gets the last eighth. However many users wait for one that is stalled, the others are read.
 //   - An item that holds PerItem gets no more, which bounds what a stalled one keeps from the others.
 //   - Passes last minutes, so they have shares of their own, and leave reads a quarter of a host's buffers.
+//   - Indexes borrow up to half of the budget. These rules apply to the rest.
 package queue
 
 import (
@@ -74,9 +75,11 @@ type fetch struct {
 
 // Queue is safe for concurrent use.
 type Queue struct {
-	perHost int
+	all int
 
 	mu       sync.Mutex
+	loan     loan
+	perHost  int
 	free     int
 	byHost   map[string]int
 	byPasses map[string]int // the part of byHost that passes hold
@@ -90,9 +93,13 @@ type Queue struct {
 // New returns a queue with a budget of so many bytes.
 func New(budget int64) *Queue {
 	all := int(budget / bufferBytes)
-	kept := all / 8 / PassBuffers * PassBuffers // less than a pass needs would be of no use
-	return &Queue{free: all, perHost: all - kept, waiting: map[Kind]*list.List{},
+	return &Queue{all: all, free: all, perHost: perHost(all), waiting: map[Kind]*list.List{},
 		byHost: map[string]int{}, byPasses: map[string]int{}, byShare: map[Kind]int{}, byItem: map[uint64]int{}}
+}
+
+func perHost(buffers int) int {
+	kept := buffers / 8 / PassBuffers * PassBuffers // less than a pass needs would be of no use
+	return buffers - kept
 }
 
 // Enter waits until a fetch for this item may start. The fetch calls leave when it has ended.
@@ -135,6 +142,11 @@ func (q *Queue) remove(f *fetch) {
 		return
 	}
 	q.charge(f, -f.kind.Buffers)
+	q.grantWaiting()
+}
+
+func (q *Queue) grantWaiting() {
+	q.settleLoan()
 	for next := q.next(); next != nil; next = q.next() {
 		q.leaveLine(next)
 		q.grant(next)

@@ -73,6 +73,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	gauge("resident_bytes", "Bytes of resources on the local disks.", s.ResidentBytes)
 	gauge("charged_bytes", "Bytes that count against the target.", s.ChargedBytes)
 	gauge("target_bytes", "The size that eviction aims for.", s.TargetBytes)
+	gauge("index_memory_bytes", "Memory of the indexes that are loaded, or are being built.", s.IndexMemoryBytes)
 	gauge("resources", "Resources in the cache.", int64(s.Resources))
 	gauge("secured_resources", "Resources that no longer need their source.", int64(s.SecuredResources))
 	gauge("unsecured_leased_resources", "Resources that a job holds, and that still need their source.", int64(s.UnsecuredLeased))
