@@ -124,7 +124,8 @@ func verdict(target string, met bool) string {
 
 func (r result) row() row {
 	t, ratio := nodeTable, r.formatRatio()
-	switch group, _, _ := strings.Cut(r.name, "/"); group {
+	group, _, _ := strings.Cut(r.name, "/")
+	switch group {
 	case "cluster":
 		t = clusterTable
 	case "plugin":
@@ -134,9 +135,9 @@ func (r result) row() row {
 		}
 	case "schedule":
 		t = scheduleTable
-		if ratio != "" { // not all of these are speeds
-			ratio = fmt.Sprintf("%.2fx", r.timeRatio())
-		}
+	}
+	if ratio != "" && (group == "schedule" || group == "entries") { // not all of these are speeds
+		ratio = fmt.Sprintf("%.2fx", r.timeRatio())
 	}
 	return row{t, []string{
 		r.title, r.yarnfs.format(r.unit), r.baseline.format(r.unit), ratio,
