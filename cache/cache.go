@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
@@ -33,6 +34,8 @@ type Cache struct {
 	journal  *store.Journal
 	items    *item.Env
 	scrub    *item.Scrub
+	// unscanned has the volumes that could not be read at the start, and the last id of the servers before.
+	unscanned sync.Map
 
 	hits, misses, evictions, failedReads atomic.Int64
 }

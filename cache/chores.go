@@ -44,7 +44,7 @@ func (c *Cache) startChores() {
 
 // tendVolume puts right what a disk has missed, or has lost by being wiped.
 func (c *Cache) tendVolume(v *volume.Volume) {
-	if returned := v.Tend(); !returned {
+	if returned := v.Tend(); !returned || !c.restoreLate(v) {
 		return
 	}
 	c.journal.Tidy()

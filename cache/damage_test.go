@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/remote"
 )
 
 // spoilers are the accidents that a complete tree can meet.
@@ -213,4 +215,91 @@ func TestMissingLocalDirIsNotMade(t *testing.T) {
 	wantError(t, err, os.ErrNotExist)
 	must(t, os.MkdirAll(late, 0o755))
 	n.awaitDisks("good good")
+}
+
+func TestLostCopyWithoutASourceGivesAnError(t *testing.T) {
+	forSamples(t, allSamples, func(t *testing.T, name string) {
+		n := newNode(t)
+		h := n.lease("job", none, n.sample(name))
+		n.removeSources()
+		n.wipe(n.dirs...)
+		n.restart()
+		if n.readAll(h) == nil {
+			t.Fatal("it was read")
+		}
+	})
+}
+
+func TestSecuredJobOutlivesTroubleThatLeavesItsCopy(t *testing.T) {
+	t.Parallel()
+	for name, trouble := range map[string]func(*node){
+		"read-only disk": func(n *node) { n.setReadOnly(0, true) },
+		"deleted trash":  func(n *node) { removeTree(n.t, filepath.Join(cacheapi.DiskRoot(n.dirs[0]), "trash")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newSmallNode(t, []int64{16 * mib, 16 * mib}, neverUnpack)
+			complete := n.lease("job", eager, n.sample("a.zip"))
+			n.placements(1)
+			secured := n.lease("other", filling, n.sample("a.tar"))
+			n.awaitSecured(secured)
+			n.removeSources()
+			n.stop(false) // a disk with a file that is open for writing cannot become read-only
+			trouble(n)
+			n.open()
+			n.checkVolumes()
+			for it := range n.catalog.Listed {
+				_ = it.AwaitSound(t.Context(), true) // a new job would be refused
+			}
+			must(t, errors.Join(n.readAll(complete), n.readAll(secured)))
+		})
+	}
+}
+
+func TestFileThatWasUnreadableForAWhileNeedsNoSource(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	h := n.lease("job", eager, n.sample("a.zip"))
+	n.removeSources()
+	file, away := n.backing(h, smallFile), filepath.Join(n.dirs[0], "away")
+	for _, after := range []func() error{
+		func() error { return n.readFile(h, smallFile) },
+		func() error { return n.readAll(n.lease("next", none, h.sample.at(h.Timestamp))) },
+	} {
+		must(t, os.Rename(file, away))
+		n.items.Files.CloseAll()
+		wantError(t, n.readFile(h, smallFile), remote.ErrChanged)
+		must(t, os.Rename(away, file))
+		eventually(t, "it is read", func() bool { return after() == nil })
+	}
+}
+
+func TestWrittenHoleIsFound(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	holes := make([]byte, 3*mib)
+	copy(holes[mib:], "content")
+	s := n.describe("holes.tar", resource.Archive, files{"holes": holes})
+	must(t, os.MkdirAll(filepath.Dir(s.path), 0o755))
+	pack := exec.Command("sh", "-c", `truncate -s 1M holes && printf content >>holes && truncate -s 3M holes && tar --sparse -cf holes.tar holes`)
+	pack.Dir = filepath.Dir(s.path)
+	must(t, pack.Run())
+	h := n.warm(s)
+	equal(t, "the holes take no room", n.state(h).Size < mib, true)
+	for _, offset := range []int64{5, 2 * mib} {
+		must(t, overwriteKeepingTime(n.backing(h, "holes"), offset))
+		must(t, n.readLinked(n.warm(s), "holes"))
+	}
+}
+
+func TestJobsLeaveATreeThatHasLostManyFiles(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	h := n.lease("job", eager, n.archive("many.zip", tinyFiles(600)))
+	for i := range 5 {
+		removeTree(t, n.backing(h, fmt.Sprint("d", i)))
+	}
+	must(t, n.readAll(n.lease("next", none, h.sample)))
+	target, err := os.Readlink(h.Path)
+	must(t, err)
+	equal(t, "where the first job's link leads", target, n.state(h).Path)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/internal/catalog"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/item"
+	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/cache/resource"
 )
@@ -70,23 +71,22 @@ func (c *Cache) checkVolumes() {
 	c.evictStranded()
 }
 
-// evictStranded evicts the idle items whose disks have failed, or have been wiped.
+// evictStranded evicts the idle items whose disks have failed, or whose folders have been deleted.
 func (c *Cache) evictStranded() {
-	working := map[volume.Place]bool{}
-	for _, v := range c.volumes.All {
-		working[volume.Place{Volume: v, Disk: v.Working()}] = true
+	stranded := map[*localcopy.Copy]bool{nil: true}
+	for it := range c.catalog.Listed {
+		if onDisk := it.Copy(); onDisk != nil && (!onDisk.Space.Working() || onDisk.Lost()) {
+			stranded[onDisk] = true
+		}
 	}
-	c.catalog.EvictIdle(func(e catalog.Entry[*item.Item]) bool {
-		onDisk := e.Item.Copy()
-		return onDisk == nil || !working[onDisk.Space.Place]
-	})
+	c.catalog.EvictIdle(func(e catalog.Entry[*item.Item]) bool { return stranded[e.Item.Copy()] })
 }
 
 // discardStrays removes the folders that are no item's copy. One that a job may have been linked to, before
 // its item moved, stays.
 func (c *Cache) discardStrays(v *volume.Volume) {
 	d := v.Working()
-	if d == nil {
+	if _, missed := c.unscanned.Load(v); missed || d == nil {
 		return
 	}
 	found, _ := v.Scan()

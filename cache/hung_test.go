@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
@@ -140,4 +142,36 @@ func TestOnlyDiskIsWaitedFor(t *testing.T) {
 	time.Sleep(200 * time.Millisecond)
 	thaw()
 	must(t, join())
+}
+
+func TestDiskThatWasAwayAtTheStartKeepsItsTrees(t *testing.T) {
+	t.Parallel()
+	for name, store := range map[string]int{"with the store": 0, "without": 1} {
+		t.Run(name, func(t *testing.T) {
+			n := newSmallNode(t, []int64{16 * mib, 16 * mib})
+			n.placements(store)
+			h := n.lease("job", eager, n.sample("a.zip"))
+			n.removeSources()
+			n.stop(false)
+			dir := n.dirs[store]
+			must(t, unix.Mount("tmpfs", dir, "tmpfs", unix.MS_RDONLY, ""))
+			n.open()
+			n.Clean()
+			must(t, unix.Unmount(dir, 0))
+			eventually(t, "the resource is back", func() bool { return n.cached(h) && n.state(h).State == resource.Complete })
+			n.Clean()
+			must(t, n.readAll(h))
+		})
+	}
+}
+
+func TestCachedResourceOnAnOnlyDeadDiskIsServedFromItsSource(t *testing.T) {
+	t.Parallel()
+	n := newMachine(t, []string{quickTimeout}, 64*mib)
+	n.open()
+	h := n.warm(n.sample("a.zip"))
+	thaw := n.hang(0, true)
+	must(t, n.readAll(n.lease("job", none, h.sample.at(h.Timestamp))))
+	thaw()
+	must(t, n.readAll(n.lease("next", eager, h.sample)))
 }

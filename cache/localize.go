@@ -12,7 +12,6 @@ import (
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/catalog"
 	"github.com/yarnfs/yarnfs/cache/internal/item"
-	"github.com/yarnfs/yarnfs/cache/internal/queue"
 	"github.com/yarnfs/yarnfs/cache/internal/record"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/archive"
@@ -223,7 +222,7 @@ func (l *localizer) refuseIncomplete(_ context.Context, i int) error {
 }
 
 func (l *localizer) fill(ctx context.Context, i int) error {
-	return remote.OpError("fetch", l.items[i].Spec().URL, l.items[i].Fill(ctx, queue.Demand))
+	return remote.OpError("fetch", l.items[i].Spec().URL, l.items[i].AwaitComplete(ctx))
 }
 
 // awaitStagedIndexes keeps an application's container waiting until the indexes of its new private archives

@@ -135,7 +135,14 @@ func (m *model) wipeDisk() {
 	for _, s := range m.List(everyone) {
 		m.spoilt[s.ID] = true
 	}
-	m.wipe(m.dirs[i])
+	if m.rand.IntN(2) == 0 {
+		m.wipe(m.dirs[i])
+	} else {
+		inside, _ := filepath.Glob(filepath.Join(cacheapi.DiskRoot(m.dirs[i]), "*"))
+		for _, name := range inside {
+			_ = os.RemoveAll(name) // the cache may be writing there
+		}
+	}
 	m.count("wiped folder", true)
 	if m.rand.IntN(2) == 0 {
 		m.catchUp()

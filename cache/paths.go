@@ -47,7 +47,7 @@ func (c *Cache) mountPath(spec *record.Spec) string {
 }
 
 // forward is item.Env.Forward. No record says which disk a job's link leads to, so each gets a symlink.
-func (c *Cache) forward(spec *record.Spec) {
+func (c *Cache) forward(spec *record.Spec, replaced bool) {
 	if !c.catalog.MayBeLinked(spec.ID) {
 		return
 	}
@@ -58,7 +58,11 @@ func (c *Cache) forward(spec *record.Spec) {
 			return
 		}
 		made, err := volume.Write(context.Background(), v, func(context.Context) (bool, error) {
-			return d.Folder(spec.Dir(), spec.Name).Forward(c.mountPath(spec))
+			folder := d.Folder(spec.Dir(), spec.Name)
+			if !replaced && folder.Exists(true) {
+				return false, nil
+			}
+			return folder.Forward(c.mountPath(spec))
 		})
 		if made && err == nil {
 			_, err = c.directView(volume.Place{Volume: v, Disk: d}) // the last may show a folder that was deleted

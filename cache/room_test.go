@@ -17,6 +17,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/testing/failpoint"
 )
 
 // usage is what `du` shows of these paths.
@@ -61,8 +62,12 @@ func (n *node) wantAccountsRight() {
 
 // breakPromises has the room that was promised taken all the same, as where a quota is lowered.
 func (n *node) breakPromises(i int) {
-	_ = os.Truncate(filepath.Join(cacheapi.DiskRoot(n.dirs[i]), "promised"), 0) // there may be none
-	n.leaveFree(i, 0)
+	ballast := filepath.Join(cacheapi.DiskRoot(n.dirs[i]), "promised")
+	eventually(n.t, "the ballast stays away", func() bool { // the cache makes it anew while it can
+		_ = os.Truncate(ballast, 0) // there may be none
+		n.leaveFree(i, 0)
+		return usage(n.t, ballast) == 0
+	})
 }
 
 func (n *node) archive(name string, content files) sample {
@@ -154,10 +159,10 @@ func TestWhatCannotBeStoredIsServed(t *testing.T) {
 	forSamples(t, allSamples, func(t *testing.T, name string) {
 		n := newSmallNode(t, []int64{16 * mib})
 		h := n.lease("job", none, n.sample(name))
-		n.breakPromises(0)
+		n.steps.Before("disk write", func(failpoint.Step) error { return unix.ENOSPC })
 		must(t, together(3, func(int) error { return n.readAll(h) })())
 		equal(t, "some was served without being stored", n.Totals().UnstoredBytes > 0, true)
-		n.leaveFree(0, 10*mib)
+		n.steps.Before("disk write", nil)
 		must(t, n.readAll(n.lease("next", eager, h.sample)))
 	})
 }

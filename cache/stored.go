@@ -114,13 +114,14 @@ func (c *Cache) restore() error {
 // scanDisks returns the folders by item id, and makes sure that none of those ids is given out again.
 func (c *Cache) scanDisks() map[uint64][]folder {
 	all := map[uint64][]folder{}
+	earlier := c.opts.LastID.Load()
 	c.skipID(firstID - 1)
 	for _, v := range c.volumes.All {
 		d, _ := v.Opened()
-		if d == nil {
-			continue
-		}
 		found, lastID := v.Scan()
+		if found == nil {
+			c.unscanned.Store(v, earlier)
+		}
 		c.skipID(lastID)
 		for id, dir := range found {
 			all[id] = append(all[id], folder{volume.Place{Volume: v, Disk: d}, dir})
@@ -128,6 +129,35 @@ func (c *Cache) scanDisks() map[uint64][]folder {
 		}
 	}
 	return all
+}
+
+// restoreLate takes up what is on a disk that could not be read at the start, since jobs may be using it.
+// It reports false while the disk still cannot be.
+func (c *Cache) restoreLate(v *volume.Volume) bool {
+	earlier, missed := c.unscanned.Load(v)
+	if !missed {
+		return true
+	}
+	d, _ := v.Opened()
+	folders, _ := v.Scan()
+	found := catalog.Snapshot[*item.Item]{GraceUntil: time.Now().Add(c.settings.rebuildGrace), Items: map[uint64]*catalog.Entry[*item.Item]{}}
+	for id, dir := range folders {
+		if _, known := c.catalog.Entry(id); known || id > earlier.(uint64) { // this server may have given that id to another
+			continue
+		}
+		if e := c.reopenUnknown(id, []folder{{volume.Place{Volume: v, Disk: d}, dir}}); e != nil {
+			found.Items[id] = e
+		}
+	}
+	if len(found.Items) > 0 {
+		c.catalog.Restore(found)
+		c.opts.Log.Warn("resources were found on a disk that is back", "dir", v.Dir, "resources", len(found.Items), "no_eviction_until", found.GraceUntil)
+	}
+	if folders == nil || v.Reads.Hung() {
+		return false
+	}
+	c.unscanned.Delete(v)
+	return true
 }
 
 func (c *Cache) skipID(id uint64) { c.opts.LastID.Store(max(c.opts.LastID.Load(), id)) }

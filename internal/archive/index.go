@@ -73,6 +73,9 @@ func (ix *Index) pack() {
 	ix.chunks.pack()
 }
 
+// IsSparse reports whether a file has holes, which no piece covers.
+func (ix *Index) IsSparse(file filetree.ID) bool { return ix.record(file).sparse }
+
 // LacksSpecials reports whether the archive has devices or FIFOs, which the tree is without.
 func (ix *Index) LacksSpecials() bool { return ix.specials > 0 }
 

@@ -75,6 +75,20 @@ func (g *Gate) Do(work func() error) error {
 	return err
 }
 
+// DoLong is Do for work that may take long, and that can spoil nothing if it ends late. The gate opens again
+// without waiting for it.
+func (g *Gate) DoLong(work func() error) error {
+	_, err := Call(context.Background(), g, func(ctx context.Context) (any, error) {
+		var err error
+		ended := start(func() { err = work() })
+		if background.Wait(ctx, ended) != nil {
+			return nil, ErrHung
+		}
+		return nil, err
+	})
+	return err
+}
+
 // Watch repeats probe until ctx ends, and keeps the gate shut while that takes longer than timeout.
 // changed is told each time that the gate has shut or opened.
 func (g *Gate) Watch(ctx context.Context, timeout time.Duration, probe func(), changed func(hung bool)) {

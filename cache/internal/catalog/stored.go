@@ -18,7 +18,7 @@ type Snapshot[T Item] struct {
 	Apps       map[cacheapi.Job]*record.StoredApplication
 }
 
-// Restore fills an empty catalog.
+// Restore adds what the catalog does not know.
 func (c *Catalog[T]) Restore(s Snapshot[T]) {
 	c.mu.Lock()
 	defer c.unlock()

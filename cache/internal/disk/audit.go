@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"math"
@@ -79,7 +80,7 @@ func (a *auditor) isSameKind(dir *os.Root, name string, e filetree.Entry, info f
 	if first, seen := a.inodes[e.Inode]; seen {
 		return os.SameFile(first, info)
 	}
-	same := info.Mode().IsRegular() && info.Size() == e.Size
+	same := info.Mode().IsRegular() && info.Size() == e.Size && (!a.ix.IsSparse(e.Inode) || a.hasCleanHoles(dir, name, e))
 	if e.Kind == filetree.Symlink {
 		target, _ := dir.Readlink(name)
 		same = target == e.Target
@@ -88,6 +89,46 @@ func (a *auditor) isSameKind(dir *os.Root, name string, e filetree.Entry, info f
 		a.inodes[e.Inode] = info
 	}
 	return same
+}
+
+// hasCleanHoles reports whether a sparse file has only zeros outside its pieces, which no checksum would show.
+func (a *auditor) hasCleanHoles(dir *os.Root, name string, e filetree.Entry) bool {
+	f, err := dir.OpenFile(name, os.O_RDONLY|noWaiting, 0)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	var checked int64
+	first, end := a.ix.Covering(e.Inode, 0, e.Size)
+	for n := first; n < end; n++ {
+		for p := range a.ix.Pieces(n) {
+			if p.File != e.Inode {
+				continue
+			}
+			if !isZeros(f, checked, p.Offset) {
+				return false
+			}
+			checked = p.Offset + p.Length
+		}
+	}
+	return isZeros(f, checked, e.Size)
+}
+
+// isZeros reads only the blocks that the file has.
+func isZeros(f *os.File, from, to int64) bool {
+	var block, zeros [BlockBytes]byte
+	for from < to {
+		data, err := f.Seek(from, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) || data >= to {
+			return true
+		}
+		n, readErr := f.ReadAt(block[:min(BlockBytes, to-data)], data)
+		if err != nil || readErr != nil || !bytes.Equal(block[:n], zeros[:n]) {
+			return false
+		}
+		from = data + int64(n)
+	}
+	return true
 }
 
 func (a *auditor) directory(parent *os.Root, name string, id filetree.ID) error {

@@ -32,6 +32,9 @@ const (
 
 const unfinishedSuffix = ".tmp"
 
+// noWaiting keeps a read from changing the time of access, which waits for the journal. For O_NONBLOCK see Writer.Open.
+const noWaiting = unix.O_NOATIME | unix.O_NONBLOCK
+
 var everyMeta = []Meta{Manifest, Complete, Index, Windows, Source, Sums, Pack}
 
 // Folder is the files of one copy: the directory <scope>/<id>, which holds the final tree as <name>,
@@ -101,7 +104,7 @@ func (f *Folder) Exists(top bool) bool {
 
 // Open opens a file of the tree for reading, and checks its length. The empty path is the top.
 func (f *Folder) Open(file string, size int64) (*os.File, error) {
-	opened, err := f.disk.root.OpenFile(path.Join(f.dir, f.name, file), os.O_RDONLY|unix.O_NONBLOCK, 0) // see Writer.Open
+	opened, err := f.disk.root.OpenFile(path.Join(f.dir, f.name, file), os.O_RDONLY|noWaiting, 0)
 	if err != nil {
 		return nil, Fault(err)
 	}
@@ -126,7 +129,7 @@ func checkLength(file *os.File, size int64) (*os.File, error) {
 // OpenMeta opens a file beside the copy.
 func (f *Folder) OpenMeta(m Meta, flag int) (opened *os.File, err error) {
 	err = f.disk.step("open "+string(m), f.dir, func() error {
-		opened, err = f.disk.root.OpenFile(f.dir+string(m), flag, 0o600)
+		opened, err = f.disk.root.OpenFile(f.dir+string(m), flag|noWaiting, 0o600)
 		return err
 	})
 	return opened, err

@@ -137,7 +137,7 @@ func (o *OpenFiles) openInParent(k fileKey, ix *archive.Index, e filetree.Entry,
 	if err != nil {
 		return nil
 	}
-	const flags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	const flags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NOATIME | unix.O_CLOEXEC
 	_ = withFD(dir.File, func(parent int) (err error) {
 		var fd int
 		if wait {

@@ -1,9 +1,12 @@
 package disk
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -40,9 +43,17 @@ func Peek(localDir string, hook Hook) {
 
 // Gone reports whether the path no longer leads to the folder that was opened.
 func (d *Disk) Gone() bool {
-	now, err := os.Stat(filepath.Join(d.path, trashDir))
-	opened, openedErr := d.root.Stat(trashDir)
+	now, err := os.Stat(d.path)
+	opened, openedErr := d.top.Stat()
 	return err != nil || openedErr != nil || !os.SameFile(now, opened)
+}
+
+// Emptied reports whether something of what LayOut makes has been deleted.
+func (d *Disk) Emptied() bool {
+	return slices.ContainsFunc([]string{versionFile, trashDir}, func(name string) bool {
+		_, err := d.root.Lstat(name)
+		return errors.Is(err, fs.ErrNotExist)
+	})
 }
 
 // Probe tries a write. A lack of space is no failure: a full disk still serves reads.

@@ -105,7 +105,7 @@ func (r *Reader) open(id filetree.ID) (err error) {
 	if id == 0 {
 		e.Name = f.name
 	}
-	opened, err := r.dir.OpenFile(e.Name, os.O_RDONLY|unix.O_NONBLOCK, 0) // see Writer.Open
+	opened, err := r.dir.OpenFile(e.Name, os.O_RDONLY|noWaiting, 0)
 	if err != nil {
 		return err
 	}

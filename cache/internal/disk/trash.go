@@ -49,7 +49,7 @@ func (f *Folder) discard(top string) error {
 		_, _ = root.Chmod(f.dir, 0o700), root.Chmod(top, 0o700) // moving a directory writes its ".."
 	}
 	err := root.Rename(top, fmt.Sprintf("%s/%d-%s", trashDir, time.Now().UnixNano(), path.Base(f.dir)))
-	if IsFull(err) {
+	if IsFull(err) || errors.Is(err, fs.ErrNotExist) { // the trash itself may have been deleted
 		err = f.disk.removeTree(top)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

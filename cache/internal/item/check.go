@@ -25,11 +25,19 @@ func (it *Item) Usable() bool {
 // Sound is Usable after a check of a complete tree, which asks nothing of the source. first says that the
 // job has not had the item before.
 func (it *Item) Sound(first bool) bool {
-	if c := it.Copy(); c != nil && isDoubtful(c, first) && !c.HasDamagedFiles() && c.Intact() {
-		_ = it.mend(func() error { // what stays wrong shows in Usable
-			_, err := it.inspect(c)
-			return err
-		})
+	c := it.Copy()
+	if c == nil || !isDoubtful(c, first) || !c.Intact() {
+		return it.Usable()
+	}
+	inspect := func() error {
+		_, err := it.inspect(c)
+		return err
+	}
+	// What stays wrong shows in Usable. A repair that is under way is not waited for here.
+	if c.HasDamagedFiles() {
+		it.TryMend(func() { _ = inspect() })
+	} else {
+		_ = it.mend(inspect)
 	}
 	return it.Usable()
 }
@@ -50,6 +58,9 @@ func (it *Item) AwaitSound(ctx context.Context, first bool) error {
 	}
 	select {
 	case err := <-done:
+		if disk.IsFull(err) || disk.IsHung(err) {
+			return nil
+		}
 		return err
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -65,9 +76,7 @@ func (it *Item) makeSound(first bool) error {
 	case isDoubtful(c, first):
 		err = it.mend(func() error { return it.mendTree(it.parent.Life, c, nil) })
 	}
-	if disk.IsFull(err) || disk.IsHung(err) {
-		return nil
-	} else if disk.IsFault(err) {
+	if disk.IsFault(err) && !disk.IsFull(err) && !disk.IsHung(err) {
 		return it.replace(c, err)
 	}
 	return err
@@ -84,12 +93,18 @@ func (it *Item) mendQuietly() bool {
 
 // inspect needs the mending lock. It returns the paths of the entries that it has put right.
 func (it *Item) inspect(c *localcopy.Copy) (mended []string, err error) {
-	if !c.Doubted() || c.HasDamagedFiles() {
+	if !c.Doubted() && !c.HasDamagedFiles() {
 		return nil, nil
 	}
 	lay, err := c.Layout()
 	if err != nil {
 		return nil, err
+	}
+	if c.HasDamagedFiles() {
+		if _, err := c.Recheck(lay, c.DamagedFiles()...); err != nil || c.HasDamagedFiles() {
+			return nil, err
+		}
+		defer it.recordFaults(c)
 	}
 	mended, err = c.Inspect(lay)
 	if len(mended) > 0 {
@@ -123,7 +138,7 @@ func (it *Item) mendTree(ctx context.Context, c *localcopy.Copy, found map[strin
 		for _, file := range c.DamagedFiles() {
 			found[lay.Path(file)] = true
 		}
-		if c.BadlyDamaged() && !it.env.Catalog.MayUseTree(it.Spec().ID) {
+		if c.BadlyDamaged(it.env.Catalog.MayUseTree(it.Spec().ID)) {
 			return it.rebuild(c, errors.New("much of its tree is damaged"))
 		}
 		if err := it.repair(ctx, c, lay, c.DamagedFiles()); err != nil {

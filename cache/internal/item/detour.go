@@ -29,7 +29,7 @@ type detour struct {
 // serve does a job's request with the copy if it can, and otherwise unstored. isStored says whether the
 // request would write nothing.
 func (it *Item) serve(isStored func(*localcopy.Copy, *localcopy.Layout) bool, stored, unstored operation) error {
-	for {
+	for retried := false; ; retried = true {
 		d, err := it.tryDisks(isStored, stored)
 		if d != nil {
 			err = unstored(d.copy, d.lay)
@@ -39,7 +39,11 @@ func (it *Item) serve(isStored func(*localcopy.Copy, *localcopy.Layout) bool, st
 		}
 		// With its source gone, the job waits for a disk that has the bytes, as it would under YARN.
 		c := it.Copy()
-		if c == nil || !c.Space.Volume.Reads.Hung() || d != nil && !c.Secured() && !isStored(c, d.lay) {
+		if c == nil || d != nil && !c.Secured() && !isStored(c, d.lay) {
+			return err
+		}
+		// The disk may have come back while the detour waited for the source.
+		if !c.Space.Volume.Reads.Hung() && (d == nil || retried) {
 			return err
 		}
 		for c.Space.Volume.Reads.Hung() && c == it.Copy() {

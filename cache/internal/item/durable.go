@@ -29,7 +29,7 @@ func (env *Env) MakeDurable(age time.Duration) {
 
 func (env *Env) sync(place volume.Place, copies map[*Item]*localcopy.Copy, sealedBy time.Time) {
 	// The copies are marked behind the gate, since a sync may fail long after its caller has left.
-	err := place.Volume.Writes.Do(func() error {
+	err := place.Volume.Writes.DoLong(func() error {
 		err := place.Disk.Sync()
 		if err != nil {
 			env.Log.Warn("sync failed; these resources will not outlast a reboot", "dir", place.Disk.Path(), "error", err)

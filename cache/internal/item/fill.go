@@ -159,6 +159,18 @@ func (it *Item) Secured() bool {
 	return c != nil && c.Secured()
 }
 
+// AwaitComplete is Fill for a lease that waits, also for a disk that hangs.
+func (it *Item) AwaitComplete(ctx context.Context) error {
+	began, volumes := time.Now(), it.env.Volumes
+	for {
+		hung := volumes.Hung()
+		err := it.Fill(ctx, queue.Demand)
+		if !disk.IsFull(err) && !disk.IsHung(err) || !volumes.AwaitReturn(ctx, append(hung, volumes.Hung()...), began) {
+			return err
+		}
+	}
+}
+
 // Fill fetches all that is missing, and seals the copy.
 func (it *Item) Fill(ctx context.Context, priority queue.Priority) error {
 	if c := it.Copy(); c != nil && c.State().IsSealed() && !c.HasDamagedFiles() {

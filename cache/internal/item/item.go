@@ -36,8 +36,9 @@ type Env struct {
 	PublishIndexes         bool
 	// Flush stores what has changed, and Trim evicts down to the cache's target.
 	Flush, Trim func()
-	// Forward leads the jobs that are linked to a lost tree to the mount.
-	Forward func(*record.Spec)
+	// Forward leads the jobs that are linked to a lost tree to the mount. Unless the tree has been replaced,
+	// whatever is left of it stays where it is.
+	Forward func(spec *record.Spec, replaced bool)
 	// These are those of cacheapi.Options.
 	DropPages func(id uint64, files []filetree.ID)
 	Unlinked  func(id uint64)

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
@@ -89,6 +87,11 @@ func (it *Item) rebuild(old *localcopy.Copy, cause error) error {
 	it.replacing.Store(true)
 	defer it.replacing.Store(false)
 	id := it.Spec().ID
+	if old == nil {
+		if found := it.parent.FindAgain(*it.totals.Load()); found != nil {
+			return it.install(localcopy.Built{Copy: found})
+		}
+	}
 	previous := &localcopy.Predecessor{Copy: old, Totals: *it.totals.Load(), TreeInUse: it.isTreeInUse(old)}
 	it.giveUpLost(previous)
 	built, err := it.parent.Build(nil, previous, true)
@@ -104,7 +107,7 @@ func (it *Item) rebuild(old *localcopy.Copy, cause error) error {
 		old.GiveWayTo(built.Copy)
 	}
 	if built.Folder.IsAside() {
-		it.env.Forward(it.Spec())
+		it.env.Forward(it.Spec(), true)
 	}
 	it.detour.Store(nil)
 	it.Start.Drop()
@@ -123,14 +126,14 @@ func (it *Item) isTreeInUse(c *localcopy.Copy) bool {
 // to the mount.
 func (it *Item) giveUpLost(previous *localcopy.Predecessor) {
 	old := previous.Copy
-	if old != nil && (old.Intact() || old.Space.Volume.Reads.Hung()) {
+	if old != nil && !old.Lost() {
 		return
 	}
 	if old != nil {
 		old.Abandon()
 	}
 	if previous.TreeInUse {
-		it.env.Forward(it.Spec())
+		it.env.Forward(it.Spec(), false)
 		it.env.Unlinked(it.Spec().ID)
 	}
 }
@@ -142,17 +145,14 @@ func (it *Item) mendFile(c *localcopy.Copy, damaged localcopy.DamagedFile) error
 		if err != nil {
 			return err
 		}
-		// Another reader may have mended it by now.
-		found, err := c.FindDamage(it.parent.Life, lay, nil, lay.FileRun(damaged.File))
-		if err != nil {
-			return err
+		wrong := []filetree.ID{damaged.File}
+		// Another reader may have mended it by now. While there is no room for that, it is not read back each time.
+		if !c.IsDamaged(damaged.File) || it.detour.Load() == nil {
+			if wrong, err = c.Recheck(lay, damaged.File); err != nil || len(wrong) == 0 || !c.HasDamagedFiles() {
+				return err
+			}
 		}
-		c.Distrust(lay, found)
-		if !c.HasDamagedFiles() {
-			return nil
-		}
-		found.Files[damaged.File] = true // it may have been marked before
-		if err := it.repair(it.parent.Life, c, lay, slices.Sorted(maps.Keys(found.Files))); err != nil {
+		if err := it.repair(it.parent.Life, c, lay, wrong); err != nil {
 			return err
 		}
 		it.env.Work.Go(func() { it.mendQuietly() }) // damage seldom comes alone

@@ -34,7 +34,7 @@ func (env *Env) Watch(urgent bool) {
 		if e.Leases > 0 && it.needsMending(urgent) && it.watch.busy.CompareAndSwap(false, true) {
 			env.Work.Go(it.mendWatched)
 		}
-		if c := it.Copy(); c != nil && it.isIdle() {
+		if c := it.Copy(); c != nil && it.isIdle() && time.Since(c.GrownAt()) > idleTime {
 			it.TryMend(c.Remeasure)
 		}
 	}
@@ -64,7 +64,7 @@ func (it *Item) mendWatched() {
 	defer it.watch.busy.Store(false)
 	c := it.Copy()
 	if c != nil && it.isForwarded(c) {
-		it.TryMend(func() { it.env.Forward(it.Spec()) })
+		it.TryMend(func() { it.env.Forward(it.Spec(), true) })
 	}
 	if c != nil && c.LacksPromise() {
 		c.Promise()

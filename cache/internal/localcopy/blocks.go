@@ -86,8 +86,9 @@ func (c *Copy) blockSums(ctx context.Context, lay *Layout, chunk int) ([]uint32,
 		return sums, nil
 	}
 	return volume.Read(ctx, c.Space.Volume, func(context.Context) ([]uint32, error) {
-		c.summing.Lock() // the kernel asks for several parts of a chunk at once
-		defer c.summing.Unlock()
+		summing := &c.summing[chunk%len(c.summing)] // the kernel asks for several parts of a chunk at once
+		summing.Lock()
+		defer summing.Unlock()
 		if sums, found := known.Get(c.keyOf(chunk)); found {
 			return sums, nil
 		}

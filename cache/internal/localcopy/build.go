@@ -1,7 +1,6 @@
 package localcopy
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,7 +78,10 @@ func (p *Parent) WithoutDisk(old *Predecessor) (c *Copy, lay *Layout, err error)
 		if lay == nil {
 			lay, err = b.makeIndex(b.source, archive.Options{})
 		}
-		return cmp.Or(err, b.checkTotals(lay))
+		if err != nil {
+			return err
+		}
+		return b.checkTotals(lay)
 	})
 	return c, lay, err
 }
@@ -252,7 +254,7 @@ func (b *builder) reuseTree() (err error) {
 
 // checkTotals refuses a layout that is not the item's.
 func (b *builder) checkTotals(lay *Layout) error {
-	if b.old != nil && lay != nil && (b.old.Totals.Size != lay.Size() || b.old.Totals.Entries != lay.Len()) {
+	if b.old != nil && (b.old.Totals.Size != lay.Size() || b.old.Totals.Entries != lay.Len()) {
 		return fmt.Errorf("%s: %w", b.Spec.URL, remote.ErrChanged)
 	}
 	return nil

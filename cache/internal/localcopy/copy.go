@@ -5,7 +5,7 @@
 // MarkDurable, Inspect, Distrust, Repair and WriteManifest) must run one at a time for each item, since a new
 // copy may take an old one's path.
 //
-// No exported method waits for a disk that hangs. It gives a fault instead.
+// A method gives a fault rather than wait for a disk that hangs, unless it is said to run behind the gate.
 package localcopy
 
 import (
@@ -128,7 +128,7 @@ type Copy struct {
 	footprint footprint
 	tree      treeCheck
 	unstored  unstored
-	summing   sync.Mutex // held to read a chunk back for its blocks' checksums
+	summing   [16]sync.Mutex // one is held to read a chunk back for its blocks' checksums
 
 	corruptChunk atomic.Pointer[error] // the last failure of a chunk's checksum, which a retry may cure
 	splits       splitMembers
@@ -204,12 +204,19 @@ func (c *Copy) GiveWayTo(next *Copy) {
 	}
 }
 
-// Intact reports whether the copy is still where it was put, on a disk that can be read.
-func (c *Copy) Intact() bool {
+// Intact reports whether the copy is still where it was put, on a disk that works and can be read.
+func (c *Copy) Intact() bool { return c.Space.Working() && c.exists() }
+
+// Lost reports whether nothing can be had from the copy any more. One on a disk that has failed or hangs may
+// still be read, now or later.
+func (c *Copy) Lost() bool {
+	opened, _ := c.Space.Volume.Opened()
+	return c.State() == Discarded || opened != c.Space.Disk || !c.exists() && !c.Space.Volume.Reads.Hung()
+}
+
+func (c *Copy) exists() bool {
 	state := c.State()
-	return state != Discarded && c.Space.Working() && volume.Ask(c.Space.Volume, func() bool {
-		return c.Folder.Exists(state.IsSealed())
-	})
+	return state != Discarded && volume.Ask(c.Space.Volume, func() bool { return c.Folder.Exists(state.IsSealed()) })
 }
 
 // Linkable reports whether a job could be linked straight to the copy, as far as is known. It does no I/O.
@@ -242,7 +249,8 @@ func (c *Copy) MarkDamaged(file filetree.ID) {
 	c.damaged[file] = true
 }
 
-func (c *Copy) isDamaged(file filetree.ID) bool {
+// IsDamaged reports whether a file waits for Repair.
+func (c *Copy) IsDamaged(file filetree.ID) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.damaged[file]

@@ -57,7 +57,7 @@ func (b *builder) findLayoutAgain() (*Layout, error) {
 // while the old one can serve what it has, now or when its disk answers again.
 func (b *builder) checkSourceOutlasts(old *Copy) error {
 	switch source := b.Spec.Source; {
-	case old.State() == Discarded, !old.Intact() && !old.Space.Volume.Reads.Hung():
+	case old.Lost():
 		return nil
 	case source.Mode.IsDir():
 		_, err := b.source.FS.Stat(b.Life, source.Path)

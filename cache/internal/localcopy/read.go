@@ -44,7 +44,7 @@ func (c *Copy) ReadExactly(ctx context.Context, lay *Layout, e filetree.Entry, p
 			return err
 		}
 	}
-	if c.isDamaged(e.Inode) {
+	if c.IsDamaged(e.Inode) {
 		return DamagedFile{disk.Fault(errors.New("it is damaged on disk")), e.Inode}
 	}
 	err := c.readChecked(ctx, lay, e, window{offset, p})

@@ -61,6 +61,25 @@ func (p *Parent) Reopen(stored *record.Item, sameBoot bool, places []volume.Plac
 	return newest
 }
 
+// FindAgain looks for a copy on the disks that have come back since the start, or gives nil.
+func (p *Parent) FindAgain(totals record.Totals) *Copy {
+	var places []volume.Place
+	for _, v := range p.Volumes.All {
+		place := volume.Place{Volume: v, Disk: v.Working()}
+		if place.Disk == nil {
+			continue
+		}
+		if m := ReadManifest(place, p.Spec.Dir()); m != nil && m.Key == p.Spec.Key && m.Version == p.Spec.Version {
+			places = append(places, place)
+		}
+	}
+	c := p.Reopen(&record.Item{Indexed: record.Indexed{Totals: totals}}, false, places)
+	if c == nil || !c.Intact() {
+		return nil
+	}
+	return c
+}
+
 // reopenAt gives nil if the disk hangs.
 func (p *Parent) reopenAt(place volume.Place, totals record.Totals, known record.Progress) *Copy {
 	return volume.Ask(place.Volume, func() *Copy {

@@ -2,6 +2,7 @@ package localcopy
 
 import (
 	"context"
+	"maps"
 	"os"
 	"slices"
 
@@ -11,13 +12,36 @@ import (
 	"github.com/yarnfs/yarnfs/internal/filetree"
 )
 
-// A copy with more damaged files than this, or with more than an eighth of its bytes in them, is sooner
-// had anew than repaired. A new copy is lazy, and a repair syncs each file.
+// fewFiles is the most that are repaired one by one, since each takes a fetch and a sync.
 const fewFiles = 256
 
-// BadlyDamaged reports whether that is so.
-func (c *Copy) BadlyDamaged() bool {
-	return len(c.DamagedFiles()) > fewFiles || c.DamagedBytes() > max(c.Totals.Size/8, chunks.BatchBytes)
+// BadlyDamaged reports whether a new, lazy copy is sooner had than this one is repaired. A tree that jobs use
+// is worth the fetching of large files.
+func (c *Copy) BadlyDamaged(inUse bool) bool {
+	return len(c.DamagedFiles()) > fewFiles || !inUse && c.DamagedBytes() > max(c.Totals.Size/8, chunks.BatchBytes)
+}
+
+// Recheck reads files back. It marks those that are damaged, and takes the mark from those that are not, since
+// the fault that they had may have passed. It returns the files that are damaged.
+func (c *Copy) Recheck(lay *Layout, files ...filetree.ID) ([]filetree.ID, error) {
+	runs := make([]chunks.Run, len(files))
+	for i, file := range files {
+		runs[i] = lay.FileRun(file)
+	}
+	found, err := c.FindDamage(c.parent.Life, lay, nil, runs...)
+	if err != nil {
+		return nil, err
+	}
+	c.Distrust(lay, found)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, file := range files {
+		if _, damaged := found.Files[file]; !damaged && c.damaged[file] {
+			c.tree.doubted.Store(true)
+			delete(c.damaged, file)
+		}
+	}
+	return slices.Sorted(maps.Keys(found.Files)), nil
 }
 
 // DamagedBytes returns the size of the files that wait for Repair. Without its index, that is all of the copy.
@@ -35,7 +59,7 @@ func (c *Copy) DamagedBytes() (bytes int64) {
 // Repair fetches again those files of a sealed copy that are still marked as damaged. The tree is then
 // Doubted, until it has been inspected.
 func (c *Copy) Repair(ctx context.Context, lay *Layout, files []filetree.ID) error {
-	files = slices.DeleteFunc(files, func(file filetree.ID) bool { return !c.isDamaged(file) })
+	files = slices.DeleteFunc(files, func(file filetree.ID) bool { return !c.IsDamaged(file) })
 	if len(files) == 0 {
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/yarnfs/yarnfs/cache/internal/chunks"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
@@ -28,6 +29,7 @@ const (
 type footprint struct {
 	bytes, inodes atomic.Int64
 	measured      atomic.Bool
+	grownAt       atomic.Int64 // in Unix nanoseconds
 
 	mu   sync.Mutex           // guards only memory
 	dirs map[filetree.ID]bool // those that the estimate has counted
@@ -46,6 +48,7 @@ func (f *footprint) add(room disk.Room) {
 	f.bytes.Add(room.Bytes)
 	f.inodes.Add(room.Inodes)
 	f.measured.Store(false)
+	f.grownAt.Store(time.Now().UnixNano())
 }
 
 // direntBytes allows for the blocks of a large directory, which are not full.
@@ -163,6 +166,9 @@ func (c *Copy) LacksPromise() bool { return c.Space.Lacks(c.Missing()) }
 
 // Promise reserves what is missing, if there is room. A job can do without: see ReadUnstored.
 func (c *Copy) Promise() { _ = c.Space.Promise(c.parent.Life, c.Missing(), true) }
+
+// GrownAt returns when a fetch last wrote to the copy.
+func (c *Copy) GrownAt() time.Time { return time.Unix(0, c.footprint.grownAt.Load()) }
 
 func (c *Copy) measure() {
 	c.footprint.measured.Store(false)

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// segmentBytes is read as one range, and confirmed by one look at the source.
-	segmentBytes = 32 << 20
+	// rangeBytes is read as one range, and confirmed by one look at the source.
+	rangeBytes = 32 << 20
 	// After each stepBytes, the download gives way to the reads that wait.
 	stepBytes = 1 << 20
 )
@@ -102,7 +102,7 @@ func (c *Copy) FetchSourceCopy(ctx context.Context) error {
 		if file == nil || file.Whole() || c.State() != Partial {
 			return nil
 		}
-		err := c.inQueue(ctx, func(ctx context.Context, src remote.FS) error { return c.fetchSegment(ctx, src, file) })
+		err := c.inQueue(ctx, func(ctx context.Context, src remote.FS) error { return c.fetchRange(ctx, src, file) })
 		if disk.IsFault(err) && !disk.IsExhaustion(err) && !disk.IsHung(err) {
 			c.dropSourceCopy(file)
 		}
@@ -123,14 +123,14 @@ func (c *Copy) inQueue(ctx context.Context, fetch func(context.Context, remote.F
 	})
 }
 
-func (c *Copy) fetchSegment(ctx context.Context, src remote.FS, file *sourcecopy.File) error {
+func (c *Copy) fetchRange(ctx context.Context, src remote.FS, file *sourcecopy.File) error {
 	to, err := file.Append()
 	if err != nil {
 		return err
 	}
 	defer to.Close()
 	archive := c.parent.Spec.Source
-	length := min(segmentBytes, archive.Size-to.Position())
+	length := min(rangeBytes, archive.Size-to.Position())
 	body, err := src.ReadRange(ctx, archive, to.Position(), length)
 	if err != nil {
 		return err

@@ -120,7 +120,8 @@ func (c *Copy) MarkServed(lay *Layout, served func(chunk int) bool) (marked []in
 	return marked
 }
 
-// StoreServed makes marks outlast this server. It is only for a new copy, which has fetched nothing.
+// StoreServed makes marks outlast this server. It is only for a new copy, which has fetched nothing, and
+// runs behind its gate.
 func (c *Copy) StoreServed(marked []int) error {
 	if len(marked) == 0 {
 		return nil

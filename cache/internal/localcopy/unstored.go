@@ -2,19 +2,15 @@ package localcopy
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/singleflight"
 
-	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/queue"
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/filetree"
-	"github.com/yarnfs/yarnfs/internal/remote"
 )
 
 // When a disk is full or hangs, chunks are inflated into memory and served from there. A chunk's pieces,
@@ -25,18 +21,14 @@ const (
 	segmentSize = 1 << 20
 	// shortSegments is the most that a short chunk has.
 	shortSegments = 4
-	// streamPause is how long the inflating of a long chunk waits for its reader to go on.
-	streamPause = 2 * time.Second
 )
-
-var errStreamPaused = errors.New("nobody has read on")
 
 type segmentKey struct {
 	chunkKey
 	number int
 }
 
-// unstored is a copy's part in that.
+// unstored is what a copy keeps of the reads that it could not store.
 type unstored struct {
 	loading singleflight.Group
 	long    sync.Map // a chunk's number to its *longChunk
@@ -135,92 +127,6 @@ func (c *Copy) readThrough(lay *Layout, key segmentKey, first int) (wanted []byt
 		c.parent.segments.Put(segmentKey{key.chunkKey, number}, bytes)
 	}
 	return kept[key.number], sums, nil
-}
-
-// longChunk lets a reader go through a long chunk in order, without inflating it anew for each segment.
-type longChunk struct {
-	mu     sync.Mutex // held for a whole load
-	sums   []uint32
-	stream *stream
-}
-
-// stream is an extraction that waits for its reader.
-type stream struct {
-	segments chan segment // closed at its end, after err is set
-	err      error
-	stop     context.CancelFunc
-	next     int
-}
-
-func (l *longChunk) load(c *Copy, lay *Layout, key segmentKey) (wanted []byte, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if wanted, found := c.parent.segments.Get(key); found {
-		return wanted, nil
-	}
-	if l.sums == nil {
-		wanted, l.sums, err = c.readThrough(lay, key, key.number)
-		return wanted, err
-	}
-	for {
-		if l.stream != nil && l.stream.next > key.number {
-			_ = l.endStream() // it has passed the segment
-		}
-		if l.stream == nil {
-			l.stream = c.startStream(lay, key.chunk)
-		}
-		s, more := <-l.stream.segments
-		if !more {
-			if err := l.endStream(); !errors.Is(err, errStreamPaused) {
-				return nil, err
-			}
-			continue
-		}
-		if crc32.ChecksumIEEE(s.bytes) != l.sums[s.number] {
-			_ = l.endStream()
-			return nil, fmt.Errorf("%s: %w", c.parent.Spec.URL, remote.ErrChanged)
-		}
-		l.stream.next = s.number + 1
-		if s.number > key.number-shortSegments { // the kernel's requests come a little out of order
-			c.parent.segments.Put(segmentKey{key.chunkKey, s.number}, s.bytes)
-		}
-		if s.number == key.number {
-			return s.bytes, nil
-		}
-	}
-}
-
-func (l *longChunk) endStream() error {
-	s := l.stream
-	l.stream = nil
-	s.stop()
-	for range s.segments { // until it has ended
-		continue
-	}
-	return s.err
-}
-
-func (c *Copy) startStream(lay *Layout, chunk int) *stream {
-	ctx, stop := context.WithCancel(c.parent.Life)
-	s := &stream{segments: make(chan segment), stop: stop, err: cacheapi.ErrClosed}
-	send := func(next segment) error {
-		select {
-		case s.segments <- next:
-			return nil
-		case <-time.After(streamPause):
-			return errStreamPaused
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-	started := c.parent.Work.Go(func() {
-		defer close(s.segments)
-		s.err = c.extractInQueue(ctx, lay, newSegmenter(lay, chunk, send))
-	})
-	if !started {
-		close(s.segments)
-	}
-	return s
 }
 
 type segment struct {

@@ -51,6 +51,20 @@ func (v *Volume) raiseBallast(d *disk.Disk, unwritten int64) error {
 	return err
 }
 
+// restoreBallast makes the file anew if it has been deleted, or cut.
+func (v *Volume) restoreBallast(d *disk.Disk) {
+	a := &v.account
+	if held := a.ballast.Load(); held == 0 || Ask(v, d.Ballast) == held {
+		return
+	}
+	_ = v.Writes.Do(func() error { // without room, the promises are only counted
+		a.granting.Lock()
+		defer a.granting.Unlock()
+		a.ballast.Store(d.Ballast())
+		return v.raiseBallast(d, a.unwritten())
+	})
+}
+
 // lowerBallast frees what is no longer promised, and on a nearly full disk at least what is about to be
 // written. It runs behind the volume's gate.
 func (v *Volume) lowerBallast(d *disk.Disk, writing int64) {

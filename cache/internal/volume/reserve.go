@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// hungWaits is how many of Rules.Timeout a new copy may wait for a hung disk, if no other will take it.
-	// Such a disk may only be busy.
-	hungWaits = 6
-	hungPoll  = 100 * time.Millisecond
+	// So many of Rules.Timeout may a lease wait for a hung disk, which may only be busy, if no other will
+	// do. It waits longer if all of them hang.
+	hungWaits, allHungWaits = 6, 60
+	hungPoll                = 100 * time.Millisecond
 )
 
 // Place is a volume, with the disk that it had when something was put there.
@@ -44,16 +44,38 @@ type Wanted struct {
 
 // Reserve chooses a volume for a new copy, taking them in turn. The reservation is kept.
 func (s *Set) Reserve(ctx context.Context, w Wanted) (*Reservation, error) {
-	deadline := time.Now().Add(hungWaits * s.Rules.Timeout)
+	began := time.Now()
 	for {
+		hung := s.Hung()
 		if r := s.choose(ctx, w); r != nil {
 			return r, nil
 		}
-		mayReturn := w.Patient && time.Now().Before(deadline) && slices.ContainsFunc(s.All, (*Volume).Hung)
-		if !mayReturn || background.Sleep(ctx, hungPoll) != nil {
+		if !w.Patient || !s.AwaitReturn(ctx, append(hung, s.Hung()...), began) {
 			return nil, cmp.Or(context.Cause(ctx), s.noRoom(w.Need))
 		}
 	}
+}
+
+// Hung returns the volumes that hang.
+func (s *Set) Hung() []*Volume {
+	return slices.DeleteFunc(slices.Clone(s.All), func(v *Volume) bool { return !v.Hung() })
+}
+
+// AwaitReturn reports whether one of these volumes answers again, for a lease that has waited since a time.
+func (s *Set) AwaitReturn(ctx context.Context, hung []*Volume, since time.Time) bool {
+	for len(hung) > 0 {
+		waits := time.Duration(hungWaits)
+		if len(s.Hung()) == len(s.All) {
+			waits = allHungWaits
+		}
+		if slices.ContainsFunc(hung, func(v *Volume) bool { return !v.Hung() }) {
+			return time.Since(since) < allHungWaits*s.Rules.Timeout
+		}
+		if time.Since(since) > waits*s.Rules.Timeout || background.Sleep(ctx, hungPoll) != nil {
+			break
+		}
+	}
+	return false
 }
 
 func (s *Set) choose(ctx context.Context, w Wanted) *Reservation {

@@ -2,11 +2,15 @@ package volume
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/internal/background"
 )
+
+// freeingLag is given to a file system that frees a deleted file's blocks in the background, as XFS does.
+const freeingLag = 200 * time.Millisecond
 
 // Discard moves a folder to the trash, and has that emptied. On a hung disk it stays, as a stray.
 func (v *Volume) Discard(folder *disk.Folder) { v.discard(folder, folder.Discard) }
@@ -26,14 +30,16 @@ func (v *Volume) discard(folder *disk.Folder, move func() error) {
 
 // EmptyTrash finishes the deletions that are due, and returns how many copies are still waiting.
 func (v *Volume) EmptyTrash(ctx context.Context) int {
-	left, _ := Write(ctx, v, func(ctx context.Context) (int, error) {
+	var left atomic.Int64
+	_ = v.Writes.DoLong(func() error { // the disk's return brings it round again
 		if err := v.freeing.Acquire(ctx, 1); err != nil {
-			return 0, err
+			return err
 		}
 		defer v.freeing.Release(1)
-		return v.emptyTrash(ctx), nil
+		left.Store(int64(v.emptyTrash(ctx)))
+		return nil
 	})
-	return left
+	return int(left.Load())
 }
 
 // emptyTrash needs freeing.
@@ -80,6 +86,9 @@ func (v *Volume) free(ctx context.Context, short disk.Room, try func() (disk.Roo
 	for err == nil && !short.IsZero() && v.set.DeleteDelay == 0 && v.set.Evict(v, short) {
 		v.emptyTrash(ctx)
 		short, err = try()
+		if err == nil && !short.IsZero() && background.Sleep(ctx, freeingLag) == nil {
+			short, err = try()
+		}
 	}
 	return short, err
 }

@@ -98,13 +98,18 @@ func (v *Volume) Check() {
 	v.setFailure(failure)
 }
 
-// Revive opens the disk anew if its folder has been wiped, or was missing.
+// Revive opens the disk anew if its folder has been deleted or was missing, and lays it out if it has been emptied.
 func (v *Volume) Revive() {
 	if d := v.Working(); d != nil && Ask(v, d.Gone) {
 		v.Check()
 	}
-	if d, _ := v.Opened(); d == nil || Ask(v, d.Gone) {
+	d, _ := v.Opened()
+	switch {
+	case d == nil || Ask(v, d.Gone):
 		v.Check()
+	case Ask(v, d.Emptied) && v.layOut(d) == nil:
+		v.set.Log.Warn("a disk's folder has been emptied, and is laid out anew", "dir", v.Dir)
+		v.returned.Store(true)
 	}
 }
 
@@ -112,6 +117,7 @@ func (v *Volume) Revive() {
 func (v *Volume) Tend() (returned bool) {
 	v.Revive()
 	if d := v.Working(); d != nil {
+		v.restoreBallast(d)
 		_ = v.Reads.Do(d.KeepLock) // it has been had, or is held by a server that has died
 	}
 	returned = v.returned.Swap(false)
@@ -143,7 +149,11 @@ func (v *Volume) reopen() (*disk.Disk, error) {
 	if err != nil || d == nil {
 		return nil, cmp.Or(err, cacheapi.ErrClosed)
 	}
-	return d, v.Writes.Do(func() error {
+	return d, v.layOut(d)
+}
+
+func (v *Volume) layOut(d *disk.Disk) error {
+	return v.Writes.Do(func() error {
 		err := d.LayOut()
 		if last := v.set.LastID.Load(); last > d.LastID() { // it has been wiped, or away
 			_ = d.RecordID(last) // otherwise the next copy there does it
@@ -166,6 +176,7 @@ func (v *Volume) setDisk(d *disk.Disk) {
 }
 
 // Scan returns the folders on the disk by their ids, even if it has failed, and the last id that it has recorded.
+// The folders are nil if they cannot be listed.
 func (v *Volume) Scan() (folders map[uint64]string, lastID uint64) {
 	d, _ := v.Opened()
 	if d == nil {
