@@ -47,8 +47,9 @@ func (c *Cache) mountPath(spec *record.Spec) string {
 }
 
 // forward is item.Env.Forward. No record says which disk a job's link leads to, so each gets a symlink.
+// That also tells a layer to leave the tree.
 func (c *Cache) forward(spec *record.Spec, replaced bool) {
-	if !c.catalog.MayBeLinked(spec.ID) {
+	if !c.catalog.MayUseTree(spec.ID) {
 		return
 	}
 	c.volumes.Each(func(v *volume.Volume) {

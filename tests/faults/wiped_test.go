@@ -99,3 +99,19 @@ func TestRootMountMakesNoLocalDir(t *testing.T) {
 	equal(t, "the disk is used", slices.Contains(n.disksInUse(), missing), true)
 	equal(t, "its owner", n.Command("stat", "-c", "%U", missing).Output(), "nobody\n")
 }
+
+func TestRunningContainerLeavesATreeThatHasLostManyFiles(t *testing.T) {
+	n := localNode(t)
+	dir := n.Dir()
+	n.Bash(`cd "$1"; mkdir d; for i in $(seq 300); do echo $i >d/$i; done; tar -cf many.tar d`, dir).Output()
+	archive := filepath.Join(dir, "many.tar")
+	running := n.container("first", archive, resource.FillEager)
+	const sum = `cat "$1"/d/* | cksum`
+	want := n.Bash(sum, dir).Output()
+	n.Bash(`rm "$1"/d/*`, n.mount.Resource("many.tar").DiskPath).Output()
+	n.mount.Yarnfs("cache", "verify").Run()
+	rig.Eventually(t, "the container to have its files again", func() bool {
+		got := n.Bash(sum, running).As(rig.Nobody).Run()
+		return got.Stdout == want
+	})
+}

@@ -57,7 +57,7 @@ func (it *Item) needsMending(urgent bool) bool {
 
 // isForwarded reports whether jobs need the symlinks of Env.Forward, which may be deleted as the tree was.
 func (it *Item) isForwarded(c *localcopy.Copy) bool {
-	return c.Folder.IsAside() && it.env.Catalog.MayBeLinked(it.Spec().ID)
+	return c.Folder.IsAside() && it.env.Catalog.MayUseTree(it.Spec().ID)
 }
 
 func (it *Item) mendWatched() {
