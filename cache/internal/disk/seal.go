@@ -40,11 +40,12 @@ func (f *Folder) seal(ix *archive.Index, owner cacheapi.Owner) error {
 	if owner.UID != cacheapi.MountOwner().UID {
 		steps = append(steps, (*sealer).giveBelowTop)
 	}
+	order := appendByDirectory([]filetree.ID{0}, ix, 0)
 	for _, step := range steps {
 		var group errgroup.Group
 		var taken atomic.Int64
 		for _, s := range sealers {
-			group.Go(func() error { return s.run(step, &taken) })
+			group.Go(func() error { return s.run(step, order, &taken) })
 		}
 		if err := group.Wait(); err != nil {
 			return err
@@ -55,6 +56,19 @@ func (f *Folder) seal(ix *archive.Index, owner cacheapi.Owner) error {
 	}
 	_, mode := f.modes()
 	return chmodUnlessRoot(sealers[0].dirs[0], ".", mode)
+}
+
+// appendByDirectory adds all that is below dir, depth first. In the index's own order, which is breadth first,
+// each entry of a deep tree would have its whole path opened anew.
+func appendByDirectory(order []filetree.ID, ix *archive.Index, dir filetree.ID) []filetree.ID {
+	e := ix.Entry(dir)
+	for child := range filetree.ID(e.Children) {
+		order = append(order, e.FirstChild+child)
+	}
+	for child := range filetree.ID(e.Children) {
+		order = appendByDirectory(order, ix, e.FirstChild+child)
+	}
+	return order
 }
 
 // sealStride is how many entries a sealer takes at a time.
@@ -78,13 +92,13 @@ func (s *sealer) close() {
 	s.Close()
 }
 
-func (s *sealer) run(step sealStep, taken *atomic.Int64) error {
+func (s *sealer) run(step sealStep, order []filetree.ID, taken *atomic.Int64) error {
 	for {
 		end := int(taken.Add(sealStride))
 		if end-sealStride >= s.ix.Len() {
 			return nil
 		}
-		for id := filetree.ID(end - sealStride); int(id) < min(end, s.ix.Len()); id++ {
+		for _, id := range order[end-sealStride : min(end, len(order))] {
 			if err := step(s, id, s.ix.Entry(id)); err != nil {
 				return fmt.Errorf("finish %q: %w", path.Join(s.folder.Path(), s.ix.Path(id)), err)
 			}
