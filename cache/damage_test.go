@@ -70,6 +70,7 @@ func TestLaterJobGetsTheRightTree(t *testing.T) {
 		for i, name := range []string{"a.zip", "a.tgz", "dir"} {
 			n := newNode(t)
 			h := n.warm(n.sample(name))
+			n.warm(h.sample) // whose survey leaves its names for the next
 			want := describeTree(t, h.Path)
 			must(t, spoilers[accident](n.backing(h, "")))
 			if i == 1 {

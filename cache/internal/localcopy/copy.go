@@ -47,6 +47,7 @@ type Env struct {
 	Counters struct{ Repairs, UnstoredBytes atomic.Int64 }
 
 	blockSums *bounded.Table[chunkKey, []uint32]
+	treeNames *bounded.Table[treeKey, *disk.Names]
 	segments  *bounded.Table[segmentKey, []byte]
 }
 
@@ -56,6 +57,7 @@ func NewEnv(origins *origin.Env, volumes *volume.Set, bootID string, limits arch
 		Env: origins, Volumes: volumes, Files: disk.NewOpenFiles(), BootID: bootID, Limits: limits,
 		Indexes:   indexes.New(origins.Queue.Lendable(), origins.Queue.Lend),
 		blockSums: bounded.New[chunkKey](blockSumBytes, func(sums []uint32) int { return cap(sums) * sumBytes }),
+		treeNames: bounded.New[treeKey](treeNameBytes, func(names *disk.Names) int { return names.Memory }),
 		segments:  bounded.New[segmentKey](int(unstoredBytes), func(segment []byte) int { return len(segment) }),
 	}
 }

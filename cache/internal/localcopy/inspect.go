@@ -22,6 +22,9 @@ import (
 // maxInspections bounds the rounds of an inspection, each of which may put entries right.
 const maxInspections = 3
 
+// treeNameBytes of memory hold the names of about a dozen Python environments, for their surveys.
+const treeNameBytes = 12 << 20
+
 // treeCheck is what is known of a sealed tree.
 type treeCheck struct {
 	stamp    atomic.Int64 // in Unix nanoseconds; 0 until it has been read
@@ -64,12 +67,28 @@ func (c *Copy) Unchanged() bool {
 		return !c.Doubted()
 	}
 	t.began = time.Now()
-	unchanged := volume.Ask(c.Space.Volume, func() bool {
-		found, err := c.Folder.Survey()
-		return err == nil && found.Entries == c.Totals.Entries && !found.Changed.After(c.stamp())
-	})
+	unchanged := volume.Ask(c.Space.Volume, c.survey)
 	if !unchanged {
 		t.doubted.Store(true)
+	}
+	return unchanged
+}
+
+// treeKey names a tree as it was at one stamp.
+type treeKey struct {
+	item         uint64
+	epoch, stamp int64
+}
+
+// survey runs behind a gate.
+func (c *Copy) survey() (unchanged bool) {
+	stamp := c.stamp()
+	key := treeKey{c.parent.Spec.ID, c.epoch, stamp.UnixNano()}
+	known, _ := c.parent.treeNames.Get(key)
+	found, names, err := c.Folder.Survey(known)
+	unchanged = err == nil && found.Entries == c.Totals.Entries && !found.Changed.After(stamp)
+	if unchanged && known == nil && found.Entries > 1 && names.Memory < treeNameBytes/2 {
+		c.parent.treeNames.Put(key, names)
 	}
 	return unchanged
 }
