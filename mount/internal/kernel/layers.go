@@ -57,6 +57,9 @@ func MakeLayersRoot(mountPoint string, inMemory bool) error {
 	return nil
 }
 
+// LayersRootIsInMemory reports whether the layers' mount points need no disk.
+func LayersRootIsInMemory(mountPoint string) bool { return isInMemory(LayersRoot(mountPoint)) }
+
 func isInMemory(dir string) bool {
 	var st unix.Statfs_t
 	return unix.Statfs(dir, &st) == nil && st.Type == unix.TMPFS_MAGIC

@@ -90,8 +90,12 @@ func (p *place) check(f folder) error {
 
 // measure is diskUsage, or 0 while the disk hangs.
 func (p *place) measure(folders ...folder) int64 {
-	bytes, _ := ask(p.disk(folders[0].LocalDir), func() (int64, error) { return diskUsage(folders...), nil })
-	return bytes
+	var bytes atomic.Int64
+	_ = p.disk(folders[0].LocalDir).gate.DoLong(func() error {
+		bytes.Store(diskUsage(folders...))
+		return nil
+	})
+	return bytes.Load()
 }
 
 // discard has a folder deleted, at the latest when its disk is read again.

@@ -44,7 +44,6 @@ func layersIn(localDir string) string {
 
 func (f folder) path() string   { return filepath.Join(layersIn(f.LocalDir), f.Name) }
 func (f folder) upper() string  { return filepath.Join(f.path(), upperDir) }
-func (f folder) work() string   { return filepath.Join(f.path(), workDir) }
 func (f folder) record() string { return filepath.Join(f.path(), recordFile) }
 
 // layer never changes once it is made.
@@ -58,7 +57,11 @@ type layer struct {
 	Members  map[uint64]member `json:"members"`
 	// Bytecode lies between the changes and the layer's one member.
 	Bytecode *folder `json:"bytecode,omitempty"`
+	// Work names the work dir of a layer that has been rebuilt.
+	Work string `json:"work,omitempty"`
 }
+
+func (l *layer) work() string { return filepath.Join(l.path(), cmp.Or(l.Work, workDir)) }
 
 type member struct {
 	Name  string `json:"name"`
@@ -66,7 +69,7 @@ type member struct {
 }
 
 // record is written last, so a folder without one is unfinished. Nothing is synced, so only a record of
-// this boot counts.
+// this boot counts. Created is from before the gate, so one that is written late does not pass for the newest.
 type record struct {
 	Version  int       `json:"version"`
 	BootID   string    `json:"boot_id"`
@@ -92,12 +95,17 @@ type place struct {
 }
 
 func (p *place) writeRecord(f folder, r record) error {
-	r.Version, r.BootID, r.Created = formatVersion, p.bootID, time.Now()
+	r.Version, r.BootID = formatVersion, p.bootID
 	text, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(f.record(), text, 0o600)
+	// By a rename, or a full disk would empty the record of a layer in use.
+	unfinished := f.record() + ".new"
+	if err := os.WriteFile(unfinished, text, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(unfinished, f.record())
 }
 
 // readRecords returns those of a disk that count, and the folders that have none.
@@ -189,9 +197,9 @@ func (p *place) create(l *layer) (err error) {
 		if err = p.try(dir); err != nil {
 			continue
 		}
-		placed := *l
+		placed, began := *l, time.Now()
 		placed.folder = folder{LocalDir: dir, Name: name}
-		if err = p.disk(dir).write(func() error { return p.layOut(&placed) }); err == nil {
+		if err = p.disk(dir).write(func() error { return p.layOut(&placed, began) }); err == nil {
 			l.folder = placed.folder
 			return nil
 		}
@@ -200,18 +208,18 @@ func (p *place) create(l *layer) (err error) {
 	return err
 }
 
-// layOut makes what is missing of a layer's folder, and writes its record. The layer then counts as not mounted.
-func (p *place) layOut(l *layer) error {
+// layOut makes what is missing of a layer's folder, and writes its record.
+func (p *place) layOut(l *layer, created time.Time) error {
 	if err := l.make(); err != nil {
 		return err
 	}
 	if err := errors.Join(makeOwnDir(unix.AT_FDCWD, l.upper(), l), ignoreExist(os.Mkdir(l.work(), 0o700))); err != nil {
 		return err
 	}
-	if err := errors.Join(os.RemoveAll(kernelsWork(l.work())), openMembers(l)); err != nil {
+	if err := openMembers(l); err != nil {
 		return err
 	}
-	return p.writeRecord(l.folder, record{Layer: l})
+	return p.writeRecord(l.folder, record{Created: created, Layer: l})
 }
 
 // openMembers gives each member on a disk a folder among the changes. That hides the mode of the one
@@ -247,9 +255,21 @@ func makeOwnDir(parent int, name string, l *layer) error {
 
 // makeTarget makes the mount point. All above it stays the mount's, so no job can turn the path elsewhere.
 func (p *place) makeTarget(l *layer) error {
-	// A private mount is short-lived, and would only start and end more slowly with one mount more.
-	if err := kernel.MakeLayersRoot(p.mountPoint, !p.private && os.Geteuid() == 0); err != nil {
-		return err
+	return p.amongTargets(func() error {
+		// A private mount is short-lived, and would only start and end more slowly with one mount more.
+		if err := kernel.MakeLayersRoot(p.mountPoint, !p.private && os.Geteuid() == 0); err != nil {
+			return err
+		}
+		return os.MkdirAll(p.target(l), 0o711)
+	})
+}
+
+// amongTargets does work on the layers' mount points, behind the gate of the local dir that holds them, if one does.
+func (p *place) amongTargets(work func() error) error {
+	for _, dir := range p.localDirs {
+		if strings.HasPrefix(p.mountPoint, dir+"/") && !kernel.LayersRootIsInMemory(p.mountPoint) {
+			return p.disk(dir).do(work)
+		}
 	}
-	return os.MkdirAll(p.target(l), 0o711)
+	return work()
 }

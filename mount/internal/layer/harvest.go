@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -53,7 +54,7 @@ func (b *bytecodeShelf) add(l *layer, id uint64, added files) error {
 	}
 	kept := &bytecode{folder: f, For: bytecodeKey{l.Job.User, l.Job.Reader, id}}
 	if err == nil {
-		err = b.place.writeRecord(f, record{Bytecode: kept})
+		err = b.place.writeRecord(f, record{Created: time.Now(), Bytecode: kept})
 	}
 	if err != nil {
 		b.place.discard(f)

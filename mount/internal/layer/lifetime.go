@@ -34,16 +34,13 @@ func (s *Set) Resume(cache Cache, newMount bool) error {
 		return fmt.Errorf("read the boot id: %w", err)
 	}
 	s.cache, s.bootID = cache, strings.TrimSpace(string(bootID))
+	s.newMount = newMount
 	s.disks = newDisks(s.localDirs, cache)
 	points, _ := os.ReadDir(kernel.LayersRoot(s.mountPoint)) // there may be none
 	for _, point := range points {
 		s.strays.add(point.Name()) // until its record is found
 	}
-	for _, l := range s.adoptUnread() {
-		if newMount && l.LowerDir == "" {
-			_ = s.unmount(l) // if it stays, so does the error that its next user gets
-		}
-	}
+	s.adoptUnread()
 	for _, key := range s.jobKeys() { // before a new lease can take the id of one that has ended
 		s.settle(key)
 	}
@@ -75,6 +72,9 @@ func (s *Set) adopt(l *layer) bool {
 		}
 		return false
 	}
+	if s.newMount && l.LowerDir == "" {
+		_ = s.unmount(l) // if it stays, so does the error that its next user gets
+	}
 	s.strays.remove(l.Name)
 	s.bytecode.lend(l.Bytecode)
 	s.insert(j, 0, l)
@@ -91,6 +91,18 @@ func (s *Set) Remount() {
 	})
 	if err := s.mount(all); err != nil {
 		s.log.Warn("some layers are mounted only at their jobs' next leases", "error", err)
+	}
+}
+
+// remountLate is Remount for a layer whose disk did not answer then.
+func (s *Set) remountLate(l *layer) {
+	j := s.lockJob(l.Job)
+	defer s.unlockJob(l.Job, j)
+	if s.closed.Load() || !slices.Contains(j.layers, l) {
+		return
+	}
+	if err := s.mount([]*layer{l}); err != nil {
+		s.log.Warn("a layer is mounted only at its job's next lease", "error", err)
 	}
 }
 
@@ -141,7 +153,7 @@ func (s *Set) mendUntil(due <-chan time.Time) {
 
 // Sweep is one round of Tend.
 func (s *Set) Sweep() {
-	s.adoptUnread()
+	adopted := s.adoptUnread()
 	var changed int64
 	for _, key := range s.jobKeys() {
 		for _, l := range s.settle(key) {
@@ -149,7 +161,10 @@ func (s *Set) Sweep() {
 		}
 	}
 	s.eachJob(s.mendAndMount)
-	s.strays.sweep(s.mountPoint, s.cache)
+	for _, l := range adopted {
+		s.remountLate(l)
+	}
+	s.strays.sweep(&s.place)
 	kept := s.charge(changed)
 	if kept == 0 {
 		return

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
@@ -14,6 +15,8 @@ import (
 
 // A layer's folder, its bytecode or its trees may be deleted under it, as when the cache is wiped. Running jobs'
 // links lead to its target, so it is rebuilt under the same name, and mounted over its old self.
+
+var errChangesGone = errors.New("the layer's changes are gone")
 
 // mendAndMount needs the job's lock.
 func (s *Set) mendAndMount(j *job) {
@@ -55,6 +58,12 @@ func (p *place) rebuildIfLost(l *layer) (*layer, error) {
 	if errors.Is(folderErr, diskhealth.ErrHung) {
 		return nil, folderErr
 	}
+	if os.Geteuid() != 0 { // the overlay is in its caller's namespace, where we cannot mount over it
+		if folderErr != nil {
+			return l, p.recordAgain(l)
+		}
+		return l, nil
+	}
 	if l.Bytecode != nil {
 		if err := p.check(*l.Bytecode); errors.Is(err, diskhealth.ErrHung) {
 			return nil, err
@@ -68,9 +77,9 @@ func (p *place) rebuildIfLost(l *layer) (*layer, error) {
 	} else if !lost {
 		return l, nil
 	}
-	inPlace := next
-	if p.disk(l.LocalDir).write(func() error { return p.layOutAgain(&inPlace) }) == nil {
-		return &next, nil
+	next.Work = workDir + "-" + randomName() // the overlay that is mounted still uses the old one
+	if err := p.layOutAgain(next); !errors.Is(err, errChangesGone) {
+		return &next, err
 	}
 	if err := p.create(&next); err != nil {
 		return nil, err
@@ -81,12 +90,26 @@ func (p *place) rebuildIfLost(l *layer) (*layer, error) {
 	return &next, nil
 }
 
-// layOutAgain fails unless the layer's changes are still there.
-func (p *place) layOutAgain(l *layer) error {
-	if _, err := os.Lstat(l.upper()); err != nil {
-		return err
-	}
-	return p.layOut(l)
+// layOutAgain takes a copy, since the work may outlast the call.
+func (p *place) layOutAgain(l layer) error {
+	return p.besideChanges(&l, func(began time.Time) error { return p.layOut(&l, began) })
+}
+
+func (p *place) recordAgain(l *layer) error {
+	return p.besideChanges(l, func(began time.Time) error { return p.writeRecord(l.folder, record{Created: began, Layer: l}) })
+}
+
+// besideChanges does work in a layer's folder, or fails with errChangesGone.
+func (p *place) besideChanges(l *layer, work func(began time.Time) error) error {
+	began := time.Now()
+	return p.disk(l.LocalDir).write(func() error {
+		if _, err := os.Lstat(l.upper()); errors.Is(err, fs.ErrNotExist) {
+			return errChangesGone
+		} else if err != nil {
+			return err
+		}
+		return work(began)
+	})
 }
 
 // mustLeaveTrees reports whether a layer has to lie on the mount from now on. One that is mounted stays on a tree
@@ -108,9 +131,13 @@ func (p *place) mustLeaveTrees(l *layer, rebuilding bool) bool {
 	return false
 }
 
-// treeExists is false for the symlink that the cache leaves in place of a lost tree.
+// treeExists is false for the symlink that the cache leaves in place of a lost tree. A disk that hangs
+// has lost nothing so far.
 func (p *place) treeExists(l *layer, id uint64) bool {
 	top := filepath.Join(cacheapi.DiskRoot(l.LowerDir), l.Scope, fmt.Sprint(id), l.Members[id].Name)
 	info, err := ask(p.disk(l.LowerDir), func() (fs.FileInfo, error) { return os.Lstat(top) })
+	if errors.Is(err, diskhealth.ErrHung) {
+		return true
+	}
 	return err == nil && info.Mode().Type() != fs.ModeSymlink
 }

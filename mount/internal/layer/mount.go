@@ -184,6 +184,8 @@ func (p *place) unmount(l *layer) error {
 			return fmt.Errorf("unmount %s: %w", target, err)
 		}
 	}
-	kernel.RemoveLayerPoint(p.mountPoint, target)
-	return nil
+	return p.amongTargets(func() error {
+		kernel.RemoveLayerPoint(p.mountPoint, target)
+		return nil
+	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/overlay"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
@@ -33,8 +34,8 @@ func (s *Set) Problem() (err error) {
 		return nil
 	}
 	for _, localDir := range s.cache.DirsWithRoom() {
-		if err = s.try(localDir); err == nil {
-			break
+		if err = s.try(localDir); err == nil || errors.Is(err, diskhealth.ErrHung) {
+			return nil // a lease waits for a disk that hangs, if no other will do
 		}
 	}
 	return err
@@ -55,8 +56,8 @@ func (p *place) try(localDir string) error {
 			return nil
 		}
 		err := p.mountEmptyLayer(localDir)
-		if errors.Is(err, unix.ENOSPC) || errors.Is(err, fs.ErrNotExist) {
-			return nil // a disk that is full or has just been wiped may yet do, so each lease tries for itself
+		if errors.Is(err, unix.ENOSPC) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, diskhealth.ErrHung) {
+			return nil // a disk that is full, hangs or has just been wiped may yet do, so each lease tries for itself
 		}
 		if err == nil {
 			p.anyWorks.Store(true)
@@ -74,7 +75,7 @@ func (p *place) mountEmptyLayer(localDir string) error {
 	l := &layer{Scope: cacheapi.Scope(resource.Public, "", ""), LowerDir: localDir}
 	l.folder = folder{LocalDir: localDir, Name: l.newName()}
 	defer p.discard(l.folder)
-	err := p.layOut(l)
+	err := p.layOut(l, time.Now())
 	if err == nil {
 		err = p.makeTarget(l)
 	}

@@ -65,6 +65,8 @@ type Set struct {
 	bytecode *bytecodeShelf
 	strays   strayMounts
 	bytes    atomic.Int64
+	// newMount is Resume's. It also holds for the layers of a disk that is read later.
+	newMount bool
 	// treeChanged wakes Tend.
 	treeChanged chan struct{}
 

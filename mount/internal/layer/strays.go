@@ -33,9 +33,15 @@ func (m *strayMounts) remove(name string) {
 }
 
 // sweep unmounts those whose job has no lease.
-func (m *strayMounts) sweep(mountPoint string, cache Cache) {
-	for _, name := range m.takeUnused(cache) {
-		kernel.RemoveLayer(mountPoint, name)
+func (m *strayMounts) sweep(p *place) {
+	for _, name := range m.takeUnused(p.cache) {
+		err := p.amongTargets(func() error {
+			kernel.RemoveLayer(p.mountPoint, name)
+			return nil
+		})
+		if err != nil {
+			m.add(name)
+		}
 	}
 }
 
