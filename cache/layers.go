@@ -1,8 +1,11 @@
 package cache
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"path"
+	"time"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/item"
@@ -109,7 +112,7 @@ func (l *localizer) ownsPublic(key record.Key) bool {
 
 // cover gives a path in a layer to each resource that the job may change under YARN. Where that fails,
 // the resource is refused if the request insists, and otherwise is left without a path.
-func (l *localizer) cover() error {
+func (l *localizer) cover(ctx context.Context) error {
 	var covered []int
 	var lowers []cacheapi.Lower
 	for i, it := range l.items {
@@ -126,7 +129,7 @@ func (l *localizer) cover() error {
 	if len(lowers) == 0 {
 		return nil
 	}
-	paths, err := l.req.Cover(l.change.Terms.Job(l.req.ID), l.owner(), lowers)
+	paths, err := l.coverPatiently(ctx, lowers)
 	if err != nil {
 		return l.uncovered(err, covered...)
 	}
@@ -134,6 +137,19 @@ func (l *localizer) cover() error {
 		l.grant.Resources[i].Path = paths[n]
 	}
 	return nil
+}
+
+// coverPatiently waits for a while for a disk that hangs, if no other takes the layers.
+func (l *localizer) coverPatiently(ctx context.Context, lowers []cacheapi.Lower) ([]string, error) {
+	volumes, began := l.cache.volumes, time.Now()
+	for {
+		hung := volumes.Hung()
+		paths, err := l.req.Cover(l.change.Terms.Job(l.req.ID), l.owner(), lowers)
+		lacksDisk := errors.Is(err, cacheapi.ErrNoRoom) || errors.Is(err, diskhealth.ErrHung)
+		if !lacksDisk || !volumes.AwaitReturn(ctx, append(hung, volumes.Hung()...), began) {
+			return paths, err
+		}
+	}
 }
 
 func (l *localizer) lowerFor(it *item.Item) (cacheapi.Lower, error) {

@@ -70,7 +70,7 @@ func (l *localizer) run(ctx context.Context) (ids []uint64, err error) {
 			l.change.BeginLinking(it.Spec().ID)
 		}
 	}
-	if err := l.cover(); err != nil {
+	if err := l.cover(ctx); err != nil {
 		return nil, err
 	}
 	ids = slices.Clone(l.req.Renew)

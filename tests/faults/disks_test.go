@@ -62,8 +62,11 @@ func (n *node) wantAllOn(dir string) {
 func (n *node) awaitDisks(states string) {
 	n.t.Helper()
 	rig.Eventually(n.t, "the disks to be "+states, func() bool {
-		disks := n.mount.Stats().Disks
-		return disks[0].State+" "+disks[1].State == states
+		var got []string
+		for _, disk := range n.mount.Stats().Disks {
+			got = append(got, disk.State)
+		}
+		return strings.Join(got, " ") == states
 	})
 }
 

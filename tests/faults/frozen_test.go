@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/testing/loopdisk"
@@ -129,4 +130,44 @@ func TestMountStopsAndStartsWhileADiskIsFrozen(t *testing.T) {
 	equal(t, "what stays mounted", strings.Join(n.MountPoints(), " "), disk.Dir)
 	n.mount.Start()
 	n.runWriter()
+}
+
+func TestLayerWaitsForTheOnlyDisk(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	disk := loopdisk.New(t, n.Dir(), 2*diskSize, 0)
+	n.mount = n.Mount(rig.MountOptions{LocalDirs: []string{disk.Dir}, Define: []string{"yarnfs.disk.timeout=1s"}})
+	archive := n.archive("a.zip", 1)
+	first := n.container("first", archive, resource.FillEager)
+	n.Bash(`echo mine >"$1/note"`, first).As(rig.Nobody).Output()
+
+	disk.Freeze()
+	n.awaitDisks("hung")
+	defer time.AfterFunc(time.Second, disk.Thaw).Stop() // a lease that comes even later passes too
+	second := n.container("second", archive, resource.FillEager)
+	equal(t, "the note", n.Bash(`echo too >>"$1/note"; cat "$1/note"`, second).As(rig.Nobody).Output(), "mine\ntoo\n")
+}
+
+func TestLayerOfALateDiskIsMountedAgain(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	disk := loopdisk.New(t, n.Dir(), 2*diskSize, 0)
+	n.mount = n.Mount(rig.MountOptions{LocalDirs: []string{n.Dir(), disk.Dir}, Define: []string{"yarnfs.disk.timeout=1s"}})
+	var paths []string
+	for _, name := range []string{"a", "b"} { // one layer for each disk
+		path := n.container(name, n.archive(name+".zip", 1), resource.FillNone)
+		n.Bash(`echo mine >"$1/note"`, path).As(rig.Nobody).Output()
+		n.release(name)
+		paths = append(paths, path)
+	}
+	equal(t, "the layers on the second disk", len(n.layerFolders(disk.Dir)), 1)
+	n.mount.Stop()
+
+	disk.Freeze()
+	n.mount.Start()
+	n.awaitDisks("good hung")
+	disk.Thaw()
+	rig.Eventually(t, "both layers to be back", func() bool {
+		return n.Bash(`cat "$1/note" "$2/note"`, paths...).As(rig.Nobody).Run().Stdout == "mine\nmine\n"
+	})
 }
