@@ -1,7 +1,6 @@
 package logs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +18,6 @@ import (
 	"github.com/yarnfs/yarnfs/internal/cluster/applog"
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/remote"
-	"github.com/yarnfs/yarnfs/internal/workdir"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -36,6 +34,11 @@ const (
 // rights, and deletes them. Where that is off or fails, they stay for yarn.nodemanager.log.retain-seconds.
 // It errs only if ctx ends, and is then to be called again.
 func (s *Store) Finish(ctx context.Context, id api.AppID, who remote.Identity) error {
+	if s.aggregation.Enabled {
+		if err := s.awaitUnread(ctx); err != nil {
+			return err
+		}
+	}
 	s.mu.Lock()
 	if s.unread > 0 {
 		s.finishedEarly[id] = true
@@ -57,10 +60,12 @@ func (s *Store) Finish(ctx context.Context, id api.AppID, who remote.Identity) e
 
 	if s.aggregation.Enabled {
 		err := s.upload(ctx, app, containers, who)
+		if err == nil {
+			s.awaitFollowers(ctx, app)
+			err = s.removeUploaded(app, len(containers))
+		}
 		switch {
 		case err == nil:
-			s.awaitFollowers(ctx, app)
-			s.remove(app)
 			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
@@ -79,6 +84,25 @@ func (s *Store) Finish(ctx context.Context, id api.AppID, who remote.Identity) e
 	return nil
 }
 
+// awaitUnread waits for the dirs that have hung since Recover, which may have logs of any application.
+// It errs only if ctx ends.
+func (s *Store) awaitUnread(ctx context.Context) error {
+	waiting, cancel := context.WithDeadline(ctx, s.opened.Add(diskPatience))
+	defer cancel()
+	err := diskhealth.Insist(waiting, func() error {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.unread > 0 {
+			return diskhealth.ErrHung
+		}
+		return nil
+	})
+	if err != nil {
+		return context.Cause(ctx)
+	}
+	return nil
+}
+
 // foldersIfEnded is empty for an application that has come back.
 func (s *Store) foldersIfEnded(app *application) []string {
 	s.mu.Lock()
@@ -91,14 +115,8 @@ func (s *Store) foldersIfEnded(app *application) []string {
 
 // upload fails with diskhealth.ErrHung if it has gone without some of the logs.
 func (s *Store) upload(ctx context.Context, app *application, containers []*container, who remote.Identity) error {
-	waiting, cancel := context.WithTimeout(ctx, diskPatience)
-	defer cancel()
-	_ = diskhealth.Insist(waiting, func() error { // the loop below sees what still hangs
-		_, err := reachable(containers)
-		return err
-	})
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		some, missing := reachable(containers)
+		some, missing := awaitReachable(ctx, containers)
 		err := s.aggregate(ctx, app, some, who)
 		if errors.Is(err, fs.ErrPermission) || errors.Is(err, remote.ErrCredentials) || errors.Is(err, fs.ErrInvalid) {
 			err = backoff.Permanent(err)
@@ -108,6 +126,17 @@ func (s *Store) upload(ctx context.Context, app *application, containers []*cont
 		return struct{}{}, err
 	}, backoff.WithMaxElapsedTime(uploadPatience), backoff.WithMaxTries(10))
 	return err
+}
+
+// awaitReachable is reachable, once no disk hangs or diskPatience has passed.
+func awaitReachable(ctx context.Context, containers []*container) (some []*container, missing error) {
+	ctx, cancel := context.WithTimeout(ctx, diskPatience)
+	defer cancel()
+	missing = diskhealth.Insist(ctx, func() (err error) {
+		some, err = reachable(containers)
+		return err
+	})
+	return some, missing
 }
 
 // reachable leaves out the containers whose disks hang. The error names one of them.
@@ -173,44 +202,6 @@ func (s *Store) expireAt(app *application, when time.Time) {
 	}
 	app.expiry = time.AfterFunc(time.Until(when), func() {
 		s.awaitFollowers(context.Background(), app)
-		s.remove(app)
+		s.removeExpired(app)
 	})
-}
-
-func (s *Store) remove(app *application) {
-	s.mu.Lock()
-	if s.apps[app.id] != app || !app.ended {
-		s.mu.Unlock()
-		return
-	}
-	delete(s.apps, app.id)
-	for _, c := range app.containers {
-		delete(s.containers, c.ID)
-	}
-	s.mu.Unlock()
-	for _, dir := range app.dirs {
-		if s.removeFolder(app, dir) != nil {
-			s.later(func() error { return s.removeFolder(app, dir) })
-		}
-	}
-}
-
-// removeFolder fails only if the disk hangs.
-func (s *Store) removeFolder(app *application, dir string) error {
-	err := s.gateOf(dir).Do(func() (failure error) {
-		for _, c := range app.containers {
-			if filepath.Dir(c.dir) == dir {
-				failure = cmp.Or(workdir.Remove(c.dir), failure)
-			}
-		}
-		if failure != nil { // the journal goes last, so that a restart finds what is left
-			return failure
-		}
-		return os.RemoveAll(dir)
-	})
-	if err == nil || errors.Is(err, diskhealth.ErrHung) {
-		return err
-	}
-	s.opt.Log.Warn("logs were not deleted", "app", app.id, "error", err)
-	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
+	"github.com/yarnfs/yarnfs/internal/testing/stall"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -202,4 +203,52 @@ func TestJournalVersion1(t *testing.T) {
 	if _, err := os.Stat(foreign); errors.Is(err, fs.ErrNotExist) || len(n.store.Load().Unfinished()) != 1 {
 		t.Error("another's folder was taken over")
 	}
+}
+
+func TestLogsOfADirThatIsReadLateAreUploaded(t *testing.T) {
+	n := newNode(t, nil)
+	n.write(n.create(1), "stdout", "late")
+	resume := stall.Gate(t, n.opt.Gate(""))
+	n.restart()
+	resume() // the dir is tried again only after a pause
+	n.finish()
+	n.app.Nodes = nil
+	n.same(n.read(func() {}), output{"1/stdout": "late"})
+}
+
+func TestLogsThatWereNotUploadedStay(t *testing.T) {
+	n := newNode(t, nil)
+	n.create(1)
+	s := n.store.Load()
+	s.apps[testApp].ended = true
+	if err := s.removeUploaded(s.apps[testApp], 0); !errors.Is(err, errFoundLate) || n.empty() {
+		t.Errorf("got %v, and the logs are gone: %v", err, n.empty())
+	}
+}
+
+func TestTheNextAgentEndsADeletion(t *testing.T) {
+	n := newNode(t, nil)
+	trash := filepath.Join(n.opt.Dirs[0], trashPrefix+"1")
+	n.must(os.MkdirAll(filepath.Join(trash, "container"), 0o700))
+	n.restart()
+	n.eventually("deletion", func() bool {
+		_, err := os.Lstat(trash)
+		return errors.Is(err, fs.ErrNotExist)
+	})
+}
+
+func TestUploadWaitsForADirThatStallsAfterItsStart(t *testing.T) {
+	n := newNode(t, nil)
+	n.write(n.create(1), "stdout", "all")
+	uploads := n.store.Load().uploads
+	n.must(uploads.Acquire(t.Context(), parallelUploads))
+	go n.finish()
+	n.eventually("the upload to wait for its turn", func() bool { return !uploads.TryAcquire(0) })
+	resume := stall.Gate(t, n.opt.Gate(""))
+	uploads.Release(parallelUploads)
+	time.Sleep(time.Second) // the stall, which outlasts the pause before the second try
+	resume()
+	<-n.ended
+	n.app.Nodes = nil
+	n.same(n.read(func() {}), output{"1/stdout": "all"})
 }

@@ -28,11 +28,7 @@ func (s *Store) Recover(running map[api.ContainerID]bool) {
 	s.mu.Unlock()
 	var tried sync.WaitGroup
 	for _, logDir := range s.opt.Dirs {
-		tried.Go(func() {
-			if s.recoverDir(logDir) != nil {
-				s.later(func() error { return s.recoverDir(logDir) })
-			}
-		})
+		tried.Go(func() { s.nowOrLater(func() error { return s.recoverDir(logDir) }) })
 	}
 	tried.Wait()
 }
@@ -46,7 +42,11 @@ func (s *Store) recoverDir(logDir string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, folder := range found {
-		s.adopt(folder)
+		if isTrash(folder.dir) {
+			s.later(func() error { return s.removeTrash(folder.dir) })
+		} else {
+			s.adopt(folder)
+		}
 	}
 	s.unread--
 	if s.unread == 0 {
@@ -81,6 +81,8 @@ func readLogDir(logDir string) (found []leftFolder) {
 		dir := filepath.Join(logDir, entry.Name())
 		if _, err := api.ParseAppID(entry.Name()); err == nil && checkOwn(dir) == nil {
 			found = append(found, readAppFolder(dir))
+		} else if isTrash(dir) && checkOwn(dir) == nil {
+			found = append(found, leftFolder{dir: dir})
 		}
 	}
 	return found

@@ -71,6 +71,7 @@ type Store struct {
 	eventsFD    int
 	watching    sync.WaitGroup
 	chores      *background.Group
+	opened      time.Time
 
 	mu         sync.Mutex // guards these maps, and what changes in their values; never held across I/O
 	apps       map[api.AppID]*application
@@ -117,7 +118,7 @@ func Open(opt Options) (*Store, error) {
 	s := &Store{
 		opt: opt, aggregation: aggregation, retain: retain, uploads: semaphore.NewWeighted(parallelUploads),
 		apps: map[api.AppID]*application{}, containers: map[api.ContainerID]*container{}, watches: map[int]*container{},
-		finishedEarly: map[api.AppID]bool{}, chores: background.NewGroup(),
+		finishedEarly: map[api.AppID]bool{}, chores: background.NewGroup(), opened: time.Now(),
 	}
 	if s.eventsFD, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err != nil {
 		return nil, fmt.Errorf("cannot watch logs (see fs.inotify.max_user_instances): %w", err)
@@ -145,6 +146,13 @@ func (s *Store) Close() error {
 // later does a chore in the background, as soon as its disk answers.
 func (s *Store) later(chore func() error) {
 	s.chores.Go(func() { _ = diskhealth.Insist(s.chores.Context(), chore) }) // or the next agent does it
+}
+
+// nowOrLater is for a chore that fails only if its disk hangs.
+func (s *Store) nowOrLater(chore func() error) {
+	if chore() != nil {
+		s.later(chore)
+	}
 }
 
 // gateOf is for an application's folder.
