@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/testing/loopdisk"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
@@ -147,10 +148,9 @@ func TestFrozenStateDir(t *testing.T) {
 	other.output(shell("true", other.file("data", "bytes")))
 
 	disk.Freeze()
-	refused := a.launch(shell("true"))
-	a.wantEnd(refused, api.ExitDisksFailed, "does not answer")
 	n.awaitProblem("state dir")
-	other.end() // heartbeats go on, and so does the mount, whose log is on that disk
+	// Heartbeats go on, and so does the mount, whose log is on that disk.
+	end := n.rm.send(nodeapi.Command{EndApp: &nodeapi.EndApp{App: other.id}})
 	rig.Eventually(t, "the application's folder to go", func() bool { return !exists(other.dir()) })
 	a.pass(reader)
 	rig.Eventually(t, "the container to read", func() bool {
@@ -158,7 +158,11 @@ func TestFrozenStateDir(t *testing.T) {
 		return string(text) == "bytes"
 	})
 
+	if n.rm.look().done >= end {
+		t.Error("a command that is not stored was reported as done")
+	}
 	disk.Thaw()
+	n.rm.awaitDone(t, end)
 	a.wantEnd(reader, 7)
 	n.awaitProblem("")
 	a.output(shell("true"))

@@ -130,14 +130,24 @@ func (m *manager) report(id api.ContainerID) nodeapi.Report {
 	return m.reports[id]
 }
 
-// order returns when the node has carried the command out.
-func (m *manager) order(t *testing.T, c nodeapi.Command) {
-	t.Helper()
+// send returns the command's number.
+func (m *manager) send(c nodeapi.Command) int64 {
 	m.change(func() {
 		c.Number = int64(len(m.commands) + 1)
 		m.commands = append(m.commands, c)
 	})
-	rig.Eventually(t, "a command to be done", func() bool { return m.look().done >= c.Number })
+	return c.Number
+}
+
+// order returns when the node has carried the command out.
+func (m *manager) order(t *testing.T, c nodeapi.Command) {
+	t.Helper()
+	m.awaitDone(t, m.send(c))
+}
+
+func (m *manager) awaitDone(t *testing.T, number int64) {
+	t.Helper()
+	rig.Eventually(t, "a command to be done", func() bool { return m.look().done >= number })
 }
 
 // restart returns when the node has registered with the new epoch.

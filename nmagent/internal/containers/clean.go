@@ -13,7 +13,8 @@ import (
 )
 
 // Deletion never waits for the store, since it may be what makes room for the store. And what lies on a
-// hung disk is left until that answers, without holding up the other disks.
+// hung disk is left until that answers, without holding up the other disks. A deletion may end late, since
+// this agent uses none of those folders again.
 
 // clean removes what an ended container has left, but for the files that it keeps.
 func (c *Container) clean() {
@@ -49,7 +50,7 @@ func (c *Container) prune() error {
 	if t.life.Err() != nil || t.opts.deleteDelay < 0 || r.LocalDir == "" || !t.awaitDeletion(r.EndedAt) {
 		return nil
 	}
-	return t.opts.Health.Gate(r.LocalDir).Do(func() error { return r.workDir().Prune(r.Launch.Keep) })
+	return t.opts.Health.Gate(r.LocalDir).DoLong(func() error { return r.workDir().Prune(r.Launch.Keep) })
 }
 
 // removeFolders deletes the application's folder on each of these local dirs, and returns those that hang.
@@ -73,7 +74,7 @@ func (a *application) removeFolders(localDirs []string) (hung []string) {
 
 func (a *application) removeFolder(localDir string) error {
 	folder := sandbox.AppDir(localDir, a.rec.User, a.rec.ID)
-	return a.table.opts.Health.Gate(localDir).Do(func() error { return workdir.Remove(folder) })
+	return a.table.opts.Health.Gate(localDir).DoLong(func() error { return workdir.Remove(folder) })
 }
 
 // removeOnceBack is for the dirs that removeFolders has returned. It fails only if ctx ends.

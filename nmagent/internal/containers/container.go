@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/nmagent/internal/executor"
 	"github.com/yarnfs/yarnfs/nmagent/internal/health"
 	"github.com/yarnfs/yarnfs/nmagent/internal/logs"
@@ -77,7 +78,7 @@ func (c *Container) warn(err error) { c.table.warn(err, "container", c.rec.ID) }
 // AwaitStored returns once the record is on disk. If it cannot be stored, the launch fails too, unless the
 // disk recovers first, so it then waits for the container's end.
 func (c *Container) AwaitStored(ctx context.Context) {
-	if c.table.sync() != nil {
+	if diskhealth.Insist(ctx, c.table.sync) != nil {
 		_ = background.Wait(ctx, c.done) // a caller who has gone needs no answer
 	}
 }
@@ -131,7 +132,7 @@ func (c *Container) launchAndAwait() Ending {
 func (c *Container) launch() (executor.Process, error) {
 	opts, began := &c.table.opts, time.Now()
 	c.leaveHungDirs()
-	if err := c.table.sync(); err != nil {
+	if err := diskhealth.Insist(c.ctx, c.table.sync); err != nil {
 		return nil, err
 	}
 	c.report()
@@ -159,8 +160,11 @@ func (c *Container) launch() (executor.Process, error) {
 	spec, err := opts.Sandbox.Build(&box)
 	defer spec.Stdout.Close() //nolint:staticcheck // a failed Build may have opened it, and closing nil is harmless
 	defer spec.Stderr.Close()
+	if err != nil {
+		return nil, err
+	}
 	// A start cannot be given up, since the command would run when the disk is back. So look first.
-	if err := cmp.Or(err, opts.Health.StateAnswers(), c.ctx.Err()); err != nil {
+	if err := cmp.Or(diskhealth.Insist(c.ctx, opts.Health.StateAnswers), c.ctx.Err()); err != nil {
 		return nil, err
 	}
 	p, err := opts.Executor.Start(spec)
@@ -234,15 +238,24 @@ func (c *Container) finish(end Ending) {
 	c.cancel()
 	failedReads := c.release()
 	opts.Logs.Ended(c.rec.ID)
+	// After a crash, the executor still knows that a launched container has ended. Any other would be launched again.
 	launched := c.Record().Phase == Launched
+	if !launched && c.forbidLaunch(end) != nil {
+		return
+	}
 	c.update(func(r *Record) { r.markEnded(end, failedReads) })
-	// After a crash, the executor still knows that a launched container has ended. Any other would be
-	// launched again, so its end must be on disk before it is reported.
 	if !launched {
-		c.table.Sync()
+		_ = c.table.Sync() // this only spares the next agent a try
 	}
 	c.report()
 	close(c.done)
 	opts.OnEnd(end.Code)
 	opts.Log.Info("container ended", "container", c.rec.ID, "exit_code", end.Code)
+}
+
+// forbidLaunch stores the end as a stop, which the next agent obeys. The record stays live meanwhile, so
+// that nobody hears of the end too soon. It fails only if the agent stops first.
+func (c *Container) forbidLaunch(end Ending) error {
+	c.update(func(r *Record) { r.Stop = cmp.Or(r.Stop, &end) })
+	return diskhealth.Insist(c.table.life, c.table.Sync)
 }

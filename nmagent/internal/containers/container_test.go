@@ -12,7 +12,9 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/boltfile"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/testing/check"
+	"github.com/yarnfs/yarnfs/internal/testing/stall"
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/nmagent/internal/executor"
 	"github.com/yarnfs/yarnfs/scheduler/api"
@@ -103,7 +105,7 @@ func TestStopBeforeTheStart(t *testing.T) {
 	n.Stop(id, Ending{Diagnostics: "not wanted"})
 	n.wantEnd(id, api.ExitAborted, "not wanted")
 	check.Equal(t, "news", len(n.News(10)), 1)
-	n.Sync()
+	check.OK(n.t, n.Sync())
 	n.crash()
 	n.boot()
 	check.Equal(t, "the phase", n.Find(id).Record().Phase, Barred)
@@ -251,7 +253,29 @@ func TestNewsAndExpiry(t *testing.T) {
 	n.Expire(time.Now().Add(30 * time.Minute))
 	check.Equal(t, "records while the token is good", len(n.Records()), 1)
 	n.Expire(tomorrow)
-	n.Sync()
+	check.OK(n.t, n.Sync())
 	check.Equal(t, "records after that", len(n.Records()), 0)
 	check.Equal(t, "the stored record", n.stored(id).ID, "")
+}
+
+func TestStartWaitsForAStateDirThatStalls(t *testing.T) {
+	n := newNode(t)
+	resume := stall.Gate(t, n.opts.Health.StateGate())
+	id := n.admit()
+	check.Error(t, n.Sync(), diskhealth.ErrHung)
+	resume()
+	n.awaitCommand(id).end(exit(0))
+	n.wantEnd(id, 0)
+}
+
+func TestEndOfAnUnlaunchedContainerIsNotToldBeforeItIsStored(t *testing.T) {
+	n := newNode(t)
+	n.hang("lease")
+	id := n.admit()
+	n.awaitCall("lease")
+	stall.Gate(t, n.opts.Health.StateGate())
+	n.Find(id).Stop(byMaster)
+	n.awaitCall("release")
+	n.opts.Work.Stop(nil)
+	check.Equal(t, "the state that is reported", n.register().Containers[0].State, api.Killing)
 }

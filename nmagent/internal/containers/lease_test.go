@@ -79,7 +79,7 @@ func TestSharingEndsWithTheAgent(t *testing.T) {
 		<-ctx.Done()
 		n.opts.Store.Put("slow", "end", 1)
 		n.opts.Store.Flush()
-		n.Sync()
+		check.OK(n.t, n.Sync())
 		ended.Store(true)
 		return nil
 	})

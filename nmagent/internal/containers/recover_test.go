@@ -34,7 +34,7 @@ func TestRestartBeforeAStopDuringLocalizationTookEffect(t *testing.T) {
 	id := n.admit()
 	n.awaitCall("lease")
 	n.Stop(id, byMaster)
-	n.Sync()
+	check.OK(n.t, n.Sync())
 	n.crash()
 	n.mend("lease")
 	n.mend("release")
@@ -50,7 +50,7 @@ func TestRestartWhileTheCommandRuns(t *testing.T) {
 			n := newNode(t)
 			id, command := n.run()
 			if stored == Launched {
-				n.Sync()
+				check.OK(n.t, n.Sync())
 			}
 			onDisk := n.stored(id)
 			check.Equal(t, "the stored phase", onDisk.storedPhase(), stored)
@@ -114,7 +114,7 @@ func TestRestartBeforeCleaning(t *testing.T) {
 	command.end(exit(8))
 	n.awaitCall("forget")
 	n.EndApp(testApp)
-	n.Sync()
+	check.OK(n.t, n.Sync())
 	n.crash()
 	check.Equal(t, "the working directory is there", exists(n.path(id)), true)
 	delete(n.keys, deleteDelayKey)
@@ -132,7 +132,7 @@ func TestALostCommandIsNotStartedAgain(t *testing.T) {
 		t.Run(words, func(t *testing.T) {
 			n := newNode(t)
 			id, _ := n.run()
-			n.Sync()
+			check.OK(n.t, n.Sync())
 			n.crash()
 			lose(n, id)
 			n.boot()

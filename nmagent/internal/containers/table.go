@@ -27,6 +27,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/boltfile"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/nmagent/internal/executor"
@@ -176,8 +177,16 @@ func (t *Table) Expire(now time.Time) {
 	t.opts.Store.Flush()
 }
 
-// Sync waits until the records are on disk. A failure is only logged: the store tries again.
-func (t *Table) Sync() { t.warn(t.sync()) }
+// Sync waits until the records are on disk. It fails at once if the state dir hangs. Any other failure is
+// only logged: the store tries again.
+func (t *Table) Sync() error {
+	err := t.sync()
+	if errors.Is(err, diskhealth.ErrHung) {
+		return err
+	}
+	t.warn(err)
+	return nil
+}
 
 // sync does not wait for a state dir that hangs, or heartbeats would stop, and the node be taken for lost.
 func (t *Table) sync() error {

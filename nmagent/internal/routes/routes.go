@@ -92,7 +92,7 @@ func replyStatus(w http.ResponseWriter, _ *http.Request, c *containers.Container
 
 func (s *Server) stopContainer(w http.ResponseWriter, r *http.Request, c *containers.Container) error {
 	c.Stop(containers.Ending{Code: api.ExitKilledByMaster, Diagnostics: "Container killed by the ApplicationMaster."})
-	s.Containers.Sync()
+	_ = s.Containers.Sync() // a disk that hangs must not prevent a stop
 	return replyStatus(w, r, c)
 }
 

@@ -6,8 +6,9 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
-// obey carries out the commands past done, and returns the number of the last.
-func (l *Link) obey(commands []nodeapi.Command, done int64) int64 {
+// obey carries out the commands past done, and returns the number of the last. After an error they are
+// not to be reported as done. They then come again, which does no harm.
+func (l *Link) obey(commands []nodeapi.Command, done int64) (int64, error) {
 	mustStore := false
 	for _, command := range commands {
 		if command.Number <= done {
@@ -31,9 +32,9 @@ func (l *Link) obey(commands []nodeapi.Command, done int64) int64 {
 		mustStore = true
 	}
 	if mustStore { // the resource manager does not repeat a command that is reported as done
-		l.Containers.Sync()
+		return done, l.Containers.Sync()
 	}
-	return done
+	return done, nil
 }
 
 // startMaster reports a master that cannot be started as ended, since a command has no other answer.

@@ -26,6 +26,8 @@ const (
 	// callTimeout is far above a heartbeat's wait. It ends a call to a machine that has vanished.
 	callTimeout  = time.Minute
 	leaveTimeout = 5 * time.Second
+	// hungPause is between the heartbeats whose commands cannot be stored, since those are answered at once.
+	hungPause = 500 * time.Millisecond
 	// maxNews keeps a heartbeat with the longest diagnostics below the limit of a body.
 	maxNews = 128
 )
@@ -147,7 +149,11 @@ func (l *Link) awaitCommands(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		done = l.obey(orders.Commands, done)
+		if last, err := l.obey(orders.Commands, done); err == nil {
+			done = last
+		} else if err := background.Sleep(ctx, hungPause); err != nil {
+			return err
+		}
 	}
 }
 
