@@ -67,6 +67,15 @@ func (m *Monitor) LocalDirs() (good []string, problem string) {
 	return good, m.problems[diskSource]
 }
 
+// Works reports whether one of the node's dirs is good, or only full.
+func (m *Monitor) Works(path string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var full *diskhealth.Full
+	err := m.byPath[path].trouble()
+	return err == nil || errors.As(err, &full) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}
+
 // NextDirs takes the good dirs in turn. Without any it gives empty names.
 func (m *Monitor) NextDirs() (localDir, logDir string) {
 	m.mu.Lock()

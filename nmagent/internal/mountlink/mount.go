@@ -21,6 +21,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/mount/launch"
@@ -107,11 +108,26 @@ func (l *Link) ensureRunning(ctx context.Context) error {
 	return nil
 }
 
-func (l *Link) arguments() []string {
-	dirs := l.opts.LocalDirs
-	// The mount point goes in a local dir, since jobs cannot enter the state dir.
+// home is the local dir for the mount point, since jobs cannot enter the state dir. Running containers' links
+// lead to the last mount's, so that stays while its disk works.
+func (l *Link) home() string {
+	for _, dir := range l.opts.LocalDirs {
+		if l.opts.Health.Works(dir) && l.hasMountPoint(dir) {
+			return dir
+		}
+	}
 	good, _ := l.opts.Health.LocalDirs()
-	home := slices.Concat(good, dirs)[0]
+	return slices.Concat(good, l.opts.LocalDirs)[0]
+}
+
+// hasMountPoint lists the dir, since a look at the mount point itself would ask a mount that may be dead.
+func (l *Link) hasMountPoint(dir string) bool {
+	entries, _ := diskhealth.Ask(l.opts.Health.Gate(dir), func() ([]os.DirEntry, error) { return os.ReadDir(dir) })
+	return slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.Name() == ownMountPoint })
+}
+
+func (l *Link) arguments() []string {
+	home, dirs := l.home(), l.opts.LocalDirs
 	args := []string{"mount", filepath.Join(home, ownMountPoint), "--socket", l.opts.Socket, "--local-dirs", strings.Join(dirs, ","), "--conf=" + l.opts.ConfDir}
 	for _, o := range l.opts.Overrides {
 		args = append(args, "-D", o)
