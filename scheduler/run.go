@@ -111,7 +111,7 @@ func logStoreChanges(state *boltfile.Store, log *slog.Logger) func() {
 	return func() {
 		err := state.Failure()
 		if err != nil && !failing {
-			log.Error("the store cannot be written; changes are refused until it can", "error", err)
+			log.Error("the store cannot be written; until it can, new applications are refused, and other changes wait in memory", "error", err)
 		} else if err == nil && failing {
 			log.Info("the store can be written again")
 		}

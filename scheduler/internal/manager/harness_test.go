@@ -24,7 +24,7 @@ var small = api.Size{MemoryMB: 1024, VCores: 1}
 type lossyStore struct {
 	mu                    sync.Mutex
 	staged, flushed, disk map[[2]string][]byte
-	broken                error
+	broken, failure       error
 	syncs                 int
 }
 
@@ -56,11 +56,18 @@ func (s *lossyStore) Sync() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.syncs++
+	s.failure = s.broken
 	if s.broken == nil {
 		maps.Copy(s.disk, s.flushed)
 		clear(s.flushed)
 	}
 	return s.broken
+}
+
+func (s *lossyStore) Failure() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.failure
 }
 
 // cluster is a manager among scripted nodes, on synctest's clock.

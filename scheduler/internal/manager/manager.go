@@ -28,6 +28,7 @@ type Store interface {
 	Delete(bucket, key string)
 	Flush()
 	Sync() error
+	Failure() error
 }
 
 // Manager is safe for concurrent use.
@@ -110,7 +111,7 @@ func (m *Manager) step(do func() error) error {
 }
 
 // change is step that also waits for the store. Even a refusal waits, since it may reveal an earlier change
-// that is not yet on disk.
+// that is not yet on disk. A change that fails for lack of room stays in memory, and is stored once there is some.
 func (m *Manager) change(do func() error) error {
 	err := m.step(do)
 	if err := m.sync(); err != nil {
@@ -121,12 +122,17 @@ func (m *Manager) change(do func() error) error {
 
 func (m *Manager) sync() error {
 	if err := m.store.Sync(); err != nil {
-		return api.Errorf(api.Unavailable, "the resource manager cannot store its state: %v", err)
+		return cannotStore(err)
 	}
 	return nil
 }
 
+func cannotStore(cause error) error {
+	return api.Errorf(api.Unavailable, "the resource manager cannot store its state: %v", cause)
+}
+
 // read runs look under the lock. It then waits for the store, so that nothing is shown that a crash could undo.
+// Only on a full disk does it show changes that are not yet stored.
 func read[T any](m *Manager, look func() T) T {
 	defer m.store.Sync() //nolint:errcheck // a full disk leaves things to be looked at, and any other failure stops the daemon
 	m.mu.Lock()

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -166,5 +167,19 @@ func TestHalfAStepIsNeverStored(t *testing.T) {
 		c.restart()
 		c.settle()
 		c.equal("state", c.app(id).State, api.AppAccepted)
+	})
+}
+
+func TestApplicationThatIsRefusedOnAFullDiskNeverRuns(t *testing.T) {
+	withCluster(t, 1, nil, func(c *cluster) {
+		next, err := c.NewApplication()
+		c.check(err)
+		c.disk.broken = syscall.ENOSPC
+		c.refused(c.sync(), api.Unavailable)
+		_, err = c.Submit("alice", next.ID, trivial)
+		c.refused(err, api.Unavailable)
+		c.disk.broken = nil
+		c.settle()
+		c.equal("applications", len(c.apps), 0)
 	})
 }

@@ -76,6 +76,9 @@ func (m *Manager) accept(who queues.User, id api.AppID, s api.Submission, digest
 	case cluster == m.started || compareIDs(id, m.cluster.Forgotten) <= 0:
 		return nil, api.Errorf(api.Conflict, "%s is too old, and may have run already; reserve a new id", id)
 	}
+	if err := m.store.Failure(); err != nil { // or it would run later, although its user was refused
+		return nil, cannotStore(err)
+	}
 	if len(m.live) >= m.config.MaxLive || m.liveBytes+size > maxLiveBytes {
 		return nil, api.Errorf(api.Unavailable, "the resource manager is full, with %d applications whose submissions take %d MiB; the limits are %d and %d MiB",
 			len(m.live), m.liveBytes>>20, m.config.MaxLive, maxLiveBytes>>20)
