@@ -53,7 +53,7 @@ func (r Role) Take(memory *os.File) error {
 	if err := r.register(memory).Enter(); err != nil {
 		return err
 	}
-	if pid := r.Holder(memory); pid != 0 {
+	if pid, held := r.holder(memory); held {
 		r.register(memory).Leave()
 		r.unlock(memory)
 		return fmt.Errorf("process %d has taken the mount over", pid)
@@ -61,16 +61,27 @@ func (r Role) Take(memory *os.File) error {
 	return nil
 }
 
-// Holder returns the other process that has the role, or 0.
-func (r Role) Holder(memory *os.File) (pid int) {
+// Holder returns the other process that has the role. It is 0 if there is none, or if that has no pid in
+// this namespace.
+func (r Role) Holder(memory *os.File) int {
+	pid, _ := r.holder(memory)
+	return pid
+}
+
+func (r Role) isHeld(memory *os.File) bool {
+	_, held := r.holder(memory)
+	return held
+}
+
+func (r Role) holder(memory *os.File) (pid int, held bool) {
 	if living, _ := r.register(memory).Others(); len(living) > 0 {
-		return living[0]
+		return living[0], true
 	}
 	lock, err := r.lock(memory, unix.F_GETLK, unix.F_WRLCK) // its holder may be about to enter the register
 	if err != nil || lock.Type == unix.F_UNLCK || pidlock.Ended(int(lock.Pid)) {
-		return 0
+		return 0, false
 	}
-	return max(0, int(lock.Pid))
+	return max(0, int(lock.Pid)), true
 }
 
 // Stuck counts the earlier holders that have ended, and still have their descriptors.
@@ -87,7 +98,7 @@ func (r Role) AwaitFree(memory *os.File) {
 		r.unlock(memory)
 		unlocked <- struct{}{}
 	}()
-	for r.Holder(memory) != 0 {
+	for r.isHeld(memory) {
 		select {
 		case <-unlocked:
 		case <-time.After(StuckCheckInterval):
