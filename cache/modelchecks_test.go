@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"sync"
@@ -44,6 +45,7 @@ func (m *model) awaitRight(what string, check func() error) {
 			return
 		}
 		if time.Now().After(deadline) {
+			_ = pprof.Lookup("goroutine").WriteTo(m.t.Output(), 1)
 			m.t.Fatalf("%s stay wrong: %v", what, err)
 		}
 	}
@@ -111,7 +113,7 @@ func (m *model) checkLinked() error {
 		}
 		if err := wrongFile(h); err != nil {
 			m.items.Watch(true) // it would come round in some seconds
-			return err
+			return fmt.Errorf("%w, in %+v", err, m.state(h))
 		}
 	}
 	return nil

@@ -167,3 +167,18 @@ func TestFrozenStateDir(t *testing.T) {
 	n.awaitProblem("")
 	a.output(shell("true"))
 }
+
+func TestLaunchWaitsForAnOnlyDiskThatStalls(t *testing.T) {
+	n := prepare(t, shortPatience)
+	disk := loopdisk.New(t, n.Dir(), diskSize, 0)
+	n.setFlag("--log-dirs", disk.Dir+"/logs")
+	n.start()
+	a := n.newApp(t)
+	disk.Freeze()
+	early := a.launch(shell("exit 7"))
+	n.awaitProblem("log-dirs")
+	late := a.launch(shell("exit 8"))
+	disk.Thaw()
+	a.wantEnd(early, 7)
+	a.wantEnd(late, 8)
+}

@@ -92,19 +92,23 @@ func wholeRoom(t record.Totals) disk.Room {
 	return disk.Room{Bytes: cmp.Or(t.DiskBytes, guess), Inodes: int64(t.Entries + metaFiles)}
 }
 
-// batchRoom returns what a batch will add to the footprint, and the directories that are new among that.
-func (f *footprint) batchRoom(lay *Layout, batch *chunks.Batch) (room disk.Room, dirs map[filetree.ID]bool) {
-	dirs = map[filetree.ID]bool{}
+// batchRoom returns what a batch will add to the footprint, and the directories that are new among that. No
+// other batch counts those, unless this one gives them back.
+func (f *footprint) batchRoom(lay *Layout, batch *chunks.Batch) (room disk.Room, dirs []filetree.ID) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.dirs == nil {
+		f.dirs = map[filetree.ID]bool{}
+	}
 	for _, n := range batch.Chunks() {
 		for p := range lay.Pieces(n) {
 			room.Bytes += pieceBytes(p)
 			if p.Offset == 0 {
 				room.Inodes++
 			}
-			for dir := lay.Entry(p.File).Parent; p.File != 0 && !f.dirs[dir] && !dirs[dir]; dir = lay.Entry(dir).Parent {
-				dirs[dir] = true
+			for dir := lay.Entry(p.File).Parent; p.File != 0 && !f.dirs[dir]; dir = lay.Entry(dir).Parent {
+				f.dirs[dir] = true
+				dirs = append(dirs, dir)
 				room = room.Plus(dirRoom(lay, dir))
 			}
 		}
@@ -112,20 +116,13 @@ func (f *footprint) batchRoom(lay *Layout, batch *chunks.Batch) (room disk.Room,
 	return room, dirs
 }
 
-// addBatch follows batchRoom, once the batch has been written. Another may have made the same directories.
-func (f *footprint) addBatch(lay *Layout, room disk.Room, dirs map[filetree.ID]bool) {
+// giveBack follows a batch that has failed.
+func (f *footprint) giveBack(dirs []filetree.ID) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.dirs == nil {
-		f.dirs = map[filetree.ID]bool{}
+	for _, dir := range dirs {
+		delete(f.dirs, dir)
 	}
-	for dir := range dirs {
-		if f.dirs[dir] {
-			room = room.Beyond(dirRoom(lay, dir))
-		}
-		f.dirs[dir] = true
-	}
-	f.add(room)
 }
 
 // OnDisk returns all that the copy takes of its disk, apart from the start pack. It takes no lock.

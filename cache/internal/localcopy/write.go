@@ -25,7 +25,7 @@ type batchWriter struct {
 
 func (c *Copy) writeBatch(ctx context.Context, lay *Layout, batch *chunks.Batch) error {
 	room, dirs := c.footprint.batchRoom(lay, batch)
-	return c.Space.Spend(ctx, room, func(ctx context.Context) error {
+	err := c.Space.Spend(ctx, room, func(ctx context.Context) error {
 		writer, err := c.Folder.Writer()
 		if err != nil {
 			return err
@@ -39,9 +39,13 @@ func (c *Copy) writeBatch(ctx context.Context, lay *Layout, batch *chunks.Batch)
 			c.footprint.measured.Store(false)
 			return err
 		}
-		c.footprint.addBatch(lay, room, dirs)
+		c.footprint.add(room)
 		return nil
 	})
+	if err != nil {
+		c.footprint.giveBack(dirs)
+	}
+	return err
 }
 
 func (w *batchWriter) closeFile() error {

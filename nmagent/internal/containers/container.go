@@ -131,7 +131,7 @@ func (c *Container) launchAndAwait() Ending {
 // launch takes the container from its record to its first instruction.
 func (c *Container) launch() (executor.Process, error) {
 	opts, began := &c.table.opts, time.Now()
-	c.leaveHungDirs()
+	_ = opts.Health.Outwait(c.ctx, c.leaveHungDirs) // otherwise the launch fails below, and says why
 	if err := diskhealth.Insist(c.ctx, c.table.sync); err != nil {
 		return nil, err
 	}
@@ -147,7 +147,11 @@ func (c *Container) launch() (executor.Process, error) {
 	}
 	c.update(func(r *Record) { r.RunAs = &unixUser{user.UID, user.GID, user.Groups} })
 	box := sandbox.Container{WorkDir: r.workDir(), RunAs: user, Size: r.Size, Launch: r.Launch, LocalDirs: localDirs, MasterToken: r.MasterToken}
-	box.LogDir, err = opts.Logs.Create(r.LogDir, logs.Container{ID: r.ID, RequestID: r.RequestID, Master: r.Master, User: r.User, UID: user.UID, GID: user.GID})
+	writer := logs.Container{ID: r.ID, RequestID: r.RequestID, Master: r.Master, User: r.User, UID: user.UID, GID: user.GID}
+	err = opts.Health.Outwait(c.ctx, func() (err error) {
+		box.LogDir, err = opts.Logs.Create(r.LogDir, writer)
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", health.ErrDisks, err)
 	}
@@ -157,12 +161,11 @@ func (c *Container) launch() (executor.Process, error) {
 		}
 	}
 	box.AppToken = c.app.record().Token
-	spec, err := opts.Sandbox.Build(&box)
-	defer spec.Stdout.Close() //nolint:staticcheck // a failed Build may have opened it, and closing nil is harmless
-	defer spec.Stderr.Close()
+	spec, err := c.buildSandbox(&box)
 	if err != nil {
 		return nil, err
 	}
+	defer closeStreams(spec)
 	// A start cannot be given up, since the command would run when the disk is back. So look first.
 	if err := cmp.Or(diskhealth.Insist(c.ctx, opts.Health.StateAnswers), c.ctx.Err()); err != nil {
 		return nil, err
@@ -176,16 +179,33 @@ func (c *Container) launch() (executor.Process, error) {
 	return p, nil
 }
 
-// leaveHungDirs moves a container that was given its dirs before one of them was known to hang.
-func (c *Container) leaveHungDirs() {
+func (c *Container) buildSandbox(box *sandbox.Container) (spec executor.Spec, err error) {
+	opts := &c.table.opts
+	err = opts.Health.Outwait(c.ctx, func() (err error) {
+		spec, err = opts.Sandbox.Build(box)
+		if err != nil {
+			closeStreams(spec)
+		}
+		return err
+	})
+	return spec, err
+}
+
+func closeStreams(spec executor.Spec) {
+	_, _ = spec.Stdout.Close(), spec.Stderr.Close() // they may be nil
+}
+
+// leaveHungDirs moves a container that was given its dirs before one of them was known to hang, or got none.
+func (c *Container) leaveHungDirs() error {
 	disks := c.table.opts.Health
-	for r := c.Record(); disks.Answers(r.LocalDir, r.LogDir) != nil; r = c.Record() {
+	for r := c.Record(); r.LocalDir == "" || disks.Answers(r.LocalDir, r.LogDir) != nil; r = c.Record() {
 		localDir, logDir := disks.NextDirs()
 		if localDir == "" {
-			return // the launch fails, and says why
+			break
 		}
 		c.update(func(r *Record) { r.LocalDir, r.LogDir = localDir, logDir })
 	}
+	return disks.Stalled()
 }
 
 // failedLaunch chooses the exit code. ExitDisksFailed and ExitAborted do not count against the application.

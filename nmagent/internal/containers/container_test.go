@@ -2,6 +2,7 @@ package containers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -200,7 +201,11 @@ func TestFailedLaunches(t *testing.T) {
 		"a draining mount": {refusal(http.StatusServiceUnavailable), api.ExitAborted, "the mount's words"},
 		"no mount":         {func(n *node) { n.fail("lease", control.ErrUnreachable) }, api.ExitAborted, "no yarnfs mount answers"},
 		"the executor":     {func(n *node) { n.fail("start", errBroken) }, api.ExitInvalid, "start the container: it is broken"},
-		"the health":       {func(n *node) { n.opts.Health.Set("disks", "too few") }, api.ExitDisksFailed, "disks have failed: too few"},
+		"the health": {func(n *node) {
+			check.OK(n.t, errors.Join(os.RemoveAll(n.localDir), os.WriteFile(n.localDir, nil, 0o600)))
+			n.crash()
+			n.boot()
+		}, api.ExitDisksFailed, "disks have failed: 1/1 local-dirs are bad"},
 		"the local dir": {func(n *node) {
 			check.OK(n.t, os.WriteFile(filepath.Join(n.localDir, "usercache"), nil, 0o600))
 		}, api.ExitDisksFailed, "not a directory"},

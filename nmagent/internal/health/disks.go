@@ -1,6 +1,7 @@
 package health
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -56,6 +57,27 @@ func (m *Monitor) Answers(paths ...string) error {
 	return nil
 }
 
+// stallTimeouts is how many of the disks' timeout a launch waits for a dir that it cannot do without.
+const stallTimeouts = 12
+
+// Outwait repeats work while it fails with diskhealth.ErrHung, for a while, since the disk may only be busy.
+func (m *Monitor) Outwait(ctx context.Context, work func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, stallTimeouts*m.config.disks.Timeout)
+	defer cancel()
+	return diskhealth.Insist(ctx, work)
+}
+
+// Stalled gives diskhealth.ErrHung if too few dirs are good, and one that hangs may change that.
+func (m *Monitor) Stalled() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	isHung := func(d *dir) bool { return d.gate.Hung() }
+	if m.diskProblem() != "" && slices.ContainsFunc(m.checked(), isHung) {
+		return diskhealth.ErrHung
+	}
+	return nil
+}
+
 // StateAnswers is Answers for the state dir.
 func (m *Monitor) StateAnswers() error { return m.Answers(m.dirs.State) }
 
@@ -64,7 +86,7 @@ func (m *Monitor) LocalDirs() (good []string, problem string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	good, _ = m.sift(m.dirs.Local)
-	return good, m.problems[diskSource]
+	return good, m.diskProblem()
 }
 
 // Works reports whether one of the node's dirs is good, or only full.
