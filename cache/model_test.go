@@ -19,6 +19,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
+	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/testing/failpoint"
@@ -296,6 +297,7 @@ func (m *model) interrupt() {
 func (m *model) catchUp() {
 	m.thaw()
 	m.freeDisks()
+	m.volumes.Each((*volume.Volume).Revive)
 	m.journal.Tidy()
 	m.volumes.Each(m.discardStrays) // or the next server would take them up
 }
