@@ -99,13 +99,13 @@ func (p *Parent) reopenAt(place volume.Place, totals record.Totals, known record
 	})
 }
 
-// restoreFootprint believes a measure only of a sealed copy. A partial one may have been written since.
+// restoreFootprint believes a measure only of a durable copy. Any other may have been written or repaired since.
 func (c *Copy) restoreFootprint(known record.Progress) {
 	sealed := c.State().IsSealed()
 	switch {
 	case known.DiskBytes > 0 && sealed == known.Sealed:
 		c.footprint.set(disk.Room{Bytes: known.DiskBytes, Inodes: known.Inodes})
-		c.footprint.measured.Store(sealed && known.Measured)
+		c.footprint.measured.Store(c.State() == Durable && known.Measured)
 	case sealed:
 		c.footprint.set(wholeRoom(c.Totals))
 	default:
