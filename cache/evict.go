@@ -83,7 +83,7 @@ func (c *Cache) evictStranded() {
 }
 
 // discardStrays removes the folders that are no item's copy. One that a job may have been linked to, before
-// its item moved, stays.
+// its item moved, stays. It loses its manifest, or a later server might take it for the copy.
 func (c *Cache) discardStrays(v *volume.Volume) {
 	d := v.Working()
 	if _, missed := c.unscanned.Load(v); missed || d == nil {
@@ -97,7 +97,11 @@ func (c *Cache) discardStrays(v *volume.Volume) {
 			continue
 		}
 		e.Item.TryMend(func() {
-			if own := e.Item.Copy(); own != nil && own.Space.Volume != v && !c.catalog.MayUseTree(id) {
+			switch own := e.Item.Copy(); {
+			case own == nil || own.Space.Volume == v:
+			case c.catalog.MayUseTree(id):
+				v.Disown(d.Folder(dir, ""))
+			default:
 				v.Discard(d.Folder(dir, ""))
 			}
 		})

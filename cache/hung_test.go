@@ -175,3 +175,21 @@ func TestCachedResourceOnAnOnlyDeadDiskIsServedFromItsSource(t *testing.T) {
 	thaw()
 	must(t, n.readAll(n.lease("next", eager, h.sample)))
 }
+
+func TestCopyThatWasLeftOnAHungDiskIsNotTakenUpAgain(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, quickTimeout)
+	s := n.sample("a.zip")
+	n.lease("first", none, s)
+	thaw := n.hang(0, false)
+	linked := n.lease("job", eager, s)
+	equal(t, "disk", n.diskOf(linked), 1)
+	thaw()
+	eventually(t, "the old copy has lost its manifest", func() bool { return len(n.glob("filecache/*.json")) == 1 })
+	n.wipe(n.dirs[1])
+	n.restart()
+	eventually(t, "the job's link leads to the mount", func() bool {
+		target, _ := os.Readlink(linked.Path)
+		return target == n.state(linked).Path
+	})
+}
