@@ -274,7 +274,7 @@ func (m *model) cleanUp() {
 	var charged int64
 	idle := 0
 	for _, s := range m.List(everyone) {
-		if s.Visibility == resource.Application || s.Leases == 0 && s.State != resource.Complete {
+		if s.Visibility == resource.Application || m.spoilt[s.ID] || s.Leases == 0 && s.State != resource.Complete {
 			continue
 		}
 		charged += s.Size + s.PackBytes
