@@ -226,5 +226,9 @@ func (d *Disk) names(dir string) ([]string, error) {
 		return nil, err
 	}
 	defer f.Close()
-	return f.Readdirnames(0)
+	names, err := f.Readdirnames(0)
+	if errors.Is(err, fs.ErrNotExist) { // an empty scope's folder has just been removed
+		return nil, nil
+	}
+	return names, err
 }
