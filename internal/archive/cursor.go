@@ -72,6 +72,9 @@ type cursor struct {
 	source   *rangeReader
 	inflater *inflate.Reader
 	scratch  []byte
+	// A zip's neighbours mostly have one time, which is slow to convert.
+	lastDOSTime uint32
+	lastSeconds int64
 }
 
 var cursors = sync.Pool{New: func() any {

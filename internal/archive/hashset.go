@@ -19,7 +19,8 @@ type hashSet struct {
 // add returns the hash's slot, which is valid until the next call.
 func (s *hashSet) add(hash uint64) (slot *uint64, isNew bool, err error) {
 	part := &s.parts[hash>>1%setParts]
-	if 8*part.used >= 7*len(part.slots) {
+	// A fuller part is slow to search, which is worth it only for the memory at the last size.
+	if size := len(part.slots); 8*part.used >= 7*size || 3*part.used >= 2*size && size+8 <= s.enough() {
 		if part.slots, err = s.grow(part.slots); err != nil {
 			return nil, false, err
 		}
@@ -33,11 +34,13 @@ func (s *hashSet) add(hash uint64) (slot *uint64, isNew bool, err error) {
 	return slot, isNew, nil
 }
 
+// enough is the size of a part at the limit, with a little more since the parts fill unevenly.
+func (s *hashSet) enough() int { return s.most / setParts * 7 / 6 }
+
 func (s *hashSet) grow(old []uint64) ([]uint64, error) {
 	size := len(old)*3/2 + 8
-	// The last step goes no further than the limit needs, with a little more since the parts fill unevenly.
-	if enough := s.most / setParts * 7 / 6; enough >= len(old)+8 {
-		size = min(size, enough)
+	if s.enough() >= len(old)+8 { // the last step goes no further than the limit needs
+		size = min(size, s.enough())
 	}
 	if err := s.meter.take(sizeOf[uint64](size - len(old))); err != nil {
 		return old, err

@@ -78,7 +78,7 @@ func (c *cursor) readCentralHeader(naming zipNaming) (zipMember, error) {
 		hasDescriptor: flags&zipHasDescriptor != 0,
 		encrypted:     flags&zipEncrypted != 0,
 		method:        le.Uint16(header[10:]),
-		seconds:       zipSeconds(le.Uint32(header[12:]), extra),
+		seconds:       c.zipSeconds(le.Uint32(header[12:]), extra),
 		crc:           le.Uint32(header[16:]),
 		packedSize:    int64(le.Uint32(header[20:])),
 		size:          int64(le.Uint32(header[24:])),
@@ -114,7 +114,7 @@ func extraField(extra []byte, tag uint16) []byte {
 }
 
 // zipSeconds chooses a member's modification time as unzip does.
-func zipSeconds(dos uint32, extra []byte) int64 {
+func (c *cursor) zipSeconds(dos uint32, extra []byte) int64 {
 	var unix []byte
 	if field := extraField(extra, extraTimestamp); len(field) >= 5 && field[0]&1 != 0 {
 		unix = field[1:]
@@ -126,6 +126,13 @@ func zipSeconds(dos uint32, extra []byte) int64 {
 	if unix != nil && (le.Uint32(unix) < 1<<31 || dos >= dosTime2038) {
 		return int64(le.Uint32(unix))
 	}
+	if c.lastSeconds == 0 || dos != c.lastDOSTime {
+		c.lastDOSTime, c.lastSeconds = dos, dosSeconds(dos)
+	}
+	return c.lastSeconds
+}
+
+func dosSeconds(dos uint32) int64 {
 	bits := func(shift, width int) int { return int(dos>>shift) & (1<<width - 1) }
 	return time.Date(1980+bits(25, 7), time.Month(bits(21, 4)), bits(16, 5),
 		bits(11, 5), bits(5, 6), 2*bits(0, 5), 0, time.Local).Unix()

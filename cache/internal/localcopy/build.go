@@ -46,8 +46,9 @@ type builder struct {
 	Life   context.Context
 	source sidecar.Archive
 	limits archive.Limits
-	old    *Predecessor // nil for an item's first copy
-	lay    *Layout      // nil while it takes a pass to get
+	old    *Predecessor  // nil for an item's first copy
+	lay    *Layout       // nil while it takes a pass to get
+	known  record.Totals // of lay
 	// unpack has a pass over a compressed stream make the files. Otherwise it keeps the source copy.
 	unpack bool
 	// needed is the room of the tree, as far as a pass has found it.
@@ -59,6 +60,9 @@ type builder struct {
 func (p *Parent) Build(parts resolve.Parts, old *Predecessor, lazy bool) (built Built, err error) {
 	err = p.withBuilder(parts, old, func(b *builder) error {
 		b.unpack = !lazy
+		if b.lay != nil {
+			b.known = totalsOf(b.lay)
+		}
 		err := b.place()
 		built = b.Built
 		return err
@@ -123,7 +127,7 @@ func (b *builder) oldCopy() *Copy {
 func (b *builder) wanted() volume.Wanted {
 	w := volume.Wanted{Need: disk.FileRoom(b.Spec.Source.Size).Plus(metaRoom(1)), Patient: b.old == nil}
 	if b.lay != nil {
-		w.Need = wholeRoom(totalsOf(b.lay))
+		w.Need = wholeRoom(b.known)
 	}
 	w.Wish = w.Need
 	if b.inflatesAll() {
@@ -265,7 +269,10 @@ func (b *builder) describe(lay *Layout) error {
 	if err := b.checkTotals(lay); err != nil {
 		return err
 	}
-	b.Totals = totalsOf(lay)
+	b.Totals = b.known
+	if lay != b.lay {
+		b.Totals = totalsOf(lay)
+	}
 	room := metaRoom(lay.Len())
 	if err := b.Space.Spend(b.Life, room, func(context.Context) error { return b.writeLayout(lay) }); err != nil {
 		return err

@@ -72,18 +72,35 @@ func metaRoom(entries int) disk.Room {
 func totalsOf(lay *Layout) record.Totals {
 	t := record.Totals{Size: lay.Size(), Entries: lay.Len(), DiskBytes: metaRoom(lay.Len()).Bytes}
 	for id := range filetree.ID(lay.Len()) {
-		if e := lay.Entry(id); e.Kind == filetree.Directory {
+		switch e := lay.Entry(id); {
+		case e.Kind == filetree.Directory:
 			t.DiskBytes += dirRoom(lay, id).Bytes
-		} else if len(e.Target) > inlineTarget {
+		case len(e.Target) > inlineTarget:
 			t.DiskBytes += disk.BlockBytes
+		case e.Kind != filetree.Regular || e.Inode != id:
+		case lay.IsSparse(id):
+			t.DiskBytes += sparseBytes(lay, id)
+		default:
+			t.DiskBytes += disk.RoundUp(e.Size)
 		}
 	}
-	for n := range lay.Chunks() {
-		for p := range lay.Pieces(n) {
-			t.DiskBytes += pieceBytes(p)
-		}
+	// A tar's chunks end anywhere in a file, and the batches on both sides count that block.
+	if lay.Format().NeedsPass() {
+		t.DiskBytes += int64(lay.Chunks()) * disk.BlockBytes
 	}
 	return t
+}
+
+func sparseBytes(lay *Layout, file filetree.ID) (bytes int64) {
+	run := lay.FileRun(file)
+	for n := run.First; n < run.End; n++ {
+		for p := range lay.Pieces(n) {
+			if p.File == file {
+				bytes += pieceBytes(p)
+			}
+		}
+	}
+	return bytes
 }
 
 // wholeRoom returns the footprint of a complete copy.
