@@ -18,6 +18,8 @@ func (k *keeper) cleanUp(failed bool) {
 	if k.served && !failed { // otherwise the disks may be another mount's
 		k.removeLayersAndViews()
 		k.log.Info("unmounted", "mount_point", k.opts.MountPoint)
+	} else if k.served {
+		kernel.UnmountEmptyLayersRoot(k.opts.MountPoint)
 	}
 	k.memory.CleanedUp.Store(1)
 	k.socket.remove() // last, since callers take that for the end

@@ -75,6 +75,14 @@ func RemoveLayer(mountPoint, name string) {
 // UnmountLayers unmounts all of a mount's layers. Their changes stay on the disks.
 func UnmountLayers(mountPoint string) { unmountBelow(LayersRoot(mountPoint)) }
 
+// UnmountEmptyLayersRoot unmounts the tmpfs of MakeLayersRoot, unless a layer is mounted in it.
+func UnmountEmptyLayersRoot(mountPoint string) {
+	mounts, _ := mountinfo.GetMounts(mountinfo.PrefixFilter(LayersRoot(mountPoint))) // in doubt it stays
+	if len(mounts) == 1 && mounts[0].Source == layersRootSource {
+		_ = Detach(mounts[0].Mountpoint)
+	}
+}
+
 // RemoveLayerPoints follows UnmountLayers.
 func RemoveLayerPoints(mountPoint string) { removeBelow(LayersRoot(mountPoint)) }
 
