@@ -101,7 +101,7 @@ func TestHarmlessChangeNeedsNoSource(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)
 	h := n.warm(n.sample("a.zip"))
-	must(t, os.Link(n.backing(h, smallFile), filepath.Join(n.dirs[0], "backup")))
+	must(t, os.Link(filepath.Join(h.Path, smallFile), filepath.Join(n.dirs[0], "backup")))
 	must(t, os.Remove(h.sample.path))
 	equal(t, "it leaves the mount", n.lease("job", none, h.sample.at(h.Timestamp)).direct(), true)
 	equal(t, "repairs", n.Totals().Repairs, 0)

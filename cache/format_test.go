@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -146,6 +147,11 @@ func TestFormatVersion1(t *testing.T) {
 			n := newMachine(t, nil, 64*mib)
 			runTar(t, "-xzf", fixtureFile, "-C", n.root, "--no-same-owner")
 			n.moveStore(fixtureDir, n.dirs[0])
+			if os.Geteuid() != 0 { // root has made the fixture, and an ordinary user's trees cannot be written
+				for _, mark := range n.glob("filecache/*.complete", "usercache/*/filecache/*.complete", "usercache/*/appcache/*/filecache/*.complete") {
+					must(t, exec.Command("chmod", "-R", "a-w", strings.TrimSuffix(mark, ".complete")).Run())
+				}
+			}
 			switch start {
 			case "reboot":
 				n.powerCycle()
