@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"time"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/item"
@@ -140,16 +139,12 @@ func (l *localizer) cover(ctx context.Context) error {
 }
 
 // coverPatiently waits for a while for a disk that hangs, if no other takes the layers.
-func (l *localizer) coverPatiently(ctx context.Context, lowers []cacheapi.Lower) ([]string, error) {
-	volumes, began := l.cache.volumes, time.Now()
-	for {
-		hung := volumes.Hung()
-		paths, err := l.req.Cover(l.change.Terms.Job(l.req.ID), l.owner(), lowers)
-		lacksDisk := errors.Is(err, cacheapi.ErrNoRoom) || errors.Is(err, diskhealth.ErrHung)
-		if !lacksDisk || !volumes.AwaitReturn(ctx, append(hung, volumes.Hung()...), began) {
-			return paths, err
-		}
-	}
+func (l *localizer) coverPatiently(ctx context.Context, lowers []cacheapi.Lower) (paths []string, err error) {
+	l.cache.volumes.Patiently(ctx, func() bool {
+		paths, err = l.req.Cover(l.change.Terms.Job(l.req.ID), l.owner(), lowers)
+		return errors.Is(err, cacheapi.ErrNoRoom) || errors.Is(err, diskhealth.ErrHung)
+	})
+	return paths, err
 }
 
 func (l *localizer) lowerFor(it *item.Item) (cacheapi.Lower, error) {

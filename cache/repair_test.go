@@ -147,9 +147,7 @@ func TestRepairsOfOtherFilesCostAReaderNothing(t *testing.T) {
 	for i := range 8 {
 		many[fmt.Sprint("f", i)] = []byte(fmt.Sprint("content ", i))
 	}
-	s := n.describe("many.zip", resource.Archive, many)
-	writeFile(t, s.path, packZip(many))
-	h := n.lease("job", eager, s)
+	h := n.lease("job", eager, n.archive("many.zip", many))
 	names := many.names()
 	for _, name := range names {
 		must(t, os.Truncate(n.backing(h, name), 1))

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"iter"
 	"slices"
 	"sort"
 	"strings"
@@ -71,6 +72,20 @@ func (ix *Index) pack() {
 	ix.records.pack()
 	ix.extents.pack()
 	ix.chunks.pack()
+}
+
+// FilePieces yields the pieces of one file, in order.
+func (ix *Index) FilePieces(file filetree.ID) iter.Seq[Piece] {
+	return func(yield func(Piece) bool) {
+		first, end := ix.Covering(file, 0, ix.Entry(file).Size)
+		for n := first; n < end; n++ {
+			for p := range ix.Pieces(n) {
+				if p.File == file && !yield(p) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // IsSparse reports whether a file has holes, which no piece covers.

@@ -1,8 +1,6 @@
 package boltfile
 
 import (
-	"errors"
-
 	"go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
 )
@@ -29,5 +27,3 @@ func (s *Store) keepRoom() {
 		s.allocated = used + spareRoom
 	}
 }
-
-func lacksRoom(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }

@@ -19,6 +19,8 @@ import (
 
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 )
 
 // retryPause keeps a store without a Delay from spinning on a full disk.
@@ -166,7 +168,7 @@ func (s *Store) commit(b *batch) {
 	}
 }
 
-func (s *Store) retries(err error) bool { return s.opts.Retry || lacksRoom(err) }
+func (s *Store) retries(err error) bool { return s.opts.Retry || diskhealth.LacksRoom(err) }
 
 // write needs committing.
 func (s *Store) write(w writes) error {

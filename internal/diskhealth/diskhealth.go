@@ -3,6 +3,7 @@
 package diskhealth
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -96,3 +97,6 @@ func (t threshold) freeShare(space Space) int64 {
 func (r Rules) Enough(good, all int) bool {
 	return good > 0 && float64(good) >= r.minHealthy*float64(all)
 }
+
+// LacksRoom reports whether err means a full disk, or a quota that is used up.
+func LacksRoom(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }

@@ -99,17 +99,11 @@ func (a *auditor) hasCleanHoles(dir *os.Root, name string, e filetree.Entry) boo
 	}
 	defer f.Close()
 	var checked int64
-	first, end := a.ix.Covering(e.Inode, 0, e.Size)
-	for n := first; n < end; n++ {
-		for p := range a.ix.Pieces(n) {
-			if p.File != e.Inode {
-				continue
-			}
-			if !isZeros(f, checked, p.Offset) {
-				return false
-			}
-			checked = p.Offset + p.Length
+	for p := range a.ix.FilePieces(e.Inode) {
+		if !isZeros(f, checked, p.Offset) {
+			return false
 		}
+		checked = p.Offset + p.Length
 	}
 	return isZeros(f, checked, e.Size)
 }

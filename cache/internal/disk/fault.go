@@ -30,7 +30,7 @@ func IsFault(err error) bool { return errors.As(err, new(fault)) }
 
 // IsFull reports whether err means a lack of space.
 func IsFull(err error) bool {
-	return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) || errors.Is(err, cacheapi.ErrNoRoom)
+	return diskhealth.LacksRoom(err) || errors.Is(err, cacheapi.ErrNoRoom)
 }
 
 // IsHung reports whether err means a disk that does not answer.

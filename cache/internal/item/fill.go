@@ -160,15 +160,12 @@ func (it *Item) Secured() bool {
 }
 
 // AwaitComplete is Fill for a lease that waits, also for a disk that hangs.
-func (it *Item) AwaitComplete(ctx context.Context) error {
-	began, volumes := time.Now(), it.env.Volumes
-	for {
-		hung := volumes.Hung()
-		err := it.Fill(ctx, queue.Demand)
-		if !disk.IsFull(err) && !disk.IsHung(err) || !volumes.AwaitReturn(ctx, append(hung, volumes.Hung()...), began) {
-			return err
-		}
-	}
+func (it *Item) AwaitComplete(ctx context.Context) (err error) {
+	it.env.Volumes.Patiently(ctx, func() bool {
+		err = it.Fill(ctx, queue.Demand)
+		return disk.IsFull(err) || disk.IsHung(err)
+	})
+	return err
 }
 
 // Fill fetches all that is missing, and seals the copy.

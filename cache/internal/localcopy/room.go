@@ -79,7 +79,9 @@ func totalsOf(lay *Layout) record.Totals {
 			t.DiskBytes += disk.BlockBytes
 		case e.Kind != filetree.Regular || e.Inode != id:
 		case lay.IsSparse(id):
-			t.DiskBytes += sparseBytes(lay, id)
+			for p := range lay.FilePieces(id) {
+				t.DiskBytes += pieceBytes(p)
+			}
 		default:
 			t.DiskBytes += disk.RoundUp(e.Size)
 		}
@@ -89,18 +91,6 @@ func totalsOf(lay *Layout) record.Totals {
 		t.DiskBytes += int64(lay.Chunks()) * disk.BlockBytes
 	}
 	return t
-}
-
-func sparseBytes(lay *Layout, file filetree.ID) (bytes int64) {
-	run := lay.FileRun(file)
-	for n := run.First; n < run.End; n++ {
-		for p := range lay.Pieces(n) {
-			if p.File == file {
-				bytes += pieceBytes(p)
-			}
-		}
-	}
-	return bytes
 }
 
 // wholeRoom returns the footprint of a complete copy.

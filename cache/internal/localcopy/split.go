@@ -82,7 +82,7 @@ func (c *Copy) sumSplit(lay *Layout, file filetree.ID) (mismatch, err error) {
 		if c.Chunks.Present(lay.Index, n) {
 			return stored(n)
 		}
-		piece := lay.SplitPiece(n)
+		piece := lay.FirstPiece(n)
 		content = slices.Grow(content[:0], int(piece.Length))[:piece.Length]
 		if !c.parent.Owner.ReadPack(c, lay, lay.Entry(file), content, piece.Offset) {
 			return 0
@@ -101,10 +101,8 @@ func (c *Copy) confirmSums(ctx context.Context, lay *Layout, file filetree.ID) e
 	return err
 }
 
-// SplitPiece returns the one piece of a chunk of a split member.
-func (lay *Layout) SplitPiece(chunk int) archive.Piece { return lay.firstPiece(chunk) }
-
-func (lay *Layout) firstPiece(chunk int) archive.Piece { return slices.Collect(lay.Pieces(chunk))[0] }
+// FirstPiece returns that of a chunk. A chunk of a split member has no other.
+func (lay *Layout) FirstPiece(chunk int) archive.Piece { return slices.Collect(lay.Pieces(chunk))[0] }
 
 // MarkServed notes the chunks of split members that a job may have read from elsewhere, and returns them.
 func (c *Copy) MarkServed(lay *Layout, served func(chunk int) bool) (marked []int) {
@@ -156,7 +154,7 @@ func (c *Copy) inheritServed(lay *Layout, old *Copy) error {
 		if old == nil {
 			return true
 		}
-		if result, checked := old.splits.results.Load(lay.SplitPiece(n).File); old.Folder.Linked() || checked && result == nil {
+		if result, checked := old.splits.results.Load(lay.FirstPiece(n).File); old.Folder.Linked() || checked && result == nil {
 			return false
 		}
 		return !old.splits.recalled.Load() || old.Chunks.AllServed(lay.Index, chunks.Run{First: n, End: n + 1})

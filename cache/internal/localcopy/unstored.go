@@ -144,7 +144,7 @@ type segmenter struct {
 }
 
 func newSegmenter(lay *Layout, chunk int, emit func(segment) error) *segmenter {
-	return &segmenter{runTarget: runTarget{First: chunk, End: chunk + 1}, first: lay.firstPiece(chunk), size: lay.Chunk(chunk).Size, emit: emit}
+	return &segmenter{runTarget: runTarget{First: chunk, End: chunk + 1}, first: lay.FirstPiece(chunk), size: lay.Chunk(chunk).Size, emit: emit}
 }
 
 func (s *segmenter) Write(_ int, file filetree.ID, offset int64, p []byte) error {

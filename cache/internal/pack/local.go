@@ -98,7 +98,7 @@ func (l *local) attach(lay *localcopy.Layout, f *packFile, handle *os.File) (ser
 	f.handle, f.volume = handle, l.copy.Space.Volume
 	defer l.file.Store(f)
 	return l.copy.MarkServed(lay, func(chunk int) bool {
-		p := lay.SplitPiece(chunk)
+		p := lay.FirstPiece(chunk)
 		return f.places.Find(startpack.Range{File: uint32(p.File), Offset: p.Offset, Length: p.Length}) != nil
 	})
 }

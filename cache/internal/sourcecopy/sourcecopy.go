@@ -8,7 +8,6 @@ package sourcecopy
 
 import (
 	"cmp"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -107,7 +106,7 @@ func (f *File) ReadRange(offset, length int64) (io.ReadCloser, error) {
 	if f == nil || offset+length > f.confirmed.Load() {
 		return nil, ErrMissing
 	}
-	opened, err := diskhealth.Call(context.Background(), f.reads, func(context.Context) (*os.File, error) {
+	opened, err := diskhealth.Ask(f.reads, func() (*os.File, error) {
 		return f.folder.OpenMeta(disk.Source, os.O_RDONLY)
 	})
 	if disk.IsExhaustion(err) {

@@ -36,7 +36,7 @@ func (v *Volume) Look(work func() error) error { return v.blame(v.Reads.Do(work)
 
 // Ask is Read for a short question. A disk that hangs gives the zero value.
 func Ask[T any](v *Volume, question func() T) T {
-	answer, _ := diskhealth.Call(context.Background(), v.Reads, func(context.Context) (T, error) { return question(), nil })
+	answer, _ := diskhealth.Ask(v.Reads, func() (T, error) { return question(), nil })
 	return answer
 }
 

@@ -43,29 +43,38 @@ type Wanted struct {
 }
 
 // Reserve chooses a volume for a new copy, taking them in turn. The reservation is kept.
-func (s *Set) Reserve(ctx context.Context, w Wanted) (*Reservation, error) {
+func (s *Set) Reserve(ctx context.Context, w Wanted) (r *Reservation, err error) {
+	s.Patiently(ctx, func() bool {
+		r = s.choose(ctx, w)
+		return r == nil && w.Patient
+	})
+	if r == nil {
+		return nil, cmp.Or(context.Cause(ctx), s.noRoom(w.Need))
+	}
+	return r, nil
+}
+
+// Patiently runs try, and runs it again each time that it lacks a disk and one that hung answers, for as
+// long as a lease may wait.
+func (s *Set) Patiently(ctx context.Context, try func() (lacksDisk bool)) {
 	began := time.Now()
 	for {
-		hung := s.Hung()
-		if r := s.choose(ctx, w); r != nil {
-			return r, nil
-		}
-		if !w.Patient || !s.AwaitReturn(ctx, append(hung, s.Hung()...), began) {
-			return nil, cmp.Or(context.Cause(ctx), s.noRoom(w.Need))
+		hung := s.hung()
+		if !try() || !s.awaitReturn(ctx, append(hung, s.hung()...), began) {
+			return
 		}
 	}
 }
 
-// Hung returns the volumes that hang.
-func (s *Set) Hung() []*Volume {
+func (s *Set) hung() []*Volume {
 	return slices.DeleteFunc(slices.Clone(s.All), func(v *Volume) bool { return !v.Hung() })
 }
 
-// AwaitReturn reports whether one of these volumes answers again, for a lease that has waited since a time.
-func (s *Set) AwaitReturn(ctx context.Context, hung []*Volume, since time.Time) bool {
+// awaitReturn reports whether one of these volumes answers again, for a lease that has waited since a time.
+func (s *Set) awaitReturn(ctx context.Context, hung []*Volume, since time.Time) bool {
 	for len(hung) > 0 {
 		waits := time.Duration(hungWaits)
-		if len(s.Hung()) == len(s.All) {
+		if len(s.hung()) == len(s.All) {
 			waits = allHungWaits
 		}
 		if slices.ContainsFunc(hung, func(v *Volume) bool { return !v.Hung() }) {

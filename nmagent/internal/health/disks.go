@@ -95,7 +95,7 @@ func (m *Monitor) Works(path string) bool {
 	defer m.mu.Unlock()
 	var full *diskhealth.Full
 	err := m.byPath[path].trouble()
-	return err == nil || errors.As(err, &full) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+	return err == nil || errors.As(err, &full) || diskhealth.LacksRoom(err)
 }
 
 // NextDirs takes the good dirs in turn. Without any it gives empty names.
