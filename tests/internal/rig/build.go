@@ -88,7 +88,8 @@ func ReleasedBinary(tb testing.TB, commit string) string {
 			git archive `+commit+` | tar -x -C "$source"
 			go build -C "$source" -buildvcs=false -race=$race -ldflags "-X main.version=`+commit+`" -o "$built" ./cmd/yarnfs
 		fi
-		install "$built" "$binary"`)
+		# Another test may be running it, and install would replace it with a file that cannot run yet.
+		[ -e "$binary" ] || install "$built" "$binary"`)
 	Check(tb, err)
 	return binary
 }
