@@ -14,6 +14,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/recent"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/idle"
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
 
@@ -28,9 +29,9 @@ type Backend struct {
 	ctx    context.Context // ends with Close
 	cancel context.CancelFunc
 
-	nameNodeConns idlePool[*nameNodeConn]
-	dataSockets   idlePool[*dataSocket]
-	readers       idlePool[*blockReader]
+	nameNodeConns *idle.Pool[*nameNodeConn]
+	dataSockets   *idle.Pool[*dataSocket]
+	readers       *idle.Pool[*blockReader]
 
 	locations recent.Table[fileKey, *location]
 	defaults  recent.Table[caller, wire.Message] // the reply that each new library client would ask for
@@ -55,9 +56,9 @@ func New(conf *hadoopconf.Config, log *slog.Logger) (*Backend, error) {
 	b := &Backend{settings: settings, conf: conf, log: log}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	b.login.keytab, b.login.principal = settings.keytab, settings.principal
-	b.nameNodeConns.init(64, 5*time.Second, func(c *nameNodeConn) { _ = c.socket.Close() })
-	b.dataSockets.init(64, settings.dataSocketIdle, func(s *dataSocket) { _ = s.Close() })
-	b.readers.init(128, 5*time.Second, (*blockReader).close)
+	b.nameNodeConns = idle.New(64, 5*time.Second, func(c *nameNodeConn) { _ = c.socket.Close() })
+	b.dataSockets = idle.New(64, settings.dataSocketIdle, func(s *dataSocket) { _ = s.Close() })
+	b.readers = idle.New(128, 5*time.Second, (*blockReader).close)
 	b.locations = recent.New[fileKey, *location](512, time.Minute)
 	b.defaults = recent.New[caller, wire.Message](256, time.Minute)
 	b.placeable = recent.New[caller, int](256, time.Minute)
@@ -73,9 +74,9 @@ func (b *Backend) NameNodeCalls() int64 { return b.nameNodeCalls.Load() }
 // Close ends the HDFS calls in flight and closes every connection. Close delegations first.
 func (b *Backend) Close() {
 	b.cancel()
-	b.readers.close()
-	b.dataSockets.close()
-	b.nameNodeConns.close()
+	b.readers.Close()
+	b.dataSockets.Close()
+	b.nameNodeConns.Close()
 	b.login.close()
 }
 

@@ -2,11 +2,8 @@ package hdfs
 
 import (
 	"log/slog"
-	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/remote"
@@ -74,32 +71,4 @@ func TestNothingToDelegate(t *testing.T) {
 			t.Errorf("%s under %s gave %v, %v", raw, authentication, d, err)
 		}
 	}
-}
-
-func TestIdlePoolDiscardsEachThingOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		discarded := make(chan int, 10)
-		var s idlePool[int]
-		s.init(2, time.Minute, func(n int) { discarded <- n })
-		s.put(1) // pushed out by 3
-		s.put(2) // expires
-		s.put(3) // taken
-		if n, _ := s.take(func(int) bool { return true }); n != 3 {
-			t.Errorf("took %d, which is not the newest", n)
-		}
-		time.Sleep(time.Hour)
-		s.put(4)
-		s.close()
-		s.put(5)
-		time.Sleep(time.Hour)
-		synctest.Wait()
-		close(discarded)
-		var got []int
-		for n := range discarded {
-			got = append(got, n)
-		}
-		if !slices.Equal(got, []int{1, 2, 4, 5}) {
-			t.Errorf("discarded %v", got)
-		}
-	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/hdfs/ipc"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/sasl"
 	"github.com/yarnfs/yarnfs/internal/remote/tokenfile"
 )
 
@@ -81,7 +82,10 @@ func loginError(err error, remedy string) error {
 	if refusal, ok := errors.AsType[*ipc.RemoteError](err); ok && !isTransient(refusal) {
 		return fmt.Errorf("%w: %s (%s)", remote.ErrCredentials, remedy, refusal.Error())
 	}
-	if errors.Is(err, ipc.ErrLogin) {
+	if errors.Is(err, sasl.ErrTooWeak) {
+		return fmt.Errorf("%w: %w; check hadoop.rpc.protection", remote.ErrCredentials, err)
+	}
+	if errors.Is(err, sasl.ErrLogin) {
 		return fmt.Errorf("%w: %w", remote.ErrCredentials, err)
 	}
 	return err

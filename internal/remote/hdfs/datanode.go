@@ -127,7 +127,7 @@ func (c *dataConn) broke(err error) error {
 	}
 	s := c.session
 	s.cut, s.anyUnreachable = fmt.Errorf("DataNode %s: %w", c.address, err), true
-	s.fs.backend.dataSockets.drop(func(idle *dataSocket) bool { return idle.address == c.address })
+	s.fs.backend.dataSockets.Drop(func(idle *dataSocket) bool { return idle.address == c.address })
 	return s.cut
 }
 
@@ -166,7 +166,7 @@ func (c *dataConn) Close() error {
 	}
 	s.moveTo("")
 	if c.framed && s.cut == nil && s.wanted == c.doneAt && c.acknowledge() == nil {
-		s.fs.backend.dataSockets.put(c.dataSocket)
+		s.fs.backend.dataSockets.Put(c.dataSocket)
 		return nil
 	}
 	_ = c.dataSocket.Close()
@@ -178,7 +178,7 @@ func (*dataConn) SetDeadline(time.Time) error { return nil }
 
 // reuseDataSocket may hand one user's socket to another: a request carries its own block token.
 func (b *Backend) reuseDataSocket(ctx context.Context, address string) *dataSocket {
-	socket, ok := b.dataSockets.take(func(idle *dataSocket) bool { return idle.address == address })
+	socket, ok := b.dataSockets.Take(func(idle *dataSocket) bool { return idle.address == address })
 	if !ok {
 		return nil
 	}

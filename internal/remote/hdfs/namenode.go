@@ -102,8 +102,8 @@ func (h *hdfsFS) callOnce(ctx context.Context, limit time.Duration, address stri
 	defer release()
 
 	sameServer := func(c *nameNodeConn) bool { return c.caller == h.caller && c.address == address }
-	backend.nameNodeConns.drop(func(c *nameNodeConn) bool { return time.Since(c.opened) > backend.connLifetime })
-	conn, ok := backend.nameNodeConns.take(sameServer)
+	backend.nameNodeConns.Drop(func(c *nameNodeConn) bool { return time.Since(c.opened) > backend.connLifetime })
+	conn, ok := backend.nameNodeConns.Take(sameServer)
 	if !ok {
 		socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 		if err != nil {
@@ -122,13 +122,13 @@ func (h *hdfsFS) callOnce(ctx context.Context, limit time.Duration, address stri
 	}
 	refusal, answered := errors.AsType[*ipc.RemoteError](err)
 	if stop() && loggedIn && (err == nil || answered && !refusal.Fatal) {
-		backend.nameNodeConns.put(conn)
+		backend.nameNodeConns.Put(conn)
 		return reply, err
 	}
 	_ = conn.socket.Close()
 	if err != nil && !answered {
 		// What broke this connection has most likely broken the idle ones.
-		backend.nameNodeConns.drop(sameServer)
+		backend.nameNodeConns.Drop(sameServer)
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}

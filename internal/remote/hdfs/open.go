@@ -60,9 +60,9 @@ func (h *hdfsFS) reader(ctx context.Context, retries *retrier, file remote.Info,
 		}
 		return r, err
 	}
-	r, ok := backend.readers.take(func(r *blockReader) bool { return r.location == known && r.next == offset })
+	r, ok := backend.readers.Take(func(r *blockReader) bool { return r.location == known && r.next == offset })
 	if !ok {
-		r, ok = backend.readers.take(func(r *blockReader) bool { return r.location == known })
+		r, ok = backend.readers.Take(func(r *blockReader) bool { return r.location == known })
 	}
 	if !ok {
 		return h.open(ctx, retries, file, known)
@@ -183,7 +183,7 @@ func (r *blockReader) release() {
 		r.dropStream()
 	}
 	if r.end() {
-		r.fs.backend.readers.put(r)
+		r.fs.backend.readers.Put(r)
 	} else {
 		r.close()
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/remote"
-	"github.com/yarnfs/yarnfs/internal/remote/hdfs/ipc"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/sasl"
 )
 
 // settings holds the keys that apply to every cluster.
@@ -25,7 +25,7 @@ type settings struct {
 
 	kerberos          bool
 	keytab, principal string
-	rpcProtection     ipc.Protection
+	rpcProtection     sasl.Protection
 	dataProtection    string // empty without SASL
 	encryptTransfer   bool
 	dataNodeHostnames bool
@@ -36,7 +36,7 @@ type settings struct {
 	sharedReplication int // of the files that many nodes read
 }
 
-var protectionNames = []string{ipc.Authentication: "authentication", ipc.Integrity: "integrity", ipc.Privacy: "privacy"}
+var protectionNames = []string{sasl.Authentication: "authentication", sasl.Integrity: "integrity", sasl.Privacy: "privacy"}
 
 func readSettings(conf *hadoopconf.Config) (settings, error) {
 	r := conf.Reader()
@@ -79,9 +79,9 @@ func readSettings(conf *hadoopconf.Config) (settings, error) {
 	}
 
 	// Each key lists the levels that are acceptable, so the weakest is the least to insist on.
-	weakest := func(key string) (least ipc.Protection, set bool) {
+	weakest := func(key string) (least sasl.Protection, set bool) {
 		for _, name := range conf.Strings(key) {
-			level := ipc.Protection(slices.Index(protectionNames, strings.ToLower(name)))
+			level := sasl.Protection(slices.Index(protectionNames, strings.ToLower(name)))
 			if level < 0 {
 				bad(key, "a list of authentication, integrity and privacy")
 			} else if !set || level < least {
@@ -92,7 +92,7 @@ func readSettings(conf *hadoopconf.Config) (settings, error) {
 	}
 	s.rpcProtection, _ = weakest("hadoop.rpc.protection")
 	if level, set := weakest("dfs.data.transfer.protection"); s.encryptTransfer {
-		s.dataProtection = protectionNames[ipc.Privacy]
+		s.dataProtection = protectionNames[sasl.Privacy]
 	} else if set {
 		s.dataProtection = protectionNames[level]
 	}

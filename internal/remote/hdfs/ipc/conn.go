@@ -15,6 +15,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/sasl"
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
 
@@ -82,7 +83,7 @@ func (r Request) callID() uint64 {
 type Conn struct {
 	socket    net.Conn
 	in        *bufio.Reader
-	layer     securityLayer // nil unless traffic is signed or sealed
+	layer     sasl.Layer // nil unless traffic is signed or sealed
 	unwrapped bytes.Buffer
 }
 
@@ -112,7 +113,7 @@ func (c *Conn) send(packet []byte) error {
 		_, err := c.socket.Write(packet)
 		return err
 	}
-	wrapped, err := c.layer.wrap(packet)
+	wrapped, err := c.layer.Wrap(packet)
 	if err != nil {
 		return err
 	}
@@ -128,7 +129,7 @@ func (u unwrapper) Read(b []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		plain, err := u.layer.unwrap(message.Bytes(saslToken))
+		plain, err := u.layer.Unwrap(message.Bytes(saslToken))
 		if err != nil {
 			return 0, err
 		}

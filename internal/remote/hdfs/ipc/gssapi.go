@@ -14,6 +14,7 @@ import (
 	"github.com/jcmturner/gokrb5/v8/spnego"
 	"github.com/jcmturner/gokrb5/v8/types"
 
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/sasl"
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
 
@@ -29,7 +30,7 @@ type kerberos struct {
 	key    types.EncryptionKey
 
 	proved   bool
-	level    Protection
+	level    sasl.Protection
 	sent     uint64
 	received uint64 // the last sequence number, whose start the server chooses
 }
@@ -42,45 +43,45 @@ const (
 
 func (*kerberos) method() string { return "KERBEROS" }
 
-func (k *kerberos) start(wire.Message, Protection) ([]byte, error) {
+func (k *kerberos) start(wire.Message, sasl.Protection) ([]byte, error) {
 	token, err := spnego.NewNegTokenInitKRB5(k.login, k.ticket, k.key)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrLogin, err)
+		return nil, fmt.Errorf("%w: %w", sasl.ErrLogin, err)
 	}
 	return token.MechTokenBytes, nil
 }
 
 // respond picks a level. The server's list is signed with the session key, which proves the server.
-func (k *kerberos) respond(challenge []byte, least Protection) ([]byte, error) {
-	offer, err := k.unwrap(challenge)
+func (k *kerberos) respond(challenge []byte, least sasl.Protection) ([]byte, error) {
+	offer, err := k.Unwrap(challenge)
 	if err != nil || len(offer) != 4 || k.proved {
-		return nil, errImpostor
+		return nil, sasl.ErrImpostor
 	}
 	level := least
 	for ; offer[0]&(1<<level) == 0; level++ {
-		if level == Privacy {
-			return nil, errTooWeak
+		if level == sasl.Privacy {
+			return nil, sasl.ErrTooWeak
 		}
 	}
-	response, err := k.wrap(append([]byte{1 << level}, offer[1:]...))
+	response, err := k.Wrap(append([]byte{1 << level}, offer[1:]...))
 	k.proved, k.level = true, level
 	return response, err
 }
 
-func (k *kerberos) finish([]byte) (securityLayer, error) {
+func (k *kerberos) finish([]byte) (sasl.Layer, error) {
 	if !k.proved {
-		return nil, errImpostor
+		return nil, sasl.ErrImpostor
 	}
-	if k.level == Authentication {
+	if k.level == sasl.Authentication {
 		return nil, nil
 	}
 	return k, nil
 }
 
-func (k *kerberos) wrap(plain []byte) ([]byte, error) {
+func (k *kerberos) Wrap(plain []byte) ([]byte, error) {
 	sequence := k.sent
 	k.sent++
-	if k.level == Privacy {
+	if k.level == sasl.Privacy {
 		header := binary.BigEndian.AppendUint64([]byte{5, 4, flagSealed, 0xff, 0, 0, 0, 0}, sequence)
 		sealed, err := crypto.GetEncryptedData(slices.Concat(plain, header), k.key, keyusage.GSSAPI_INITIATOR_SEAL, 0)
 		return slices.Concat(header, sealed.Cipher), err
@@ -93,24 +94,24 @@ func (k *kerberos) wrap(plain []byte) ([]byte, error) {
 	return token.Marshal()
 }
 
-func (k *kerberos) unwrap(wrapped []byte) ([]byte, error) {
+func (k *kerberos) Unwrap(wrapped []byte) ([]byte, error) {
 	if len(wrapped) < wrapHeaderSize {
-		return nil, errTampered
+		return nil, sasl.ErrTampered
 	}
 	sequence := binary.BigEndian.Uint64(wrapped[8:])
 	if k.proved && sequence != k.received+1 {
-		return nil, errTampered
+		return nil, sasl.ErrTampered
 	}
 	k.received = sequence
-	if k.level == Privacy {
+	if k.level == sasl.Privacy {
 		return k.unseal(wrapped[:wrapHeaderSize], wrapped[wrapHeaderSize:])
 	}
 	var token gssapi.WrapToken
 	if token.Unmarshal(wrapped, true) != nil {
-		return nil, errTampered
+		return nil, sasl.ErrTampered
 	}
 	if ok, _ := token.Verify(k.key, keyusage.GSSAPI_ACCEPTOR_SEAL); !ok {
-		return nil, errTampered
+		return nil, sasl.ErrTampered
 	}
 	return token.Payload, nil
 }
@@ -120,12 +121,12 @@ func (k *kerberos) unseal(header, sealed []byte) ([]byte, error) {
 	cipher, err := crypto.GetEtype(k.key.KeyType)
 	// gokrb5 panics on a ciphertext that is shorter than its own fields.
 	if err != nil || len(sealed) < cipher.GetConfounderByteSize()+wrapHeaderSize+cipher.GetHMACBitLength()/8 {
-		return nil, errTampered
+		return nil, sasl.ErrTampered
 	}
 	plain, err := crypto.DecryptMessage(sealed, k.key, keyusage.GSSAPI_ACCEPTOR_SEAL)
 	size := len(plain) - wrapHeaderSize - int(binary.BigEndian.Uint16(header[4:]))
 	if err != nil || size < 0 || header[2]&flagAcceptor == 0 || !bytes.HasSuffix(plain, header) {
-		return nil, errTampered
+		return nil, sasl.ErrTampered
 	}
 	return plain[:size], nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/jcmturner/gokrb5/v8/iana/etypeID"
 	"github.com/jcmturner/gokrb5/v8/types"
 
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/sasl"
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
 
@@ -33,7 +34,7 @@ func tokenOffer(challenge string) []byte {
 	return saslReply(saslMessage(stateNegotiate).WithBytes(saslAuths, wire.Message{}.WithText(1, "TOKEN").WithText(5, challenge)))
 }
 
-func logInTo(script []byte, least Protection) error {
+func logInTo(script []byte, least sasl.Protection) error {
 	_, err := Login(scriptedServer{script: bytes.NewReader(script)}, Token([]byte("id"), []byte("password")), least)
 	return err
 }
@@ -42,42 +43,17 @@ func TestLoginRefusesABadServer(t *testing.T) {
 	success := saslReply(saslMessage(stateSuccess).WithText(saslToken, "rspauth=guess"))
 	for name, test := range map[string]struct {
 		script []byte
-		least  Protection
+		least  sasl.Protection
 		want   error
 	}{
-		"without security":     {success, Authentication, ErrLogin},
-		"without the password": {slices.Concat(tokenOffer(`qop="auth"`), success), Authentication, errImpostor},
-		"with less protection": {tokenOffer(`qop="auth,auth-int"`), Privacy, errTooWeak},
-		"with a weak cipher":   {tokenOffer(`qop="auth-conf",cipher="rc4-40,des"`), Privacy, ErrLogin},
-		"that hangs up":        {tokenOffer(`qop="auth"`)[:20], Authentication, errHungUp},
+		"without security":     {success, sasl.Authentication, sasl.ErrLogin},
+		"without the password": {slices.Concat(tokenOffer(`qop="auth"`), success), sasl.Authentication, sasl.ErrImpostor},
+		"with less protection": {tokenOffer(`qop="auth,auth-int"`), sasl.Privacy, sasl.ErrTooWeak},
+		"with a weak cipher":   {tokenOffer(`qop="auth-conf",cipher="rc4-40,des"`), sasl.Privacy, sasl.ErrLogin},
+		"that hangs up":        {tokenOffer(`qop="auth"`)[:20], sasl.Authentication, errHungUp},
 	} {
 		if err := logInTo(test.script, test.least); !errors.Is(err, test.want) {
 			t.Errorf("a server %s gave %v, want %v", name, err, test.want)
-		}
-	}
-}
-
-func TestDigestLayerNoticesDamageAndReplay(t *testing.T) {
-	for _, level := range []Protection{Integrity, Privacy} {
-		d := digest{level: level, sessionKey: []byte("key")}
-		loop := func() *digestLayer { return &digestLayer{out: d.direction("a"), in: d.direction("a")} }
-		wrapped, _ := loop().wrap([]byte("message"))
-		if bytes.Contains(wrapped, []byte("message")) != (level == Integrity) {
-			t.Errorf("level %d sends %q", level, wrapped)
-		}
-		for i := range wrapped {
-			damaged := slices.Clone(wrapped)
-			damaged[i]++
-			if _, err := loop().unwrap(damaged); err == nil {
-				t.Errorf("level %d missed damage to byte %d", level, i)
-			}
-		}
-		layer := loop()
-		if plain, err := layer.unwrap(slices.Clone(wrapped)); string(plain) != "message" {
-			t.Errorf("level %d gave %q, %v", level, plain, err)
-		}
-		if _, err := layer.unwrap(wrapped); err == nil {
-			t.Errorf("level %d missed a replay", level)
 		}
 	}
 }
@@ -88,11 +64,11 @@ func FuzzServerBytes(f *testing.F) {
 	f.Add(append([]byte("\x05\x04\x01\xff\x00\x0c\x00\x00"), make([]byte, 60)...))
 	key := types.EncryptionKey{KeyType: etypeID.AES128_CTS_HMAC_SHA1_96, KeyValue: make([]byte, 16)}
 	f.Fuzz(func(t *testing.T, script []byte) {
-		if logInTo(script, Authentication) == nil {
+		if logInTo(script, sasl.Authentication) == nil {
 			t.Error("a server that lacks the password was accepted")
 		}
-		for _, level := range []Protection{Integrity, Privacy} {
-			if _, err := (&kerberos{key: key, level: level}).unwrap(slices.Clone(script)); err == nil {
+		for _, level := range []sasl.Protection{sasl.Integrity, sasl.Privacy} {
+			if _, err := (&kerberos{key: key, level: level}).Unwrap(slices.Clone(script)); err == nil {
 				t.Error("a message that lacks the key was accepted")
 			}
 		}

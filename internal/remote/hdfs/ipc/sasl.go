@@ -2,30 +2,11 @@ package ipc
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"net"
 
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/sasl"
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
-)
-
-// Protection is a level of hadoop.rpc.protection.
-type Protection int
-
-// The levels, from weakest to strongest.
-const (
-	Authentication Protection = iota
-	Integrity
-	Privacy
-)
-
-// ErrLogin means that the two sides cannot agree on a login, so that trying again is of no use.
-var ErrLogin = errors.New("login failed")
-
-var (
-	errTooWeak  = fmt.Errorf("%w: the NameNode offers less protection than hadoop.rpc.protection asks for", ErrLogin)
-	errImpostor = fmt.Errorf("%w: the server did not prove that it is the NameNode", ErrLogin)
-	errTampered = errors.New("a message from the NameNode failed its integrity check")
 )
 
 // States and fields of RpcSaslProto.
@@ -46,21 +27,15 @@ type Mechanism interface {
 	// method is Hadoop's name for it.
 	method() string
 	// start answers the server's offer.
-	start(offer wire.Message, least Protection) ([]byte, error)
+	start(offer wire.Message, least sasl.Protection) ([]byte, error)
 	// respond answers a challenge.
-	respond(challenge []byte, least Protection) ([]byte, error)
+	respond(challenge []byte, least sasl.Protection) ([]byte, error)
 	// finish checks that the server has proved itself. The layer is nil under Authentication.
-	finish(last []byte) (securityLayer, error)
-}
-
-// securityLayer signs or seals the traffic that follows a login.
-type securityLayer interface {
-	wrap(plain []byte) ([]byte, error)
-	unwrap(wrapped []byte) ([]byte, error)
+	finish(last []byte) (sasl.Layer, error)
 }
 
 // Login opens a connection through SASL, at the weakest level on offer that is not below least.
-func Login(socket net.Conn, mechanism Mechanism, least Protection) (*Conn, error) {
+func Login(socket net.Conn, mechanism Mechanism, least sasl.Protection) (*Conn, error) {
 	c := &Conn{socket: socket, in: bufio.NewReader(socket)}
 	if _, err := socket.Write([]byte("hrpc\x09\x00\xdf")); err != nil {
 		return nil, err
@@ -76,7 +51,7 @@ func Login(socket net.Conn, mechanism Mechanism, least Protection) (*Conn, error
 		}
 	})
 	if offer == nil {
-		return nil, fmt.Errorf("%w: the NameNode does not offer %s authentication; check hadoop.security.authentication", ErrLogin, mechanism.method())
+		return nil, fmt.Errorf("%w: the NameNode does not offer %s authentication; check hadoop.security.authentication", sasl.ErrLogin, mechanism.method())
 	}
 	token, err := mechanism.start(offer, least)
 	if err != nil {

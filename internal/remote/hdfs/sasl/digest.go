@@ -1,4 +1,4 @@
-package ipc
+package sasl
 
 import (
 	"crypto/hmac"
@@ -11,21 +11,25 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
 
-// Token logs in with a delegation token, through DIGEST-MD5 (RFC 2831).
+// Digest is the client's side of one DIGEST-MD5 login (RFC 2831).
 // MD5 and RC4 are weak, but Hadoop offers nothing better for tokens.
-func Token(identifier, password []byte) Mechanism {
-	return &digest{user: base64.StdEncoding.EncodeToString(identifier), password: base64.StdEncoding.EncodeToString(password)}
-}
-
-type digest struct {
+type Digest struct {
 	user, password string
 	level          Protection
 	sessionKey     []byte // H(A1)
 	serverProof    string
+}
+
+// NewDigest takes the secret as a token or a key has it.
+func NewDigest(user string, secret []byte) *Digest {
+	return &Digest{user: user, password: base64.StdEncoding.EncodeToString(secret)}
+}
+
+// TokenDigest logs in as the holder of a token.
+func TokenDigest(identifier, password []byte) *Digest {
+	return NewDigest(base64.StdEncoding.EncodeToString(identifier), password)
 }
 
 var (
@@ -33,11 +37,10 @@ var (
 	directive = regexp.MustCompile(`([a-z-]+)=(?:"([^"]*)"|([^,]*))`)
 )
 
-func (*digest) method() string { return "TOKEN" }
-
-func (d *digest) start(offer wire.Message, least Protection) ([]byte, error) {
+// Answer picks the weakest level on offer that is not below least. uri names the service.
+func (d *Digest) Answer(offer, uri string, least Protection) ([]byte, error) {
 	challenge := map[string]string{"qop": "auth"}
-	for _, match := range directive.FindAllStringSubmatch(offer.Text(5), -1) {
+	for _, match := range directive.FindAllStringSubmatch(offer, -1) {
 		challenge[match[1]] = match[2] + match[3]
 	}
 	offers := func(key, value string) bool {
@@ -45,15 +48,14 @@ func (d *digest) start(offer wire.Message, least Protection) ([]byte, error) {
 	}
 	for d.level = least; !offers("qop", qopNames[d.level]); d.level++ {
 		if d.level == Privacy {
-			return nil, errTooWeak
+			return nil, ErrTooWeak
 		}
 	}
 	if d.level == Privacy && !offers("cipher", "rc4") {
-		return nil, fmt.Errorf("%w: the NameNode offers the ciphers %q, and not rc4", ErrLogin, challenge["cipher"])
+		return nil, fmt.Errorf("%w: the server offers the ciphers %q, and not rc4", ErrLogin, challenge["cipher"])
 	}
 
 	realm, nonce, cnonce, qop := challenge["realm"], challenge["nonce"], rand.Text(), qopNames[d.level]
-	uri := offer.Text(3) + "/" + offer.Text(4)
 	d.sessionKey = md5Of("%s:%s:%s", md5Of("%s:%s:%s", d.user, realm, d.password), nonce, cnonce)
 	proof := func(verb string) string {
 		a2 := verb + ":" + uri
@@ -71,12 +73,13 @@ func (d *digest) start(offer wire.Message, least Protection) ([]byte, error) {
 	return response, nil
 }
 
-// respond refuses any further challenge. A NameNode sends none: its proof comes with the message of success.
-func (*digest) respond([]byte, Protection) ([]byte, error) { return nil, errImpostor }
+// Level is the one that Answer has picked.
+func (d *Digest) Level() Protection { return d.level }
 
-func (d *digest) finish(last []byte) (securityLayer, error) {
+// Finish checks that the server has proved itself. The layer is nil under Authentication.
+func (d *Digest) Finish(last []byte) (Layer, error) {
 	if !hmac.Equal(last, []byte(d.serverProof)) {
-		return nil, errImpostor
+		return nil, ErrImpostor
 	}
 	if d.level == Authentication {
 		return nil, nil
@@ -84,7 +87,7 @@ func (d *digest) finish(last []byte) (securityLayer, error) {
 	return &digestLayer{out: d.direction("client-to-server"), in: d.direction("server-to-client")}, nil
 }
 
-func (d *digest) direction(name string) digestDirection {
+func (d *Digest) direction(name string) digestDirection {
 	direction := digestDirection{signingKey: md5Of("%sDigest session key to %s signing key magic constant", d.sessionKey, name)}
 	if d.level == Privacy {
 		// NewCipher fails only on the key's size, which is fixed.
@@ -125,22 +128,22 @@ func (d *digestDirection) crypt(b []byte) {
 	}
 }
 
-func (l *digestLayer) wrap(plain []byte) ([]byte, error) {
+func (l *digestLayer) Wrap(plain []byte) ([]byte, error) {
 	mac, trailer := l.out.next(plain)
 	wrapped := slices.Concat(plain, mac, trailer)
 	l.out.crypt(wrapped[:len(plain)+macSize])
 	return wrapped, nil
 }
 
-func (l *digestLayer) unwrap(wrapped []byte) ([]byte, error) {
+func (l *digestLayer) Unwrap(wrapped []byte) ([]byte, error) {
 	size := len(wrapped) - macSize - trailerSize
 	if size < 0 {
-		return nil, errTampered
+		return nil, ErrTampered
 	}
 	l.in.crypt(wrapped[:size+macSize])
 	mac, trailer := l.in.next(wrapped[:size])
 	if !hmac.Equal(wrapped[size:], slices.Concat(mac, trailer)) {
-		return nil, errTampered
+		return nil, ErrTampered
 	}
 	return wrapped[:size], nil
 }

@@ -1,0 +1,25 @@
+package ipc
+
+import (
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/sasl"
+	"github.com/yarnfs/yarnfs/internal/remote/wire"
+)
+
+// Token logs in with a delegation token.
+func Token(identifier, password []byte) Mechanism {
+	return token{sasl.TokenDigest(identifier, password)}
+}
+
+type token struct{ digest *sasl.Digest }
+
+func (token) method() string { return "TOKEN" }
+
+func (t token) start(offer wire.Message, least sasl.Protection) ([]byte, error) {
+	const protocol, serverID, challenge = 3, 4, 5
+	return t.digest.Answer(offer.Text(challenge), offer.Text(protocol)+"/"+offer.Text(serverID), least)
+}
+
+// respond refuses any further challenge. A NameNode sends none: its proof comes with the message of success.
+func (token) respond([]byte, sasl.Protection) ([]byte, error) { return nil, sasl.ErrImpostor }
+
+func (t token) finish(last []byte) (sasl.Layer, error) { return t.digest.Finish(last) }
