@@ -32,6 +32,13 @@ type Options struct {
 	DataNodes int
 	// HA starts namenode and namenode2 as the nameservice "pair", with namenode active.
 	HA bool
+	// Router starts two nameservices, each with its own DataNodes, and the daemon "router" before them.
+	// /data lies on the second, and all else on the first. See Nameservice. It excludes HA.
+	Router bool
+	// KMS starts the daemon "kms", which the NameNode announces and ConfDir does not name. See MakeZone.
+	KMS bool
+	// SSD gives each DataNode a folder of the storage type SSD, beside its DISK.
+	SSD bool
 	// Secure starts a KDC too, with the users alice and bob and the superuser hdfs.
 	Secure bool
 	// RPCProtection and DataProtection are authentication (the default), integrity or privacy.
@@ -53,6 +60,8 @@ type Options struct {
 	Version string
 	// Site holds further keys for each of the site files, and for capacity-scheduler.xml.
 	Site map[string]string
+	// DaemonSite holds keys that HDFS's daemons and the KMS get, and ConfDir does not. The KMS's ACLs go here.
+	DaemonSite map[string]string
 	// Benchmark leaves the optimising compiler on, which makes Java start slower and run faster.
 	// It also keeps Counters fresh.
 	Benchmark bool
@@ -76,6 +85,9 @@ type Cluster struct {
 	lifeline *os.File // the watchdog acts when every copy of this is closed
 	standby  string
 	stopOnce sync.Once
+
+	nameservices []*Cluster // behind this Router
+	router       *Cluster   // before this nameservice
 }
 
 // New starts a cluster that stops when the test ends.
@@ -101,6 +113,19 @@ func Require(tb testing.TB, err error) {
 // Start starts a cluster on free ports and waits until it serves. The first call on a machine
 // fetches Hadoop's jars with Maven.
 func Start(opts Options) (*Cluster, error) {
+	c, err := prepare(opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.start(); err != nil {
+		c.Stop()
+		return nil, fmt.Errorf("start Hadoop: %w", err)
+	}
+	return c, nil
+}
+
+// prepare makes a cluster that has its folder, ports and proxies, and no daemon yet.
+func prepare(opts Options) (*Cluster, error) {
 	opts.DataNodes = cmp.Or(opts.DataNodes, 1)
 	script, err := findScript(opts)
 	if err != nil {
@@ -111,14 +136,14 @@ func Start(opts Options) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{Dir: dir, ConfDir: filepath.Join(dir, "conf"), opts: opts, script: script, standby: "namenode2"}
-	if err := c.start(); err != nil {
+	if err := c.setUp(); err != nil {
 		c.Stop()
 		return nil, fmt.Errorf("start Hadoop: %w", err)
 	}
 	return c, nil
 }
 
-func (c *Cluster) start() error {
+func (c *Cluster) setUp() error {
 	if err := os.Chmod(c.Dir, 0o755); err != nil {
 		return err
 	}
@@ -143,11 +168,17 @@ func (c *Cluster) start() error {
 		}
 	}
 	if c.opts.Benchmark || c.opts.Plugin {
-		if err := c.shortenMetricsPeriod(); err != nil {
-			return err
-		}
+		return c.shortenMetricsPeriod()
 	}
-	_, err := c.run("hdfs", strconv.Itoa(c.opts.DataNodes))
+	return nil
+}
+
+func (c *Cluster) start() (err error) {
+	if c.opts.Router {
+		err = c.startRouter()
+	} else {
+		_, err = c.run("hdfs", strconv.Itoa(c.opts.DataNodes))
+	}
 	if err == nil && c.opts.NodeManagers > 0 {
 		err = c.StartYARN(c.opts.NodeManagers)
 	}
@@ -174,6 +205,9 @@ func (c *Cluster) startWatchdog() error {
 // Stop kills the daemons and removes Dir. Further calls do nothing.
 func (c *Cluster) Stop() {
 	c.stopOnce.Do(func() {
+		for _, nameservice := range c.nameservices {
+			nameservice.Stop()
+		}
 		for _, proxy := range c.proxies {
 			proxy.Close()
 		}
@@ -188,14 +222,15 @@ func (c *Cluster) Stop() {
 	})
 }
 
-// StopDaemon kills namenode, namenode2, kdc, resourcemanager, or one such as datanode1 or nodemanager1.
+// StopDaemon kills namenode, namenode2, router, kms, kdc, resourcemanager, or one such as datanode1
+// or nodemanager1.
 func (c *Cluster) StopDaemon(name string) error {
 	_, err := c.run("stop", name)
 	return err
 }
 
-// StartDaemon starts a stopped daemon of Hadoop's. A NameNode may still be in safe mode, and any
-// other still starting, when it returns. One of a pair comes back as the standby.
+// StartDaemon starts a stopped daemon of Hadoop's. When it returns, a NameNode may still be in safe mode,
+// and a DataNode or one of YARN's still starting. One of a pair comes back as the standby.
 func (c *Cluster) StartDaemon(name string) error {
 	_, err := c.run("start", name)
 	return err
@@ -221,21 +256,22 @@ func (c *Cluster) Java(class string, args ...string) (string, error) {
 }
 
 // Krb5Conf is the file for KRB5_CONFIG, on a secure cluster.
-func (c *Cluster) Krb5Conf() string { return filepath.Join(c.Dir, "krb5.conf") }
+func (c *Cluster) Krb5Conf() string { return filepath.Join(c.front().Dir, "krb5.conf") }
 
 // Principal is the Kerberos name of alice or bob.
 func (*Cluster) Principal(user string) string { return user + "@YARNFS.TEST" }
 
 // Keytab is the keytab of alice, bob or hdfs.
-func (c *Cluster) Keytab(user string) string { return filepath.Join(c.Dir, user+".keytab") }
+func (c *Cluster) Keytab(user string) string { return filepath.Join(c.front().Dir, user+".keytab") }
 
 // CCache is the ticket cache of alice, bob or hdfs, for KRB5CCNAME.
-func (c *Cluster) CCache(user string) string { return filepath.Join(c.Dir, user+".ccache") }
+func (c *Cluster) CCache(user string) string { return filepath.Join(c.front().Dir, user+".ccache") }
 
 // TokenFile is for HADOOP_TOKEN_FILE_LOCATION. Alice's has the Writable format, bob's protobuf.
+// It has a token of the NameNode's or the Router's, and one of the KMS's if there is a KMS.
 func (c *Cluster) TokenFile(user string) string { return filepath.Join(c.Dir, user+".token") }
 
-// Log returns what all runs of a daemon have logged.
+// Log returns what all runs of a daemon have logged. A NameNode's has its audit log too.
 func (c *Cluster) Log(name string) string {
 	log, _ := os.ReadFile(filepath.Join(c.Dir, "logs", name+".log"))
 	return string(log)
@@ -270,21 +306,31 @@ func (c *Cluster) environment() []string {
 		site["yarnfs.socket"] = c.socket("${daemon}")
 	}
 	maps.Copy(site, c.opts.Site)
-	var lines strings.Builder
-	for key, value := range site {
-		fmt.Fprintf(&lines, "%s=%s\n", key, value)
+	realmDir := ""
+	if c.router != nil {
+		realmDir = c.router.Dir
 	}
 	flags := "-XX:TieredStopAtLevel=1"
 	if c.opts.Benchmark {
 		flags = ""
 	}
 	return []string{
-		"PORT=" + strconv.Itoa(c.port), "HA=" + strconv.FormatBool(c.opts.HA), "SITE=" + lines.String(),
+		"PORT=" + strconv.Itoa(c.port), "HA=" + strconv.FormatBool(c.opts.HA), "SITE=" + lines(site),
+		"DAEMON_SITE=" + lines(c.opts.DaemonSite), "REALM_DIR=" + realmDir, "ZOOKEEPER=",
+		"KMS=" + strconv.FormatBool(c.opts.KMS), "SSD=" + strconv.FormatBool(c.opts.SSD),
 		"RPC_PROTECTION=" + c.opts.RPCProtection, "DATA_PROTECTION=" + c.opts.DataProtection,
 		"JVM_FLAGS=" + flags, "AS=", "EXTRA_CLASSPATH=" + strings.Join(c.opts.NodeManagerJars, ":"),
 		"NODEMANAGER_USER=" + c.opts.NodeManagerUser, "NODEMANAGER_JAVA=" + c.opts.NodeManagerJava, "HADOOP_VERSION=" + c.opts.Version,
 		fmt.Sprint("HEARTBEAT_MS=", cmp.Or(c.opts.Heartbeat, time.Second).Milliseconds()),
 	}
+}
+
+func lines(keys map[string]string) string {
+	var text strings.Builder
+	for key, value := range keys {
+		fmt.Fprintf(&text, "%s=%s\n", key, value)
+	}
+	return text.String()
 }
 
 // JavaWithYARN runs a class or a source file with YARN's jars on the class path. It needs no cluster.

@@ -72,3 +72,37 @@ func TestTwoNodeManagers(t *testing.T) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
+
+// The packages that use these options test each of them. This is all of them at once.
+func TestEveryOptionTogether(t *testing.T) {
+	if os.Getenv("YARNFS_SOAK") == "" {
+		t.Skip("set YARNFS_SOAK")
+	}
+	for _, secure := range []bool{false, true} {
+		t.Run(fmt.Sprint("secure=", secure), func(t *testing.T) {
+			c := New(t, Options{Router: true, KMS: true, SSD: true, Proxied: true, Secure: secure,
+				DaemonSite: map[string]string{"dfs.namenode.accesstime.precision": "0"}})
+			Require(t, c.Put("/data/plain", []byte("plain ")))
+			Require(t, c.MakeZone("/data/zone", 256))
+			_, err := c.FsShell("-cp", "/data/plain", "/data/zone/secret")
+			Require(t, err)
+			Require(t, c.StopDaemon("kms"))
+			Require(t, c.StartDaemon("kms"))
+			if got, err := c.FsShell("-cat", "/data/plain", "/data/zone/secret"); err != nil || got != "plain plain " {
+				t.Errorf("got %q, %v", got, err)
+			}
+			if !strings.Contains(c.Nameservice(1).Log("namenode"), "cmd=open\tsrc=/data/zone/secret") {
+				t.Error("the second nameservice's audit log lacks the file")
+			}
+			if !strings.Contains(c.Nameservice(1).Log("datanode1"), "StorageType: SSD") {
+				t.Error("the DataNode has no SSD")
+			}
+			if site, _ := os.ReadFile(c.ConfDir + "/hdfs-site.xml"); strings.Contains(string(site), "accesstime") {
+				t.Error("clients get the daemons' keys")
+			}
+			if tokens, _ := os.ReadFile(c.TokenFile("alice")); secure && !strings.Contains(string(tokens), "kms-dt") {
+				t.Error("alice has no token for the KMS")
+			}
+		})
+	}
+}

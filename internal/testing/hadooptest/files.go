@@ -2,6 +2,7 @@ package hadooptest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -12,28 +13,52 @@ import (
 	"time"
 
 	"github.com/colinmarc/hdfs/v2"
+	krbclient "github.com/jcmturner/gokrb5/v8/client"
+	"github.com/jcmturner/gokrb5/v8/config"
+	"github.com/jcmturner/gokrb5/v8/credentials"
 )
 
 // Do calls f with a superuser's client, which bypasses the proxies. Like Put, Mkdir, Chmod, Chown
-// and Remove it needs no JVM, and works only without Kerberos.
+// and Remove it needs no JVM. For files in encryption zones, use FsShell.
 func (c *Cluster) Do(f func(*hdfs.Client) error) error {
-	if c.opts.Secure {
-		return errors.New("use FsShell on a secure cluster")
-	}
 	me, err := user.Current()
 	if err != nil {
 		return err
 	}
-	addresses := []string{address(daemonHost, c.port)}
+	opts := hdfs.ClientOptions{Addresses: []string{address(daemonHost, c.port)}, User: me.Username}
 	if c.opts.HA {
-		addresses = append(addresses, address(daemonHost, c.port+2))
+		opts.Addresses = append(opts.Addresses, address(daemonHost, c.port+2))
 	}
-	client, err := hdfs.NewClient(hdfs.ClientOptions{Addresses: addresses, User: me.Username})
+	if c.opts.Secure {
+		login, err := c.superuserLogin()
+		if err != nil {
+			return err
+		}
+		defer login.Destroy()
+		opts.User, opts.KerberosClient, opts.KerberosServicePrincipleName = "", login, "hdfs/localhost"
+		opts.DataTransferProtection = cmp.Or(c.opts.DataProtection, "authentication")
+		if c.opts.Router {
+			opts.KerberosServicePrincipleName = "router/localhost"
+		}
+	}
+	client, err := hdfs.NewClient(opts)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	return f(client)
+}
+
+func (c *Cluster) superuserLogin() (*krbclient.Client, error) {
+	conf, err := config.Load(c.Krb5Conf())
+	if err != nil {
+		return nil, err
+	}
+	cache, err := credentials.LoadCCache(c.CCache("hdfs"))
+	if err != nil {
+		return nil, err
+	}
+	return krbclient.NewFromCCache(cache, conf, krbclient.DisablePAFXFAST(true))
 }
 
 // Put writes a file with mode 0644 on every DataNode. It makes the parents, and replaces a file
@@ -42,7 +67,7 @@ func (c *Cluster) Put(name string, data []byte) error { return c.PutFrom(name, b
 
 // PutFrom is Put for content that is too large for memory.
 func (c *Cluster) PutFrom(name string, content io.Reader) error {
-	return c.Do(func(client *hdfs.Client) error {
+	return c.holder(name).Do(func(client *hdfs.Client) error {
 		defaults, err := client.ServerDefaults()
 		if err != nil {
 			return err
@@ -92,7 +117,7 @@ func (c *Cluster) Replicated(name string) (bool, error) {
 		BlockLocations struct{ BlockLocation []block }
 	}
 	query := url.Values{"op": {"GETFILEBLOCKLOCATIONS"}, "user.name": {me.Username}}
-	at := url.URL{Scheme: "http", Host: address(daemonHost, c.port+1), Path: "/webhdfs/v1" + name, RawQuery: query.Encode()}
+	at := url.URL{Scheme: "http", Host: address(daemonHost, c.holder(name).port+1), Path: "/webhdfs/v1" + name, RawQuery: query.Encode()}
 	if err := getJSON(at.String(), &page); err != nil {
 		return false, err
 	}
@@ -101,20 +126,20 @@ func (c *Cluster) Replicated(name string) (bool, error) {
 
 // Mkdir makes a directory and its parents.
 func (c *Cluster) Mkdir(name string, perm fs.FileMode) error {
-	return c.Do(func(client *hdfs.Client) error { return client.MkdirAll(name, perm) })
+	return c.holder(name).Do(func(client *hdfs.Client) error { return client.MkdirAll(name, perm) })
 }
 
 // Chmod sets permissions.
 func (c *Cluster) Chmod(name string, perm fs.FileMode) error {
-	return c.Do(func(client *hdfs.Client) error { return client.Chmod(name, perm) })
+	return c.holder(name).Do(func(client *hdfs.Client) error { return client.Chmod(name, perm) })
 }
 
 // Chown sets the owner and the group, where they are not empty.
 func (c *Cluster) Chown(name, owner, group string) error {
-	return c.Do(func(client *hdfs.Client) error { return client.Chown(name, owner, group) })
+	return c.holder(name).Do(func(client *hdfs.Client) error { return client.Chown(name, owner, group) })
 }
 
 // Remove deletes a file or a whole tree, if it is there.
 func (c *Cluster) Remove(name string) error {
-	return c.Do(func(client *hdfs.Client) error { return client.RemoveAll(name) })
+	return c.holder(name).Do(func(client *hdfs.Client) error { return client.RemoveAll(name) })
 }

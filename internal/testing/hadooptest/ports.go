@@ -18,6 +18,7 @@ const (
 	firstPort, lastPort, portsPerCluster = 21000, 32000, 100
 	// These offsets into a range are those of tests/hadoop/cluster.
 	dataNodePorts, dataNodeIPCPorts          = 30, 40
+	kmsPort                                  = 20
 	resourceManagerWebPort                   = 14
 	nodeManagerWebPorts, portsPerNodeManager = 49, 3
 )
@@ -28,13 +29,13 @@ const (
 //	defer cluster.DataNodeProxy(1).Heal()
 func (c *Cluster) DataNodeProxy(n int) *faultproxy.Proxy { return c.proxies[c.port+dataNodePorts+n] }
 
-// NameNodeProxy is the proxy before the first NameNode, with Options.Proxied. Only clients that
+// NameNodeProxy is the proxy before the first NameNode or the Router, with Options.Proxied. Only clients that
 // use "hdfs://" + proxy.Addr() in place of URL pass through it.
 func (c *Cluster) NameNodeProxy() *faultproxy.Proxy { return c.proxies[c.port] }
 
 func (c *Cluster) startProxies() error {
 	ports := []int{c.port}
-	for n := 1; n <= c.opts.DataNodes; n++ {
+	for n := 1; n <= c.opts.DataNodes && !c.opts.Router; n++ {
 		ports = append(ports, c.port+dataNodePorts+n, c.port+dataNodeIPCPorts+n)
 	}
 	c.proxies = map[int]*faultproxy.Proxy{}
