@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/catalog"
@@ -20,6 +22,9 @@ import (
 	"github.com/yarnfs/yarnfs/internal/resolve"
 	"github.com/yarnfs/yarnfs/internal/sidecar"
 )
+
+// tableWait is how long a secured item waits for a mount table that lies in a file on the cluster.
+const tableWait = 2 * time.Second
 
 // localizer serves one request for a lease.
 type localizer struct {
@@ -118,7 +123,11 @@ func (l *localizer) forEach(ctx context.Context, work func(ctx context.Context, 
 
 // hold finds or makes a resource's item. As under YARN, the source is not asked if the request gives the
 // timestamp, and either the lease holds the item already or this user has leased it before and it is secured.
+// For a wildcard's file, the listing stands in for the timestamp.
 func (l *localizer) hold(ctx context.Context, i int) error {
+	if l.holdListed(i) {
+		return nil
+	}
 	keys := l.possibleKeys(l.grant.Resources[i].Resource)
 	for _, key := range keys {
 		if it, found := l.change.Earlier[key]; found {
@@ -127,7 +136,7 @@ func (l *localizer) hold(ctx context.Context, i int) error {
 		}
 	}
 	for _, key := range keys {
-		if it, _, proven := l.change.Current(key); proven && l.holdSecured(it, i) {
+		if it, _, proven := l.change.Current(key); proven && !l.isRedirected(ctx, it) && l.holdSecured(it, i) {
 			return nil
 		}
 	}
@@ -135,11 +144,48 @@ func (l *localizer) hold(ctx context.Context, i int) error {
 	err := l.holdChecked(ctx, i)
 	// Anyone can read a public item in the mount. So when its source has gone, YARN's rule holds for all users.
 	if gone := errors.Is(err, fs.ErrNotExist) || errors.Is(err, remote.ErrChanged); gone && len(keys) == 1 {
-		if it, found, _ := l.change.Current(keys[0]); found && keys[0].Visibility == resource.Public && l.holdSecured(it, i) {
+		it, found, _ := l.change.Current(keys[0])
+		if found && keys[0].Visibility == resource.Public && !l.isRedirected(ctx, it) && l.holdSecured(it, i) {
 			return nil
 		}
 	}
 	return err
+}
+
+// holdListed holds a secured item that this user has shown the right to read, if a wildcard's listing shows
+// the same version with the same permissions.
+func (l *localizer) holdListed(i int) bool {
+	res := l.grant.Resources[i].Resource
+	now, listed := l.resolver.Listed(res.URL)
+	if !listed || res.Timestamp != 0 {
+		return false
+	}
+	res.Timestamp = now.ModTime.UnixMilli()
+	for _, key := range l.possibleKeys(res) {
+		it, _, proven := l.change.Current(key)
+		if proven && isSameSource(it.Spec(), now.Version(), now) && sameReaders(it.Spec().Source, now) && l.holdSecured(it, i) {
+			return true
+		}
+	}
+	return false
+}
+
+func sameReaders(was, now remote.Info) bool {
+	const readBits = 0o444
+	return was.Owner == now.Owner && was.Group == now.Group && was.HasACL == now.HasACL && (was.Mode^now.Mode)&readBits == 0
+}
+
+// isSameSource looks at the place too, since files on two clusters may have one version.
+func isSameSource(spec *record.Spec, version string, top remote.Info) bool {
+	return spec.Version == version && spec.SourceURL() == cmp.Or(top.Target, spec.URL)
+}
+
+// isRedirected reports whether mount tables now lead an item's URL to another place than it came from.
+func (l *localizer) isRedirected(ctx context.Context, it *item.Item) bool {
+	ctx, cancel := context.WithTimeout(ctx, tableWait)
+	defer cancel()
+	on, name, err := l.resolver.Files.Follow(ctx, it.Spec().URL)
+	return err == nil && on.URL(name) != it.Spec().SourceURL()
 }
 
 func (l *localizer) holdSecured(it *item.Item, i int) bool {
@@ -154,7 +200,7 @@ func (l *localizer) holdSecured(it *item.Item, i int) bool {
 // cached tells the resolver whether there is an item for a source, and whether that can do without it.
 func (l *localizer) cached(res resolve.Resolved) (known, whole bool) {
 	it, found, _ := l.change.Current(l.change.Terms.KeyOf(res.Resource))
-	known = found && it.Spec().Version == res.Parts.Version() && l.suits(it)
+	known = found && isSameSource(it.Spec(), res.Parts.Version(), res.Parts[0].Info) && l.suits(it)
 	return known, known && it.Usable()
 }
 
@@ -180,8 +226,9 @@ func (l *localizer) holdChecked(ctx context.Context, i int) error {
 	}
 	c, terms := l.cache, &l.change.Terms
 	key, version := terms.KeyOf(found.Resource), found.Parts.Version()
-	if it, found, _ := l.change.Current(key); found && it.Spec().Version == version && !l.suits(it) {
-		c.catalog.Retire(it.Spec().ID)
+	old, exists, _ := l.change.Current(key)
+	if exists && old.Spec().Version == version && (!l.suits(old) || !isSameSource(old.Spec(), version, found.Parts[0].Info)) {
+		c.catalog.Retire(old.Spec().ID)
 	}
 	it, created, err := l.change.HoldVersion(key, version, func() *item.Item {
 		u, _ := found.Location() // it is valid

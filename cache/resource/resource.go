@@ -49,7 +49,7 @@ const (
 
 // Resource is a file, archive or directory, and the name that a job knows it by.
 type Resource struct {
-	// URL is hdfs://authority/path or file:///path. A final "/*" stands for each child.
+	// URL is hdfs://authority/path, viewfs://table/path or file:///path. A final "/*" stands for each child.
 	URL string `json:"url"`
 	// Link is the name in the working directory, by default the URL's last element. A final element
 	// "*" links each child of the resource into the working directory itself.
@@ -79,7 +79,7 @@ var ErrNoNameNode = errors.New("it names no NameNode")
 var schemePrefix = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:/`)
 
 // Parse reads a URL or local path with an optional #linkname, as users type it.
-// defaultFS, Hadoop's fs.defaultFS, completes hdfs:///path.
+// defaultFS, Hadoop's fs.defaultFS, completes hdfs:///path and viewfs:///path.
 func Parse(text string, kind Type, defaultFS string) (Resource, error) {
 	location, link := strings.TrimSpace(text), ""
 	if i := strings.LastIndexByte(location, '#'); i >= 0 {
@@ -105,13 +105,13 @@ func parseLocation(location, defaultFS string) (*url.URL, error) {
 	if err != nil {
 		return nil, errors.Unwrap(err)
 	}
-	if u.Scheme == scheme.HDFS.Name && u.Host == "" {
-		home, err := url.Parse(defaultFS)
-		if err != nil || home.Scheme != u.Scheme || home.Host == "" {
-			return nil, fmt.Errorf("%w, and fs.defaultFS (%q) is not an HDFS; "+
-				"write hdfs://host:port/path, or give --conf", ErrNoNameNode, defaultFS)
-		}
+	home, err := url.Parse(defaultFS)
+	if err == nil && u.Host == "" && u.Scheme == home.Scheme && u.Scheme != scheme.File.Name {
 		u.Host = home.Host
+	}
+	if u.Scheme == scheme.HDFS.Name && u.Host == "" {
+		return nil, fmt.Errorf("%w, and fs.defaultFS (%q) is not an HDFS; "+
+			"write hdfs://host:port/path, or give --conf", ErrNoNameNode, defaultFS)
 	}
 	return u, nil
 }
@@ -126,7 +126,7 @@ func (r Resource) Location() (*url.URL, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !kind.Local && u.Host == "":
+	case kind == scheme.HDFS && u.Host == "": // a view has a default table
 		return nil, errors.New("the URL names no NameNode or nameservice")
 	case kind.Local && u.Host != "" && u.Host != "localhost":
 		return nil, fmt.Errorf("a file URL cannot name the host %q; write file:///path", u.Host)

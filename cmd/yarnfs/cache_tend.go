@@ -13,6 +13,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
 	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
@@ -118,8 +119,8 @@ func (c *cacheCommands) verify() *cobra.Command {
 		// Only a repair needs tokens, so a failed login is reported only if a repair fails. The tokens are
 		// for fs.defaultFS alone: other users chose the cached URLs, and we must not log in at their servers.
 		var home []resource.Resource
-		if defaultFS := call.conf.Get(defaultFSKey); strings.HasPrefix(defaultFS, "hdfs://") {
-			home = []resource.Resource{{URL: defaultFS + "/any"}}
+		if defaultFS := call.conf.Get(defaultFSKey); strings.HasPrefix(defaultFS, "hdfs:") || strings.HasPrefix(defaultFS, "viewfs:") {
+			home = []resource.Resource{{URL: remote.RootOf(defaultFS)}}
 		}
 		tokens, endTokens, loginErr := job.TokensFor(ctx, call.conf, home)
 		if loginErr == nil {

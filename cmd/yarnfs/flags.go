@@ -30,8 +30,8 @@ const (
 	// simply have a fullish disk.
 	ownCacheUtilization = "100"
 
-	resourceHelp = `A resource is hdfs://host:port/path, hdfs://nameservice/path, hdfs:///path, file:///path or a
-local path, with an optional #linkname. DIR/* stands for each file in DIR.`
+	resourceHelp = `A resource is hdfs://host:port/path, hdfs://nameservice/path, hdfs:///path, viewfs://table/path,
+file:///path or a local path, with an optional #linkname. DIR/* stands for each file in DIR.`
 )
 
 // resourceFlags name the resources of a lease.

@@ -77,6 +77,9 @@ func (p *Preparer) open(ctx context.Context, location string) (a sidecar.Archive
 	if file.Mode.IsDir() {
 		return a, fmt.Errorf("%s is a directory, and a file is needed", src.URL(name))
 	}
+	if src, file, err = src.Behind(file); err != nil { // its index lies beside the real file
+		return a, err
+	}
 	return sidecar.Archive{FS: src, File: file, Format: archive.FormatOf(path.Base(name))}, src.CheckRead(ctx, file)
 }
 
@@ -191,7 +194,7 @@ func (p *Preparer) Push(ctx context.Context, local, target string) (*Prepared, e
 }
 
 func (p *Preparer) upload(ctx context.Context, from sidecar.Archive, target string) (*Prepared, error) {
-	dst, name, err := p.files.At(remote.Join(target))
+	dst, name, err := p.files.Follow(ctx, remote.Join(target))
 	if err == nil {
 		err = dst.MkdirAll(ctx, path.Dir(name), 0o755)
 	}

@@ -37,7 +37,11 @@ func (c Client) Open(u *url.URL, who Identity) (FS, error) {
 	if err != nil {
 		return FS{}, fmt.Errorf("%s: %w", u.Redacted(), err)
 	}
-	opened, err := c[kind].Open(u, who)
+	return openOn(c[kind], kind, u, who)
+}
+
+func openOn(backend Backend, kind scheme.Scheme, u *url.URL, who Identity) (FS, error) {
+	opened, err := backend.Open(u, who)
 	return FS{opened, opened, kind, u.Host}, err
 }
 

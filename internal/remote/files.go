@@ -41,6 +41,15 @@ func (f Files) At(location string) (FS, string, error) {
 	return on, u.Path, err
 }
 
+// Follow is At for the file system and path that a mount table leads to, if one applies.
+func (f Files) Follow(ctx context.Context, location string) (FS, string, error) {
+	on, path, err := f.At(location)
+	if err != nil {
+		return FS{}, "", err
+	}
+	return on.Follow(ctx, path)
+}
+
 func (f Files) at(location string, do func(on FS, path string) error) error {
 	on, path, err := f.At(location)
 	if err != nil {
@@ -165,7 +174,7 @@ func (f Files) MakeDir(ctx context.Context, dir string, perm fs.FileMode) (File,
 // NameIn gives the name by which dir's file system knows this identity. Where a ticket or token
 // decides that, only making a file in dir can show it.
 func (f Files) NameIn(ctx context.Context, dir File) (string, error) {
-	on, _, err := f.At(dir.URL)
+	on, _, err := f.Follow(ctx, dir.URL)
 	if err != nil {
 		return "", err
 	}

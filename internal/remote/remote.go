@@ -47,6 +47,9 @@ type Info struct {
 	Encrypted bool `json:"encrypted,omitempty"`
 	// HasACL is set when an ACL may grant or deny more than Mode shows.
 	HasACL bool `json:"has_acl,omitempty"`
+	// Target is the URL that a mount table has led Path to. The file is read there, whatever the table
+	// says later. A folder of the table itself has its own URL.
+	Target string `json:"target,omitempty"`
 }
 
 // Version differs between any two contents that a path has had.

@@ -40,11 +40,12 @@ func IsLocal(location string) bool {
 func ConfiguredDir(conf *hadoopconf.Config, key, fallback string) (string, error) {
 	text, home := cmp.Or(conf.Get(key), fallback), conf.Get("fs.defaultFS")
 	if path.IsAbs(text) && home != "" && !IsLocal(home) {
-		text = "hdfs://" + (&url.URL{Path: text}).EscapedPath()
+		kind, _, _ := strings.Cut(home, ":")
+		text = kind + "://" + (&url.URL{Path: text}).EscapedPath()
 	}
 	dir, err := resource.Parse(text, resource.File, home)
 	if err != nil || dir.Link != "" || !path.IsAbs(text) && !strings.Contains(text, ":/") {
-		return "", conf.Invalid(key, "an hdfs:// or file:// URL, or an absolute path on an fs.defaultFS of either kind")
+		return "", conf.Invalid(key, "an hdfs://, viewfs:// or file:// URL, or an absolute path on an fs.defaultFS of such a kind")
 	}
 	return Join(dir.URL), nil
 }

@@ -28,7 +28,9 @@ type Part struct {
 // Parts is what a resource is made of. The first is its top, and only a directory has more.
 type Parts []Part
 
-func (p Part) memory() int64 { return int64(partBytes + len(p.Name) + len(p.Info.Path)) }
+func (p Part) memory() int64 {
+	return int64(partBytes + len(p.Name) + len(p.Info.Path) + len(p.Info.Target))
+}
 
 // Memory returns about how many bytes the parts take.
 func (parts Parts) Memory() (bytes int64) {
@@ -65,7 +67,7 @@ func List(ctx context.Context, src remote.FS, top remote.Info, maxEntries int) (
 		if !p.Info.Mode.IsDir() {
 			return nil
 		}
-		if slices.Contains(above, p.Info.Path) {
+		if slices.Contains(above, p.Info.Place()) {
 			return fmt.Errorf("%s: the symlink %q leads back to a directory that holds it", src.URL(top.Path), p.Name)
 		}
 		children, err := src.List(ctx, p.Info.Path)
@@ -78,7 +80,7 @@ func List(ctx context.Context, src remote.FS, top remote.Info, maxEntries int) (
 			return err
 		}
 		for _, name := range slices.Sorted(maps.Keys(children)) {
-			if err := walk(Part{strings.TrimPrefix(p.Name+"/"+name, "/"), children[name]}, append(above, p.Info.Path)); err != nil {
+			if err := walk(Part{strings.TrimPrefix(p.Name+"/"+name, "/"), children[name]}, append(above, p.Info.Place())); err != nil {
 				return err
 			}
 		}
@@ -95,7 +97,7 @@ func (parts Parts) Version() string {
 	}
 	digest := sha256.New()
 	for _, p := range parts {
-		fmt.Fprintf(digest, "%s\x00%s\x00", p.Name, p.Info.Version())
+		fmt.Fprintf(digest, "%s\x00%s%s\x00", p.Name, p.Info.Version(), p.Info.Target)
 	}
 	return fmt.Sprintf("%x", digest.Sum(nil))
 }

@@ -5,7 +5,9 @@ package resolve
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -29,6 +31,7 @@ const (
 // Resolved is a resource whose source has been checked, with its timestamp and visibility settled.
 type Resolved struct {
 	resource.Resource
+	// Parts has a file as it is on its real file system, behind any mount table.
 	Parts Parts
 }
 
@@ -39,8 +42,14 @@ type Resolver struct {
 	MaxEntries int
 	// Cached, if set, reports whether the asker has this version already, and whether it has all of it.
 	Cached func(Resolved) (known, whole bool)
+	// Samples lets one file of a wildcard answer for the others with its owner, group and mode. That only finds
+	// mistakes early, so it is for a caller whose resources a node will check again.
+	Samples bool
 
-	ancestors sync.Map // a directory's URL to func() (remote.Info, error), so that each is asked for once
+	// listed has the files that wildcards stand for, by URL. Only Expand writes it.
+	listed    map[string]remote.Info
+	ancestors sync.Map // a directory's real URL to func() (remote.Info, error), so that each is asked for once
+	sampled   sync.Map // a likeness to func() error
 }
 
 // IsJar goes by the name, as YARN does.
@@ -82,6 +91,7 @@ func (r *Resolver) Expand(ctx context.Context, asked []resource.Resource) (all [
 			child := res
 			child.URL, child.Link, child.Timestamp = children[name].URL, name, 0
 			all = append(all, child)
+			r.noteListed(children[name])
 		}
 		if len(all) == before {
 			warnings = append(warnings, dir+"/* matches nothing")
@@ -91,6 +101,21 @@ func (r *Resolver) Expand(ctx context.Context, asked []resource.Resource) (all [
 		}
 	}
 	return all, warnings, nil
+}
+
+func (r *Resolver) noteListed(file remote.File) {
+	if r.listed == nil {
+		r.listed = map[string]remote.Info{}
+	}
+	if !file.Mode.IsDir() {
+		r.listed[file.URL] = file.Info
+	}
+}
+
+// Listed describes a file as a wildcard's listing has shown it. That does not prove the right to read it.
+func (r *Resolver) Listed(url string) (remote.Info, bool) {
+	info, found := r.listed[url]
+	return info, found
 }
 
 // Check tests the timestamp, the rule for PUBLIC, the right to read, and that the bytes can be had.
@@ -103,10 +128,21 @@ func (r *Resolver) Check(ctx context.Context, res resource.Resource) (none Resol
 	if err != nil {
 		return none, err
 	}
+	if top, listed := r.listed[res.URL]; listed {
+		found, err := r.checkVersion(ctx, res, src, name, top)
+		if !errors.Is(err, remote.ErrChanged) { // otherwise the listing is out of date
+			return found, err
+		}
+	}
 	top, err := src.Stat(ctx, name)
 	if err != nil {
 		return none, err
 	}
+	return r.checkVersion(ctx, res, src, name, top)
+}
+
+// checkVersion is Check, once top is known to be what name leads to on src.
+func (r *Resolver) checkVersion(ctx context.Context, res resource.Resource, src remote.FS, name string, top remote.Info) (none Resolved, err error) {
 	if !utf8.ValidString(top.Path) { // it is stored as JSON, so a restarted server would seek another file
 		return none, fmt.Errorf("%s leads to %q, a path that is not UTF-8", res.URL, top.Path)
 	}
@@ -121,9 +157,17 @@ func (r *Resolver) Check(ctx context.Context, res resource.Resource) (none Resol
 	if err != nil {
 		return none, err
 	}
+	kept := parts
+	if !top.Mode.IsDir() { // its index and start pack lie beside the real file
+		_, file, err := src.Behind(top)
+		if err != nil {
+			return none, err
+		}
+		kept = Parts{{Info: file}}
+	}
 	settle := sync.OnceValues(func() (Resolved, error) {
 		visibility, err := r.visibility(ctx, src, name, res, parts)
-		found := Resolved{res, parts}
+		found := Resolved{res, kept}
 		found.Visibility = visibility
 		return found, err
 	})
@@ -137,7 +181,8 @@ func (r *Resolver) Check(ctx context.Context, res resource.Resource) (none Resol
 	readable := make(chan error, 1)
 	checking, stop := context.WithCancel(ctx)
 	defer stop()
-	go func() { readable <- checkReads(checking, src, parts, needed) }()
+	check := func() error { return checkReads(checking, src, parts, needed) }
+	go func() { readable <- r.unlessSampled(res.URL, top, check) }()
 	found, err := settle()
 	if err != nil {
 		stop()
@@ -145,6 +190,27 @@ func (r *Resolver) Check(ctx context.Context, res resource.Resource) (none Resol
 		return none, err
 	}
 	return found, <-readable
+}
+
+// likeness is what the files that one sample answers for have in common.
+type likeness struct {
+	dir, owner, group string
+	mode              fs.FileMode
+	hasACL, encrypted bool
+}
+
+// unlessSampled runs check, unless a like file has passed its own. A failure says nothing of the others.
+func (r *Resolver) unlessSampled(url string, file remote.Info, check func() error) error {
+	if _, listed := r.listed[url]; !listed || !r.Samples || file.Size == 0 { // an empty file shows no way to bytes
+		return check()
+	}
+	like := likeness{path.Dir(file.Place()), file.Owner, file.Group, file.Mode, file.HasACL, file.Encrypted}
+	sample, isOthers := r.sampled.LoadOrStore(like, sync.OnceValue(check))
+	err := sample.(func() error)()
+	if err != nil && isOthers {
+		return check()
+	}
+	return err
 }
 
 // proof is how sure a check must be that a resource's bytes can be had.

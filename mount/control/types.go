@@ -16,6 +16,9 @@ const Prefix = "/yarnfs/v1"
 // is bound to its caller lasts while any such process does.
 const LeaseEnv = "YARNFS_LEASE"
 
+// SchemesHeader is in each answer to /healthz. It has Stats.Schemes, between commas.
+const SchemesHeader = "Yarnfs-Schemes"
+
 // MaxTokenBytes bounds LeaseRequest.Tokens.
 const MaxTokenBytes = tokenfile.MaxBytes
 
@@ -96,6 +99,8 @@ type Stats struct {
 	Version    string `json:"version"`
 	ServerPID  int    `json:"server_pid"`
 	KeeperPID  int    `json:"keeper_pid"`
+	// Schemes are those of the URLs that the mount serves, such as "hdfs".
+	Schemes []string `json:"schemes"`
 	// Restarts counts the servers that the keeper has started after the first, for any reason.
 	Restarts int `json:"restarts"`
 	// ServerStarted is when this server began to answer.

@@ -69,9 +69,9 @@ type Origin struct {
 // NewOrigin returns the origin of a valid item.
 func (env *Env) NewOrigin(spec *record.Spec) *Origin { return &Origin{env: env, spec: spec} }
 
-// url parses anew each time, since most items in a cache never need their source again.
-func (o *Origin) url() *url.URL {
-	u, _ := url.Parse(o.spec.URL) // the item is valid
+// parse is called anew each time, since most items in a cache never need their source again.
+func parse(text string) *url.URL {
+	u, _ := url.Parse(text) // the item is valid
 	return u
 }
 
@@ -80,7 +80,7 @@ func (o *Origin) Received() int64 { return o.received.Load() }
 
 // Open returns the source as who sees it, with its reads counted and held to the bandwidth.
 func (o *Origin) Open(who remote.Identity) (remote.FS, error) {
-	src, err := o.env.Sources.Open(o.url(), who)
+	src, err := o.env.Sources.Reopen(parse(o.spec.URL), o.spec.Source, who)
 	return src.Metered(func(ctx context.Context, body io.Reader, p []byte) (int, error) {
 		n, err := o.env.Bandwidth.read(ctx, who.User, body, p)
 		o.env.Received.Add(int64(n))
@@ -93,7 +93,7 @@ func (o *Origin) Open(who remote.Identity) (remote.FS, error) {
 // unless that is given.
 func (o *Origin) Enter(ctx context.Context, kind queue.Kind) (leave func(), err error) {
 	who, _ := o.nextLessee(nil)
-	kind.User, kind.Host = who.User, cmp.Or(kind.Host, o.url().Host)
+	kind.User, kind.Host = who.User, cmp.Or(kind.Host, parse(o.spec.SourceURL()).Host)
 	return o.env.Queue.Enter(ctx, kind, o.spec.ID)
 }
 

@@ -19,7 +19,7 @@ type upload struct {
 
 // MayPublish reports whether other nodes would use a sidecar that who publishes.
 func (o *Origin) MayPublish(who remote.Identity) bool {
-	return !remote.IsLocal(o.spec.URL) && o.env.Trust.MayPublish(who, o.spec.Source)
+	return !remote.IsLocal(o.spec.SourceURL()) && o.env.Trust.MayPublish(who, o.spec.Source)
 }
 
 // Publisher returns a lessee who MayPublish.

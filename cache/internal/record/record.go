@@ -3,6 +3,8 @@
 package record
 
 import (
+	"cmp"
+	"net/url"
 	"path"
 	"strconv"
 	"time"
@@ -56,6 +58,9 @@ func (s *Spec) Owner() cacheapi.Owner {
 	return cacheapi.MountOwner()
 }
 
+// SourceURL returns where the source really lay when the item was made, behind any mount table.
+func (s *Spec) SourceURL() string { return cmp.Or(s.Source.Target, s.URL) }
+
 // Dir returns the item's folder, relative to the mount or to a disk's root.
 func (s *Spec) Dir() string { return path.Join(s.Scope(), strconv.FormatUint(s.ID, 10)) }
 
@@ -69,7 +74,8 @@ func (s *Spec) Format() archive.Format {
 
 // Valid reports whether a Spec that was read back can be used.
 func (s *Spec) Valid() bool {
-	return s.FormatVersion == FormatVersion && s.Name != "" &&
+	_, err := url.Parse(s.Source.Target)
+	return s.FormatVersion == FormatVersion && s.Name != "" && err == nil &&
 		resource.Resource{URL: s.URL, Type: s.Type, Visibility: s.Visibility, Pattern: s.Pattern}.Validate() == nil
 }
 

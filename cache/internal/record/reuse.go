@@ -16,11 +16,12 @@ func (s *Spec) MayReuse(other *Spec) bool {
 		!s.Source.Mode.IsDir() && !other.Source.Mode.IsDir()
 }
 
-// fileSystem returns the URL without its path. An owner's name means nothing on another file system.
+// fileSystem returns the real URL without its path. An owner's name means nothing on another file system.
 func (s *Spec) fileSystem() string {
-	_, rest, _ := strings.Cut(s.URL, "://")
+	url := s.SourceURL()
+	_, rest, _ := strings.Cut(url, "://")
 	host, _, _ := strings.Cut(rest, "/")
-	return s.URL[:len(s.URL)-len(rest)+len(host)]
+	return url[:len(url)-len(rest)+len(host)]
 }
 
 // MayBeTwin reports whether two items would have the same tree, if their sources had the same checksum.

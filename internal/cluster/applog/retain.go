@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"path"
 	"time"
 
 	"github.com/yarnfs/yarnfs/internal/background"
@@ -46,7 +45,7 @@ func (c Config) removeOlder(ctx context.Context, own remote.Files, cutoff time.T
 		children, err := own.List(ctx, dir.URL)
 		note(err)
 		for name, child := range children {
-			if symlink := child.Path != path.Join(dir.Path, name); symlink || !child.Mode.IsDir() {
+			if symlink := !dir.Holds(name, child.Info); symlink || !child.Mode.IsDir() {
 				delete(children, name)
 			}
 		}

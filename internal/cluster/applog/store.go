@@ -45,7 +45,9 @@ func (c Config) Write(ctx context.Context, as remote.Files, user string, app api
 		return nil
 	}
 	mode := fs.FileMode(0o770)
-	if remote.IsLocal(dir) {
+	if on, _, err := as.Follow(ctx, dir); err != nil {
+		return err
+	} else if on.Scheme.Local {
 		mode = 0o700 // a local folder gets its user's group, not the daemons'
 	}
 	for _, up := range []string{"../../..", "../..", "..", "."} {

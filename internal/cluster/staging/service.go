@@ -117,7 +117,11 @@ func (s *Service) prepareRoot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	top, err := s.own.Stat(ctx, remote.RootOf(s.root))
+	on, _, err := s.own.Follow(ctx, s.root)
+	if err != nil {
+		return err
+	}
+	top, err := on.Stat(ctx, "/")
 	if err != nil || root.Owner == top.Owner {
 		return err
 	}

@@ -110,8 +110,16 @@ func publicFile(ctx context.Context, user remote.Files, location string, timesta
 	case file.Encrypted || file.HasACL || file.Mode&0o004 == 0:
 		return file, errors.New("not everyone may read it")
 	}
-	for dir := path.Dir(file.Path); dir != "/"; dir = path.Dir(dir) {
-		above, err := user.Stat(ctx, remote.Join(remote.RootOf(location), dir))
+	view, _, err := user.At(location)
+	if err != nil {
+		return file, err
+	}
+	on, behind, err := view.Behind(file.Info)
+	if err != nil {
+		return file, err
+	}
+	for dir := path.Dir(behind.Path); dir != "/"; dir = path.Dir(dir) {
+		above, err := on.Stat(ctx, dir)
 		if err != nil {
 			return file, err
 		}

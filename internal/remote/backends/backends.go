@@ -11,6 +11,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/remote/hdfs"
 	"github.com/yarnfs/yarnfs/internal/remote/local"
 	"github.com/yarnfs/yarnfs/internal/remote/scheme"
+	"github.com/yarnfs/yarnfs/internal/remote/viewfs"
 )
 
 // Set has a client for each scheme. It is safe for concurrent use.
@@ -18,6 +19,7 @@ type Set struct {
 	remote.Client
 	HDFS  *hdfs.Backend
 	Local *local.Backend
+	views *viewfs.Backend
 }
 
 // New checks conf, and connects to nothing yet. log may be nil.
@@ -27,7 +29,8 @@ func New(conf *hadoopconf.Config, log *slog.Logger) (*Set, error) {
 		return nil, err
 	}
 	s := &Set{HDFS: cluster, Local: new(local.Backend)}
-	s.Client = remote.Client{scheme.HDFS: s.HDFS, scheme.File: s.Local}
+	s.views = viewfs.New(conf, remote.Client{scheme.HDFS: s.HDFS, scheme.File: s.Local})
+	s.Client = remote.Client{scheme.HDFS: s.views.ForHDFS(), scheme.ViewFS: s.views, scheme.File: s.Local}
 	return s, nil
 }
 

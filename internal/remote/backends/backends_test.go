@@ -22,7 +22,7 @@ func TestEachSchemeHasABackend(t *testing.T) {
 		check.Equal(t, "URL", opened.URL(u.Path), u.String())
 	}
 	_, err = set.Open(&url.URL{Scheme: "s3a", Host: "bucket"}, remote.Identity{})
-	check.Error(t, err, nil, "s3a://bucket", "use hdfs:// or file://")
+	check.Error(t, err, nil, "s3a://bucket", "use hdfs:// or viewfs:// or file://")
 	_, err = set.Open(&url.URL{Scheme: "file", Host: "host"}, remote.Identity{})
 	check.Error(t, err, remote.ErrUnsupported, "file:///")
 }

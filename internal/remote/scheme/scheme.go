@@ -16,20 +16,27 @@ type Scheme struct {
 
 // The schemes.
 var (
-	HDFS = Scheme{Name: "hdfs"}
-	File = Scheme{Name: "file", Local: true}
+	HDFS   = Scheme{Name: "hdfs"}
+	ViewFS = Scheme{Name: "viewfs"}
+	File   = Scheme{Name: "file", Local: true}
 
-	All = []Scheme{HDFS, File}
+	All = []Scheme{HDFS, ViewFS, File}
 )
+
+// Names lists All.
+func Names() (names []string) {
+	for _, s := range All {
+		names = append(names, s.Name)
+	}
+	return names
+}
 
 // Find returns the scheme of this name.
 func Find(name string) (Scheme, error) {
-	var known []string
 	for _, s := range All {
 		if s.Name == name {
 			return s, nil
 		}
-		known = append(known, s.Name+"://")
 	}
-	return Scheme{}, fmt.Errorf("the scheme %q is not supported; use %s", name, strings.Join(known, " or "))
+	return Scheme{}, fmt.Errorf("the scheme %q is not supported; use %s://", name, strings.Join(Names(), ":// or "))
 }

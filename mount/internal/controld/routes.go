@@ -10,12 +10,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/internal/remote/scheme"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
@@ -263,7 +265,7 @@ func (s *Server) clean(r *request) (any, error) {
 
 func (s *Server) stats() control.Stats {
 	stats := control.Stats{Totals: s.Cache.Totals(), MountPoint: s.Spec.MountPoint, ServerPID: os.Getpid(),
-		Restarts: int(s.Memory.Restarts.Load()), Draining: s.draining()}
+		Restarts: int(s.Memory.Restarts.Load()), Draining: s.draining(), Schemes: scheme.Names()}
 	stats.Layers, stats.LayerBytes = s.Layers.Count()
 	s.Describe(&stats)
 	return stats
@@ -271,6 +273,7 @@ func (s *Server) stats() control.Stats {
 
 // health fails as YARN's check does: when too few of the local dirs are good. It names those that are not.
 func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set(control.SchemesHeader, strings.Join(scheme.Names(), ", "))
 	disks := s.Cache.Totals().Disks
 	bad := slices.DeleteFunc(slices.Clone(disks), func(d resource.Disk) bool { return d.State == "good" })
 	good := len(disks) - len(bad)

@@ -114,7 +114,7 @@ func (l localResource) convert(link, defaultFS string) (resource.Resource, error
 		location = scheme + "://" + location
 	}
 	r := resource.Resource{URL: location, Type: resource.Type(strings.ToUpper(l.Type))}
-	if strings.HasPrefix(location, "hdfs:") {
+	if strings.HasPrefix(location, "hdfs:") || strings.HasPrefix(location, "viewfs:") {
 		var err error
 		if r, err = resource.Parse(location, r.Type, defaultFS); err != nil {
 			return r, err

@@ -77,7 +77,7 @@ func TokensFor(ctx context.Context, conf *hadoopconf.Config, resources []resourc
 	for _, r := range resources {
 		urls = append(urls, r.URL)
 	}
-	delegation, err := sources.HDFS.Delegate(ctx, urls)
+	delegation, err := sources.Delegate(ctx, urls)
 	if err != nil {
 		sources.Close()
 		return nil, nil, err

@@ -121,7 +121,7 @@ func (s *Session) stage(ctx context.Context, id api.AppID, asked []resource.Reso
 	if err != nil {
 		return nil, err
 	}
-	resolver := resolve.Resolver{Files: own, MaxEntries: preparer.Limits.Entries}
+	resolver := resolve.Resolver{Files: own, MaxEntries: preparer.Limits.Entries, Samples: true}
 	settled, warnings, err := resolver.All(ctx, asked)
 	if err != nil {
 		return nil, err
@@ -152,7 +152,7 @@ func (s *Session) tokens(ctx context.Context, resources []api.LocalResource) ([]
 	for _, r := range resources {
 		urls = append(urls, r.URL)
 	}
-	return s.files.HDFS.GetTokens(ctx, slices.DeleteFunc(urls, func(url string) bool { return url == "" }), s.Cluster.TokenRenewer)
+	return s.files.GetTokens(ctx, slices.DeleteFunc(urls, func(url string) bool { return url == "" }), s.Cluster.TokenRenewer)
 }
 
 // Submit starts the application. If ctx ends first, none is left running.

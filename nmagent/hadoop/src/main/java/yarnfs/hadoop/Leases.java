@@ -272,7 +272,7 @@ final class Leases {
     ObjectNode body = Json.object().put("user", container.getUser()).put("reader", readerOf.apply(container.getUser()))
         .put("app", Node.applicationOf(container.getContainerId()).toString());
     node.logDirs(container.getContainerId()).stream().limit(MAX_LOG_DIRS).forEach(body.putArray("log_dirs")::add);
-    Credentials tokens = node.hdfsTokens(container);
+    Credentials tokens = node.sourceTokens(container);
     return tokens.numberOfTokens() == 0 ? body : body.put("tokens", serialize(tokens));
   }
 }

@@ -6,8 +6,12 @@ import java.io.IOException;
 import java.net.Socket;
 import java.net.SocketTimeoutException;
 import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.List;
 import java.util.function.Supplier;
+import org.apache.hadoop.util.StringUtils;
 import org.apache.hadoop.util.Time;
+import org.apache.http.Header;
 import org.apache.http.HttpClientConnection;
 import org.apache.http.HttpEntityEnclosingRequest;
 import org.apache.http.HttpException;
@@ -29,6 +33,7 @@ import org.slf4j.LoggerFactory;
 final class Mount {
   private static final Logger LOG = LoggerFactory.getLogger(Mount.class);
   private static final String PREFIX = "/yarnfs/v1";
+  private static final String SCHEMES_HEADER = "Yarnfs-Schemes";
   private static final int BUFFER_BYTES = 8192;
   private static final int ATTEMPTS = 3;
   // A call that is unanswered for this long looks at the last health check.
@@ -39,6 +44,8 @@ final class Mount {
   private final Counters counters;
   /** Why the last health check failed, if it did. */
   private volatile Fallback problem;
+  /** Until a mount has named its schemes, those that every release serves. */
+  private volatile List<String> schemes = Arrays.asList("hdfs", "file");
 
   Mount(String socket, Supplier<Settings> settings, Counters counters) {
     this.socketFile = new File(socket);
@@ -50,11 +57,19 @@ final class Mount {
     return counters.mountUp.value() == 1;
   }
 
+  /** Does no I/O, and so may run on the dispatcher. The answer is that of the last health check that had one. */
+  boolean serves(String scheme) {
+    return schemes.contains(scheme);
+  }
+
   /** Any answer will do: a mount that drains or lacks disks still serves its leases. Needs a thread of its own. */
   void checkHealth() {
     Fallback found = null;
     try (Socket socket = connect()) {
-      send(socket, "GET", "/healthz", null).receiveResponseHeader();
+      Header served = send(socket, "GET", "/healthz", null).receiveResponseHeader().getFirstHeader(SCHEMES_HEADER);
+      if (served != null) {
+        schemes = Arrays.asList(StringUtils.getTrimmedStrings(served.getValue()));
+      }
     } catch (SocketTimeoutException e) {
       found = silence();
     } catch (IOException | HttpException e) {

@@ -12,7 +12,6 @@ import java.util.UUID;
 import java.util.stream.Collectors;
 import org.apache.commons.lang3.reflect.FieldUtils;
 import org.apache.hadoop.conf.Configuration;
-import org.apache.hadoop.io.Text;
 import org.apache.hadoop.security.Credentials;
 import org.apache.hadoop.service.Service;
 import org.apache.hadoop.util.VersionInfo;
@@ -34,7 +33,8 @@ import org.apache.hadoop.yarn.server.nodemanager.containermanager.localizer.Reso
 
 /** The NodeManager, as far as the plug-in needs it. */
 class Node {
-  private static final Text HDFS_TOKEN = new Text("HDFS_DELEGATION_TOKEN");
+  /** A file in an encryption zone needs the KMS's token too. */
+  private static final List<String> SOURCE_TOKENS = Arrays.asList("HDFS_DELEGATION_TOKEN", "kms-dt");
   /** Hadoop 3.3 has no getter for it. */
   private static final Field DISPATCHER = FieldUtils.getDeclaredField(ContainerManagerImpl.class, "dispatcher", true);
 
@@ -115,13 +115,16 @@ class Node {
     return dirs;
   }
 
-  /** The container's HDFS tokens. Those that the ResourceManager sends to a long-running application replace them. */
-  Credentials hdfsTokens(Container container) {
+  /**
+   * The container's HDFS and KMS tokens. Those that the ResourceManager sends to a long-running application replace
+   * them.
+   */
+  Credentials sourceTokens(Container container) {
     Credentials renewed = context.getSystemCredentialsForApps().get(applicationOf(container.getContainerId()));
     Credentials tokens = new Credentials();
     for (Credentials source : Arrays.asList(container.getCredentials(), renewed)) {
       if (source != null) {
-        source.getAllTokens().stream().filter(token -> HDFS_TOKEN.equals(token.getKind()))
+        source.getAllTokens().stream().filter(token -> SOURCE_TOKENS.contains(token.getKind().toString()))
             .forEach(token -> tokens.addToken(token.getService(), token));
       }
     }

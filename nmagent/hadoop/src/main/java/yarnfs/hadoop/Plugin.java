@@ -81,7 +81,7 @@ final class Plugin implements ContainerStateTransitionListener {
       }
       Grant.forget(node, container);
       Settings now = settings.current();
-      Selection selection = new Selection(container, now);
+      Selection selection = new Selection(container, now, mount::serves);
       selection.left().forEach((reason, resources) -> counters.leftToYarn(container, resources, reason, ""));
       if (selection.taken().isEmpty()) {
         return;

@@ -6,6 +6,7 @@ import java.util.EnumMap;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.function.Predicate;
 import org.apache.hadoop.yarn.api.records.LocalResource;
 import org.apache.hadoop.yarn.api.records.LocalResourceType;
 import org.apache.hadoop.yarn.server.nodemanager.containermanager.container.Container;
@@ -18,10 +19,10 @@ final class Selection {
   private final List<Candidate> taken = new ArrayList<>();
   private final Map<Reason, List<Candidate>> left = new EnumMap<>(Reason.class);
 
-  Selection(Container container, Settings settings) {
+  Selection(Container container, Settings settings, Predicate<String> servesScheme) {
     Reason forAll = against(container, settings);
     for (Candidate resource : Candidate.of(container)) {
-      Reason reason = forAll != null ? forAll : against(resource, settings);
+      Reason reason = forAll != null ? forAll : against(resource, settings, servesScheme);
       (reason == null ? taken : left.computeIfAbsent(reason, r -> new ArrayList<>())).add(resource);
     }
   }
@@ -50,7 +51,7 @@ final class Selection {
     return runtime.isEmpty() || "default".equals(runtime) ? null : Reason.DOCKER;
   }
 
-  private static Reason against(Candidate resource, Settings settings) {
+  private static Reason against(Candidate resource, Settings settings, Predicate<String> servesScheme) {
     for (Map.Entry<String, LocalResource> link : resource.links.entrySet()) {
       if (settings.excludedLinks.contains(link.getKey())) {
         return Reason.LINK;
@@ -69,15 +70,14 @@ final class Selection {
     if (resource.size() < settings.minSize) {
       return Reason.SMALL;
     }
-    return meansTheSame(resource.request) ? null : Reason.UNSUPPORTED;
+    String scheme = resource.request.getPath().toUri().getScheme();
+    return servesScheme.test(scheme) && meansTheSame(resource.request) ? null : Reason.UNSUPPORTED;
   }
 
   /** To the mount a time of 0 is any time, a name of "*" is each child, and an empty pattern is every member. */
   private static boolean meansTheSame(LocalResourceRequest request) {
-    String scheme = request.getPath().toUri().getScheme();
     String pattern = request.getType() == LocalResourceType.PATTERN ? request.getPattern() : null;
-    return ("hdfs".equals(scheme) || "file".equals(scheme))
-        && request.getTimestamp() > 0
+    return request.getTimestamp() > 0
         && !"*".equals(request.getPath().getName())
         // Java and RE2 read some character classes differently.
         && (pattern == null || !pattern.isEmpty() && !pattern.contains("["));

@@ -39,6 +39,7 @@ final class FakeMount implements Closeable {
   volatile boolean holdsLeases;
   volatile int leaseStatus = HttpStatus.SC_OK;
   volatile String leaseAnswer;
+  volatile String schemes = "hdfs, file";
 
   private final AFUNIXServerSocket server;
   private final ExecutorService threads = Executors.newCachedThreadPool();
@@ -85,6 +86,7 @@ final class FakeMount implements Closeable {
       HttpResponse response =
           new BasicHttpResponse(HttpVersion.HTTP_1_1, "PUT".equals(method) ? leaseStatus : HttpStatus.SC_OK, "");
       response.setHeader("Transfer-Encoding", "chunked");
+      response.setHeader("Yarnfs-Schemes", schemes);
       response.setEntity(new ByteArrayEntity(answer.getBytes(StandardCharsets.UTF_8)));
       connection.sendResponseHeader(response);
       connection.sendResponseEntity(response);

@@ -119,11 +119,12 @@ public class LeasesTest extends NodeTestBase {
   }
 
   @Test
-  public void sendsOnlyTheNewestHdfsTokens() throws Exception {
+  public void sendsOnlyTheNewestHdfsAndKmsTokens() throws Exception {
     startNode();
     Credentials own = new Credentials();
     add(own, "HDFS_DELEGATION_TOKEN", "nn1", "old");
     add(own, "HDFS_DELEGATION_TOKEN", "nn2", "kept");
+    add(own, "kms-dt", "kms://http@kms:9600/kms", "key");
     add(own, "YARN_AM_RM_TOKEN", "rm", "other");
     own.addSecretKey(new Text("password"), new byte[1]);
     Credentials renewed = new Credentials();
@@ -135,7 +136,7 @@ public class LeasesTest extends NodeTestBase {
     Credentials sent = new Credentials();
     byte[] file = mount.leases.get(yarn.leaseOf(container)).get("tokens").binaryValue();
     sent.readTokenStorageStream(new DataInputStream(new ByteArrayInputStream(file)));
-    assertEquals("kept new", sent.getAllTokens().stream()
+    assertEquals("kept key new", sent.getAllTokens().stream()
         .map(token -> new String(token.getIdentifier(), StandardCharsets.UTF_8)).sorted()
         .collect(Collectors.joining(" ")));
     assertEquals(0, sent.numberOfSecretKeys());

@@ -78,6 +78,19 @@ public class LocalizerTest extends NodeTestBase {
   }
 
   @Test
+  public void takesTheSchemesThatTheMountNames() throws Exception {
+    mount.schemes = "viewfs, s3a";
+    startNode();
+    expectCount(1, "MountUp");
+    ContainerLaunchContext launch = TestNode.launch("viewfs", "s3a", "hdfs");
+    launch.getLocalResources().forEach((link, resource) -> resource.getResource().setScheme(link));
+
+    TestNode.links(yarn.start(launch));
+    assertEquals("[hdfs]", yarn.downloads.toString());
+    expectCount(1, "FallbackUnsupported");
+  }
+
+  @Test
   public void leavesSomeContainersToYarn() throws Exception {
     for (String[] c : new String[][] {
         {"Off", "mode=off", "A", ""},
