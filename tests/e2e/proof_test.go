@@ -15,7 +15,7 @@ func TestNoJobStartsOnBytesThatCannotBeHad(t *testing.T) {
 		{"--files", n.url("dir")},
 		{"--archives", n.putFile(packed(n.Rig, "a.zip", twoFiles))},
 	}
-	// The DataNodes know nothing of SASL. The long timeout shows that the refusal does not wait for it.
+	// The long timeout shows that the refusal does not wait for it.
 	dirs := n.Dir()
 	run := func(flags ...string) *rig.Command {
 		return n.Yarnfs("run", "--conf", cluster.ConfDir, "--local-dirs", dirs, "-D", "yarnfs.source.timeout=1d").Args(flags...)

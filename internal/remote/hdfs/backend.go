@@ -1,19 +1,19 @@
-// Package hdfs is the client of HDFS. It drives colinmarc/hdfs through sockets of its own, which adds
-// what the library lacks: logins by token, exact ranges, shared connections, retries and hedged reads.
+// Package hdfs is the client of HDFS. It talks to NameNodes and Routers, with pooled connections, retries and failover,
+// and reads through the packages block and datanode. Changes and writes are made by colinmarc/hdfs, which a session
+// drives through sockets of ours, so that it gets the same logins and retries.
 package hdfs
 
 import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/recent"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/block"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/datanode"
 	"github.com/yarnfs/yarnfs/internal/remote/hdfs/idle"
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
@@ -30,19 +30,18 @@ type Backend struct {
 	cancel context.CancelFunc
 
 	nameNodeConns *idle.Pool[*nameNodeConn]
-	dataSockets   *idle.Pool[*dataSocket]
-	readers       *idle.Pool[*blockReader]
+	dataNodes     *datanode.Client
+	blocks        *block.Client
 
-	locations recent.Table[fileKey, *location]
-	defaults  recent.Table[caller, wire.Message] // the reply that each new library client would ask for
-	placeable recent.Table[caller, int]          // how many replicas of a block the cluster can place
-	slowNodes recent.Table[string, struct{}]     // DataNodes that a hedge has outrun
+	locations    recent.Table[fileKey, *location]
+	defaults     recent.Table[string, wire.Message] // by authority
+	transferKeys recent.Table[caller, wire.Message]
+	placeable    recent.Table[caller, int] // how many replicas of a block the cluster can place
 
 	proofs proofs
 
-	hedges        *semaphore.Weighted
 	calls         callLimit
-	answering     sync.Map // authority to the index of the NameNode that last answered
+	failover      *failover
 	nameNodeCalls atomic.Int64
 	login         kerberosLogin
 }
@@ -53,18 +52,17 @@ func New(conf *hadoopconf.Config, log *slog.Logger) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Backend{settings: settings, conf: conf, log: log}
+	b := &Backend{settings: settings, conf: conf, log: log, failover: newFailover()}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	b.login.keytab, b.login.principal = settings.keytab, settings.principal
 	b.nameNodeConns = idle.New(64, 5*time.Second, func(c *nameNodeConn) { _ = c.socket.Close() })
-	b.dataSockets = idle.New(64, settings.dataSocketIdle, func(s *dataSocket) { _ = s.Close() })
-	b.readers = idle.New(128, 5*time.Second, (*blockReader).close)
+	b.dataNodes = datanode.NewClient(settings.stallTimeout, settings.dataSocketIdle)
+	b.blocks = block.NewClient(settings.hedgeAfter, settings.maxHedges, log)
 	b.locations = recent.New[fileKey, *location](512, time.Minute)
-	b.defaults = recent.New[caller, wire.Message](256, time.Minute)
+	b.transferKeys = recent.New[caller, wire.Message](256, time.Minute)
+	b.defaults = recent.New[string, wire.Message](256, time.Minute)
 	b.placeable = recent.New[caller, int](256, time.Minute)
-	b.slowNodes = recent.New[string, struct{}](64, slowNodeMemory)
 	b.proofs.init(proofLifetime)
-	b.hedges = semaphore.NewWeighted(settings.maxHedges)
 	return b, nil
 }
 
@@ -74,8 +72,7 @@ func (b *Backend) NameNodeCalls() int64 { return b.nameNodeCalls.Load() }
 // Close ends the HDFS calls in flight and closes every connection. Close delegations first.
 func (b *Backend) Close() {
 	b.cancel()
-	b.readers.Close()
-	b.dataSockets.Close()
+	b.dataNodes.Close()
 	b.nameNodeConns.Close()
 	b.login.close()
 }

@@ -6,21 +6,19 @@ import (
 	"crypto/md5"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/block"
 )
 
-const (
-	// parallelSums is how many blocks of one file are summed at once.
-	parallelSums = 8
-	// idLength is the field of a block's id that has its length.
-	idLength = 4
-)
+// parallelSums is how many blocks of one file are summed at once.
+const parallelSums = 8
 
 // Checksum digests what `hadoop fs -checksum` does: for each block, the MD5 of the CRCs that its DataNode keeps.
-// So it differs with the block size and the type of CRC. It asks block by block, to notice one without CRCs.
+// So it differs with the block size, the type of CRC and the striping.
 func (h *hdfsFS) Checksum(ctx context.Context, file remote.Info) (string, error) {
 	ctx, cancel := h.backend.bind(ctx)
 	defer cancel(nil)
@@ -39,7 +37,7 @@ func (h *hdfsFS) checksum(ctx context.Context, file remote.Info) (string, error)
 	if file.Encrypted { // the CRCs are those of the ciphertext
 		return "", remote.ErrNoChecksum
 	}
-	known, err := h.locate(ctx, file)
+	known, err := h.locate(ctx, h.checkRetrier(file.Path), file)
 	if err != nil {
 		return "", err
 	}
@@ -48,53 +46,27 @@ func (h *hdfsFS) checksum(ctx context.Context, file remote.Info) (string, error)
 	}
 	lines := make([]string, len(known.blocks))
 	err = background.ForEach(ctx, len(lines), parallelSums, func(ctx context.Context, i int) error {
-		sum, err := h.sumBlock(ctx, file, known, &known.blocks[i])
-		lines[i] = fmt.Sprintf("%d %x\n", known.blocks[i].offset, sum)
+		b := known.blocks[i]
+		sums, err := block.Checksums(ctx, known.nodes, b)
+		if slices.ContainsFunc(sums, isSumOfNoCRCs) {
+			return remote.ErrNoChecksum
+		}
+		lines[i] = fmt.Sprintf("%d %v %x\n", b.Offset, b.Policy, sums)
 		return err
 	})
-	return fmt.Sprintf("hdfs-1:%x", sha256.Sum256([]byte(strings.Join(lines, "")))), err
+	return fmt.Sprintf("hdfs-2:%x", sha256.Sum256([]byte(strings.Join(lines, "")))), err
 }
 
 // isFinal reports whether the file is closed, and its blocks hold exactly size bytes.
 func (l *location) isFinal(size int64) bool {
 	for _, b := range l.blocks {
-		size -= int64(b.message.Bytes(blockID).Uint(idLength))
+		size -= b.Size
 	}
-	return size == 0 && l.replies[locateMethod].Bytes(replyLocations).Uint(locationsOpen) == 0
+	return size == 0 && !l.open
 }
 
-// sumBlock asks each replica once.
-func (h *hdfsFS) sumBlock(ctx context.Context, file remote.Info, known *location, b *block) (sum []byte, err error) {
-	if err := b.checkReplicas(); err != nil {
-		return nil, err
-	}
-	for _, replica := range b.replicas {
-		sum, err = h.sumReplica(ctx, file, known.withOnly(b, replica, file.Size))
-		if err == nil || ctx.Err() != nil {
-			break
-		}
-	}
-	if bytes.Equal(sum, sumOfNoCRCs()) {
-		return nil, remote.ErrNoChecksum
-	}
-	return sum, err
-}
-
-func (h *hdfsFS) sumReplica(ctx context.Context, file remote.Info, only *location) ([]byte, error) {
-	r, err := h.open(ctx, h.checkRetrier(file.Path), file, only)
-	if err != nil {
-		return nil, err
-	}
-	defer r.close()
-	r.evenIfSlow = true
-	sum, err := r.file.Checksum()
-	return sum, r.trueCause(err)
-}
-
-// sumOfNoCRCs is what the library gives for any block that was written with dfs.checksum.type NULL. It pads
-// the block's MD5 to twice its length, and digests that.
-func sumOfNoCRCs() []byte {
-	ofBlock := md5.Sum(nil)
-	sum := md5.Sum(append(ofBlock[:], make([]byte, md5.Size)...))
-	return sum[:]
+// isSumOfNoCRCs recognises any block that was written with dfs.checksum.type NULL.
+func isSumOfNoCRCs(sum []byte) bool {
+	ofNothing := md5.Sum(nil)
+	return len(sum) == 0 || bytes.Equal(sum, ofNothing[:])
 }

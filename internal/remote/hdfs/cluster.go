@@ -19,6 +19,10 @@ type cluster struct {
 	authority   string // a nameservice, or host:port
 	nameservice bool
 	nameNodes   []string // host:port
+	// resolveNeeded means that one host name stands for several NameNodes.
+	resolveNeeded bool
+	// randomOrder spreads the clients over Routers, all of which are active.
+	randomOrder bool
 }
 
 func resolveCluster(conf *hadoopconf.Config, u *url.URL) (cluster, error) {
@@ -41,7 +45,13 @@ func resolveCluster(conf *hadoopconf.Config, u *url.URL) (cluster, error) {
 		}
 		return cluster{authority: address, nameNodes: []string{address}}, nil
 	}
-	c := cluster{authority: name, nameservice: true}
+	const randomOrderKey = "dfs.client.failover.random.order"
+	r := conf.Reader()
+	c := cluster{
+		authority: name, nameservice: true,
+		resolveNeeded: r.Bool("dfs.client.failover.resolve-needed."+name, false),
+		randomOrder:   r.Bool(randomOrderKey+"."+name, r.Bool(randomOrderKey, true)),
+	}
 	for _, key := range keys {
 		address, ok := withPort(conf.Get(key))
 		if !ok {
@@ -49,7 +59,7 @@ func resolveCluster(conf *hadoopconf.Config, u *url.URL) (cluster, error) {
 		}
 		c.nameNodes = append(c.nameNodes, address)
 	}
-	return c, nil
+	return c, r.Err()
 }
 
 func withPort(address string) (string, bool) {

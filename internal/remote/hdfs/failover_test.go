@@ -52,7 +52,7 @@ func TestSecurePair(t *testing.T) {
 	})
 
 	t.Run("a token meets the standby first", func(t *testing.T) {
-		lessee := openFS(t, newBackend(t, c.ConfDir), c.URL, remote.Identity{Tokens: delegate().Tokens()})
+		lessee := openFS(t, newBackend(t, c.ConfDir, "dfs.client.failover.random.order=false"), c.URL, remote.Identity{Tokens: delegate().Tokens()})
 		check.OK(t, prove(t.Context(), lessee, file))
 		remotetest.WantContent(t, lessee, file, data)
 	})

@@ -64,7 +64,7 @@ func TestPartOfAPacketIsNeverDelivered(t *testing.T) {
 	fsys := openFS(t, newBackend(t, c.ConfDir, "yarnfs.source.timeout=1s"), c.URL, remotetest.Me(t))
 	file, data := putFile(t, c, fsys, 60*kib)
 	t.Cleanup(func() { check.OK(t, c.Remove(file.Path)) })
-	// The damage lies before the cut, in bytes that the library hands out unchecked.
+	// The damage lies before the cut, in a packet that never arrives whole.
 	damageReplicas(t, c, data, 100, 2)
 	for _, proxy := range dataNodeProxies(c) {
 		proxy.CutAfter(30 * kib)

@@ -29,24 +29,6 @@ func putFile(tb testing.TB, c *hadooptest.Cluster, fsys remote.ReadWriter, size 
 	return remotetest.Stat(tb, fsys, name), data
 }
 
-func TestSeekBackIntoTheFirstBlock(t *testing.T) {
-	c := sharedCluster(t)
-	fsys := openFS(t, newBackend(t, c.ConfDir), c.URL, remotetest.Me(t))
-	file, data := putFile(t, c, fsys, 3*mib)
-	h, _ := fsys.(*hdfsFS)
-	r, err := h.open(t.Context(), h.fullRetrier(file.Path), file, nil)
-	check.OK(t, err)
-	defer r.close()
-	// The stream is left open in the third block, where the library's own seek would stay.
-	for _, offset := range []int64{2 * mib, 4 * kib} {
-		got := make([]byte, 4*kib)
-		n, err := r.read(got, offset, file.Size-offset)
-		if err != nil || string(got[:n]) != string(data[offset:][:4*kib]) {
-			t.Errorf("wrong bytes at offset %d, %v", offset, err)
-		}
-	}
-}
-
 func TestUploadIntoAFolderThatIsDeleted(t *testing.T) {
 	c := sharedCluster(t)
 	fsys := openFS(t, newBackend(t, c.ConfDir), c.URL, remotetest.Me(t))
@@ -152,21 +134,6 @@ func TestFileUnderConstructionIsClamped(t *testing.T) {
 		remotetest.WantError(t, err, fs.ErrInvalid)
 		return hadooptest.CloseFile(client, s.Dir+"/growing", w)
 	}))
-}
-
-func TestErasureCoding(t *testing.T) {
-	c, s := sharedCluster(t), hdfsSubject(t)
-	_, err := c.Java("org.apache.hadoop.hdfs.tools.ECAdmin", "-setPolicy", "-path", s.Dir, "-policy", "XOR-2-1-1024k")
-	check.OK(t, err)
-	_, err = c.FsShell("-put", c.ConfDir+"/core-site.xml", s.Dir+"/striped")
-	check.OK(t, err)
-	file := remotetest.Stat(t, s, s.Dir+"/striped")
-	remotetest.WantError(t, s.CheckRead(t.Context(), file), remote.ErrUnsupported, "erasure-coded", file.Path)
-	_, err = remotetest.ReadRange(t, s, file, 0, 1)
-	remotetest.WantError(t, err, remote.ErrUnsupported, "erasure-coded")
-
-	data := remotetest.RandomBytes(1, 2*mib)
-	remotetest.WantContent(t, s, remotetest.Write(t, s, s.Dir+"/ours", data), data)
 }
 
 func TestHDFSACL(t *testing.T) {

@@ -1,8 +1,6 @@
 package hdfs
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"testing"
 	"time"
@@ -33,59 +31,6 @@ func TestHedgePassesASlowReplica(t *testing.T) {
 			return dataNodeFaults(c) > before
 		})
 	}
-}
-
-func TestHedgeThatIsDueBeforeTheDial(t *testing.T) {
-	c := sharedCluster(t)
-	backend := newBackend(t, c.ConfDir, noTimeout, noStallTimeout)
-	backend.hedgeAfter = time.Nanosecond
-	h, _ := openFS(t, backend, c.URL, remotetest.Me(t)).(*hdfsFS)
-	file, data := putFile(t, c, h, kib)
-	r := h.newRange(t.Context(), file, 0, file.Size)
-	defer r.Close()
-	check.OK(t, r.open(h.fullRetrier(file.Path)))
-	time.AfterFunc(20*time.Millisecond, func() { r.reader.moveTo(c.DataNodeProxy(1).Addr()) })
-	if got := r.hedge(t.Context(), r.reader, kib); !bytes.Equal(got, data) {
-		t.Errorf("the hedge brought %d bytes", len(got))
-	}
-}
-
-func TestHedgeLeavesTheReplicaThatItsReadMovesTo(t *testing.T) {
-	c := sharedCluster(t)
-	backend := newBackend(t, c.ConfDir, hedgeThreshold, noTimeout, noStallTimeout)
-	h, _ := openFS(t, backend, c.URL, remotetest.Me(t)).(*hdfsFS)
-	sound, silent := c.DataNodeProxy(1), c.DataNodeProxy(2)
-	file, data := putFile(t, c, h, kib)
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	r := h.newRange(ctx, file, 0, file.Size)
-	defer r.Close()
-	check.OK(t, r.open(h.fullRetrier(file.Path)))
-	silent.StallAfter(0)
-	before := silent.Faults()
-	r.reader.moveTo(sound.Addr())
-	got := make(chan []byte, 1)
-	go func() { got <- r.hedge(ctx, r.reader, kib) }()
-	check.Eventually(t, "the hedge has met the silent replica", func() bool { return silent.Faults() > before })
-	r.reader.moveTo(silent.Addr())
-	if got := <-got; !bytes.Equal(got, data) {
-		t.Errorf("the hedge brought %d bytes", len(got))
-	}
-}
-
-func TestSlowReplicaIsAvoidedUntilItIsTheOnlyOne(t *testing.T) {
-	c := sharedCluster(t)
-	backend := newBackend(t, c.ConfDir, "dfs.client.hedged.read.threadpool.size=0")
-	fsys, slow, other := openFS(t, backend, c.URL, remotetest.Me(t)), c.DataNodeProxy(1), c.DataNodeProxy(2)
-	file, data := putFile(t, c, fsys, 2*mib)
-	backend.slowNodes.Put(slow.Addr(), struct{}{})
-	before := slow.Accepted()
-	remotetest.ReadRandomRanges(t, fsys, file, data, 5)
-	if dials := slow.Accepted() - before; dials != 0 {
-		t.Errorf("the slow DataNode was dialled %d times", dials)
-	}
-	other.Refuse()
-	remotetest.WantContent(t, fsys, file, data)
 }
 
 func TestHedgesAreFewWhenAllReplicasAreSlow(t *testing.T) {

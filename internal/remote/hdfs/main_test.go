@@ -48,9 +48,8 @@ func sharedCluster(t *testing.T) *hadooptest.Cluster {
 	t.Helper()
 	shared.once.Do(func() {
 		shared.cluster, shared.err = hadooptest.Start(hadooptest.Options{DataNodes: 2, Proxied: true, Site: map[string]string{
-			"dfs.blocksize":                         fmt.Sprint(remotetest.BlockSize),
-			"dfs.namenode.ec.system.default.policy": "XOR-2-1-1024k",
-			"dfs.ls.limit":                          "10",
+			"dfs.blocksize": fmt.Sprint(remotetest.BlockSize),
+			"dfs.ls.limit":  "10",
 		}})
 	})
 	hadooptest.Require(t, shared.err)

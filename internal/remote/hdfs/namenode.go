@@ -28,17 +28,20 @@ type nameNodeConn struct {
 
 // callNameNode sends a request to the active NameNode, until it has an answer or the retries end.
 func (h *hdfsFS) callNameNode(ctx context.Context, retries *retrier, request ipc.Request) (wire.Message, error) {
+	failover, patience := h.backend.failover, h.backend.stallTimeout
 	for {
-		first, known := h.lastAnswering()
 		var faults []string
-		unknownHosts := 0
-		for i := range h.nameNodes {
-			index := (first + i) % len(h.nameNodes)
-			limit := min(h.backend.stallTimeout, max(retries.left(), time.Second))
-			reply, err := h.callOnce(ctx, limit, h.nameNodes[index], request)
+		addresses, unknownHosts, stalled := failover.order(ctx, h.cluster), 0, false
+		for _, address := range addresses {
+			reply, err := h.callOnce(ctx, min(patience, max(retries.left(), time.Second)), address, request)
 			refusal, answered := errors.AsType[*ipc.RemoteError](err)
+			_, queued := errors.AsType[stallError](err)
 			if err == nil || answered {
-				h.noteAnswer(index, retries)
+				failover.noteAnswer(h.cluster, address)
+			}
+			// Something listens at this address, so it is not mistyped. Lift the short limit that firstRetrier may have set.
+			if (err == nil || answered || queued) && retries.limit > 0 {
+				retries.limit = h.backend.timeout
 			}
 			switch {
 			case err == nil:
@@ -53,32 +56,20 @@ func (h *hdfsFS) callNameNode(ctx context.Context, retries *retrier, request ipc
 			if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
 				unknownHosts++
 			}
-			faults = append(faults, fmt.Sprintf("NameNode %s: %v", h.nameNodes[index], err))
+			stalled = stalled || queued
+			faults = append(faults, fmt.Sprintf("NameNode %s: %v", address, err))
 		}
 		fault := errors.New(strings.Join(faults, "; "))
-		if !known && unknownHosts == len(h.nameNodes) {
+		if unknownHosts == len(addresses) && !failover.hasAnswered(h.cluster) {
 			return nil, h.unknownHostError(fault)
 		}
 		if err := retries.pause(ctx, fault); err != nil {
 			return nil, err
 		}
-	}
-}
-
-// lastAnswering gives the NameNode to try first, and whether any has ever answered this Backend.
-func (h *hdfsFS) lastAnswering() (index int, known bool) {
-	value, known := h.backend.answering.Load(h.authority)
-	index, _ = value.(int)
-	return index, known
-}
-
-func (h *hdfsFS) noteAnswer(index int, retries *retrier) {
-	if last, known := h.lastAnswering(); !known || last != index {
-		h.backend.answering.Store(h.authority, index)
-	}
-	// The NameNode has answered, so its address is right. Lift the short limit that firstRetrier may have set.
-	if retries.limit > 0 {
-		retries.limit = h.backend.timeout
+		// A repeated call joins the end of the NameNode's queue, so a long queue needs a longer wait.
+		if stalled {
+			patience = min(2*patience, h.backend.timeout)
+		}
 	}
 }
 
@@ -156,7 +147,7 @@ func isTransient(e *ipc.RemoteError) bool {
 func permanentError(e *ipc.RemoteError) error {
 	var kind error
 	switch e.Class {
-	case "FileNotFoundException", "ParentNotDirectoryException":
+	case "FileNotFoundException", "ParentNotDirectoryException", "NoLocationException":
 		kind = fs.ErrNotExist
 	case "AccessControlException", "AuthorizationException", "SnapshotAccessControlException":
 		kind = fs.ErrPermission

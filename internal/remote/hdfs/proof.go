@@ -2,12 +2,15 @@ package hdfs
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/recent"
 	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/block"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/erasure"
 )
 
 const (
@@ -17,8 +20,37 @@ const (
 	doubtLifetime = 30 * time.Second
 	// proofWait is how long a check waits for another's probe, whose file may lie on worse DataNodes.
 	proofWait = time.Second
-	maxRoutes = 1024
+	// hastyPatience is all that a probe of a doubted route takes.
+	hastyPatience = 500 * time.Millisecond
+	maxRoutes     = 1024
 )
+
+// route is all that can make the way to one block's bytes differ from the way to another's, apart from the
+// DataNodes that hold them.
+type route struct {
+	caller caller
+	// pool tells the clusters behind a Router apart.
+	pool string
+	// key is that of the encryption zone.
+	key    string
+	policy erasure.Policy
+	// storage has a bit for each type, such as SSD, that a replica lies on. A block's token names them.
+	storage uint64
+}
+
+func (l *location) routeOf(b *block.Block, who caller) route {
+	r := route{caller: who, pool: b.Pool}
+	if l.zone != nil {
+		r.key = l.zone.keyName
+	}
+	if b.Policy != nil {
+		r.policy = *b.Policy
+	}
+	for _, replica := range b.Replicas {
+		r.storage |= 1 << replica.Storage
+	}
+	return r
+}
 
 // proofs remembers the routes by which bytes have lately arrived.
 type proofs struct {
@@ -82,22 +114,21 @@ func (h *hdfsFS) ProveData(ctx context.Context, file remote.Info, afresh bool) e
 }
 
 func (h *hdfsFS) proveData(ctx context.Context, file remote.Info, afresh bool) error {
-	known, err := h.locate(ctx, file)
+	known, err := h.locate(ctx, h.checkRetrier(file.Path), file)
 	if err != nil {
 		return err
 	}
-	for i := range known.blocks {
-		if err := known.blocks[i].checkReplicas(); err != nil {
+	for _, b := range known.blocks {
+		if err := b.Check(); err != nil {
 			return err
 		}
 	}
-	for i := range known.blocks {
-		b := &known.blocks[i]
-		probe := func() error { return h.probe(ctx, file, known, b) }
+	for i, b := range known.blocks {
+		probe := func() error { return h.probe(ctx, known, b) }
 		if afresh && i == 0 {
 			err = probe()
 		} else {
-			err = h.backend.proofs.share(ctx, b.route, probe)
+			err = h.backend.proofs.share(ctx, known.routeOf(b, h.caller), probe)
 		}
 		if err != nil {
 			return err
@@ -106,16 +137,29 @@ func (h *hdfsFS) proveData(ctx context.Context, file remote.Info, afresh bool) e
 	return nil
 }
 
-// locate asks the NameNode only if CheckRead has not just done so.
-func (h *hdfsFS) locate(ctx context.Context, file remote.Info) (*location, error) {
-	known, ok := h.backend.locations.Get(h.fileKey(file))
-	if ok {
-		return known, nil
+func (h *hdfsFS) probe(ctx context.Context, known *location, b *block.Block) error {
+	proofs, patience, way := &h.backend.proofs, h.backend.patience, known.routeOf(b, h.caller)
+	hasty := proofs.isDoubted(way)
+	if hasty {
+		patience = min(patience, hastyPatience)
 	}
-	r, err := h.open(ctx, h.checkRetrier(file.Path), file, nil)
-	if err != nil {
-		return nil, err
+	limited, stop := context.WithTimeoutCause(ctx, patience, stallError(patience))
+	defer stop()
+	err := block.Probe(limited, known.nodes, b, hasty)
+	switch {
+	case err == nil:
+		proofs.confirm(way)
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case !hasty:
+		proofs.withdraw(h.authority)
+		proofs.doubted.Put(way, struct{}{})
 	}
-	defer r.close()
-	return r.location, nil
+	lack := "no DataNode gives a byte"
+	if b.Policy != nil {
+		lack = fmt.Sprintf("too few DataNodes for %v give a byte", b.Policy)
+	}
+	return fmt.Errorf("%w: the NameNode answers, but %s (%s); check the network, and that dfs.data.transfer.protection "+
+		"is as on the cluster", remote.ErrUnavailable, lack, err.Error())
 }

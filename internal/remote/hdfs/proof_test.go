@@ -14,7 +14,8 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/remote"
-	"github.com/yarnfs/yarnfs/internal/remote/wire"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/block"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/erasure"
 	"github.com/yarnfs/yarnfs/internal/testing/check"
 	"github.com/yarnfs/yarnfs/internal/testing/faultproxy"
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
@@ -72,9 +73,8 @@ func TestProofFailsWhereReadsWould(t *testing.T) {
 		key   string
 		cause string
 	}{
-		"SASL on the client only": {(*faultproxy.Proxy).Heal, "dfs.data.transfer.protection=privacy", "DataNode 127."},
-		"refused":                 {(*faultproxy.Proxy).Refuse, "dfs.replication=1", "connection"},
-		"stalled":                 {func(p *faultproxy.Proxy) { p.StallAfter(0) }, "dfs.replication=1", "no answer"},
+		"refused": {(*faultproxy.Proxy).Refuse, "dfs.replication=1", "connection"},
+		"stalled": {func(p *faultproxy.Proxy) { p.StallAfter(0) }, "dfs.replication=1", "no answer"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := sharedCluster(t)
@@ -200,19 +200,18 @@ func TestFileWithALostBlockIsRefused(t *testing.T) {
 	remotetest.WantError(t, err, nil, file.Path, fmt.Sprint("block at offset ", remotetest.BlockSize), "fsck")
 }
 
-func TestRoutesAndCorruptBlocksInAReply(t *testing.T) {
-	parse := func(key, pool string, storage, corrupt uint64) block {
-		b := wire.Message{}.WithBytes(blockID, wire.Message{}.WithText(idPool, pool)).WithBytes(blockReplicas, nil).
-			WithUint(blockCorrupt, corrupt).WithUint(blockStorageTypes, storage)
-		locations := wire.Message{}.WithBytes(locationsBlocks, b).WithBytes(locationsEncryption, wire.Message{}.WithText(encryptionKeyName, key))
-		return blocksIn(wire.Message{}.WithBytes(replyLocations, locations), caller{}, 1)[0]
+func TestRoutesDiffer(t *testing.T) {
+	routeOf := func(zone *zoneCipher, pool string, storage uint64, policy *erasure.Policy) route {
+		b := &block.Block{ID: block.ID{Pool: pool}, Replicas: []block.Replica{{Storage: storage}}, Policy: policy}
+		return (&location{zone: zone}).routeOf(b, caller{})
 	}
-	usual, corrupt := parse("", "pool", 1, 0), parse("", "pool", 1, 1)
-	check.OK(t, usual.checkReplicas())
-	remotetest.WantError(t, corrupt.checkReplicas(), nil, "corrupt")
-	for _, other := range []block{parse("zone", "pool", 1, 0), parse("", "other", 1, 0), parse("", "pool", 2, 0)} {
-		if other.route == usual.route {
-			t.Errorf("%+v is taken for the usual route", other.message)
+	usual := routeOf(nil, "pool", 1, nil)
+	for _, other := range []route{
+		routeOf(&zoneCipher{keyName: "zone"}, "pool", 1, nil), routeOf(nil, "other", 1, nil),
+		routeOf(nil, "pool", 2, nil), routeOf(nil, "pool", 1, &erasure.Policy{Data: 3}),
+	} {
+		if other == usual {
+			t.Errorf("%+v is taken for the usual route", other)
 		}
 	}
 }

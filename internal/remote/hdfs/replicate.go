@@ -1,6 +1,7 @@
 package hdfs
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"github.com/colinmarc/hdfs/v2"
 
 	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/block"
 	"github.com/yarnfs/yarnfs/internal/remote/hdfs/ipc"
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
@@ -26,12 +28,12 @@ var errLeftWritable = errors.New("its owner has been left with the right to writ
 // Replicate changes a finished file, as MapReduce does. A pipeline of ten DataNodes would be as slow as
 // the slowest of them, and would fail the upload on a quota that has room for the usual number.
 func (h *hdfsFS) Replicate(ctx context.Context, name string) (int, error) {
-	file, err := h.status(ctx, name)
+	file, err := h.stat(ctx, name)
 	if err != nil {
 		return 0, err
 	}
 	now, wanted := replicasOf(file), h.backend.sharedReplication
-	if file.Size() == 0 {
+	if file.Uint(statusSize) == 0 {
 		return now, nil
 	}
 	if wanted > now {
@@ -49,34 +51,31 @@ func (h *hdfsFS) Replicate(ctx context.Context, name string) (int, error) {
 }
 
 func (h *hdfsFS) ReplicateLike(ctx context.Context, name, model string) error {
-	wanted, err := h.status(ctx, model)
+	wanted, err := h.stat(ctx, model)
 	if err != nil {
 		return err
 	}
-	file, err := h.status(ctx, name)
+	// An erasure-coded file is spread by its stripes, and has no replication to copy.
+	if wanted.Bytes(statusPolicy) != nil {
+		_, err := h.Replicate(ctx, name)
+		return err
+	}
+	file, err := h.stat(ctx, name)
 	if err != nil || replicasOf(file) >= replicasOf(wanted) {
 		return err
 	}
 	return h.setReplication(ctx, name, file, replicasOf(wanted))
 }
 
-func (h *hdfsFS) status(ctx context.Context, name string) (file fs.FileInfo, err error) {
-	err = h.ask(ctx, "stat", name, func(client *hdfs.Client, name string) error {
-		file, err = client.Stat(name)
-		return err
-	})
-	return file, err
-}
+func replicasOf(file wire.Message) int { return int(file.Uint(statusReplication)) }
 
-func replicasOf(file fs.FileInfo) int { return int(hdfsStatus(file).GetBlockReplication()) }
-
-func (h *hdfsFS) setReplication(ctx context.Context, name string, file fs.FileInfo, replicas int) (err error) {
+func (h *hdfsFS) setReplication(ctx context.Context, name string, file wire.Message, replicas int) (err error) {
 	const ownerWrites = 0o200
 	chmod := func(perm fs.FileMode) error {
 		return h.ask(ctx, "replicate", name, func(client *hdfs.Client, name string) error { return client.Chmod(name, perm) })
 	}
 	// Even the owner needs the right to write for this.
-	if perm := file.Mode().Perm(); perm&ownerWrites == 0 {
+	if perm := modeOf(file); perm&ownerWrites == 0 {
 		if err := chmod(perm | ownerWrites); err != nil {
 			return err
 		}
@@ -108,7 +107,7 @@ func withinLimits(replicas int, try func(replicas int) error) (int, error) {
 
 // placeable returns how many of the wanted replicas the cluster can place. Only a superuser may list the
 // DataNodes, but anyone can count those that the NameNode offers for a block of an empty file.
-func (h *hdfsFS) placeable(ctx context.Context, beside string, like fs.FileInfo) (int, error) {
+func (h *hdfsFS) placeable(ctx context.Context, beside string, like wire.Message) (int, error) {
 	if count, known := h.backend.placeable.Get(h.caller); known {
 		return count, nil
 	}
@@ -120,7 +119,7 @@ func (h *hdfsFS) placeable(ctx context.Context, beside string, like fs.FileInfo)
 	probe := path.Join(path.Dir(beside), remote.ProbePrefix+rand.Text())
 	allowed, err := withinLimits(h.backend.sharedReplication, func(replicas int) error {
 		return h.ask(ctx, "count the DataNodes for", beside, func(client *hdfs.Client, _ string) error {
-			_, err := client.CreateFile(probe, replicas, int64(hdfsStatus(like).GetBlocksize()), 0o600)
+			_, err := client.CreateFile(probe, replicas, int64(like.Uint(statusBlockSize)), 0o600)
 			if err == nil {
 				err = h.addOffered(ctx, probe, client.Name(), found)
 			}
@@ -137,28 +136,33 @@ func (h *hdfsFS) placeable(ctx context.Context, beside string, like fs.FileInfo)
 
 // holders returns the addresses of the DataNodes that have a file's first block.
 func (h *hdfsFS) holders(ctx context.Context, name string) (map[string]bool, error) {
-	firstByte := wire.Message{}.WithText(1, name).WithUint(2, 0).WithUint(3, 1)
-	reply, err := h.callNameNode(ctx, h.fullRetrier(name), ipc.NewRequest(locateMethod, firstByte))
+	located, err := h.getBlockLocations(ctx, h.fullRetrier(name), name, 1)
 	found := map[string]bool{}
-	addReplicas(found, reply.Bytes(replyLocations).Bytes(locationsBlocks))
-	return found, err
+	if err != nil {
+		return nil, err
+	}
+	return found, addReplicas(found, located.Bytes(locatedBlocks))
 }
 
-func addReplicas(found map[string]bool, block wire.Message) {
-	block.Each(blockReplicas, func(replica wire.Message) { found[replicaAddress(replica)] = true })
+func addReplicas(found map[string]bool, located wire.Message) error {
+	b, err := block.Parse(located, nil, false)
+	if err != nil {
+		return err
+	}
+	for _, replica := range b.Replicas {
+		found[replica.Address] = true
+	}
+	return nil
 }
 
 // addOffered asks for a block of an open file, notes its DataNodes, and gives it back. None of them hears of it.
 func (h *hdfsFS) addOffered(ctx context.Context, name, holder string, found map[string]bool) error {
-	const blockField = 1
+	const idField = 1
 	retries := h.fullRetrier(name)
-	reply, err := h.callNameNode(ctx, retries, ipc.NewRequest("addBlock", wire.Message{}.WithText(1, name).WithText(2, holder)))
+	located, err := h.call(ctx, retries, "addBlock", wire.Message{}.WithText(1, name).WithText(2, holder))
 	if err != nil {
 		return err
 	}
-	block := reply.Bytes(blockField)
-	addReplicas(found, block)
-	abandon := wire.Message{}.WithBytes(1, block.Bytes(blockID)).WithText(2, name).WithText(3, holder)
-	_, err = h.callNameNode(ctx, retries, ipc.NewRequest("abandonBlock", abandon))
-	return err
+	_, err = h.call(ctx, retries, "abandonBlock", wire.Message{}.WithBytes(1, located.Bytes(idField)).WithText(2, name).WithText(3, holder))
+	return cmp.Or(err, addReplicas(found, located))
 }

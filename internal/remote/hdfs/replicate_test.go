@@ -31,7 +31,7 @@ func replicated(t *testing.T, c *hadooptest.Cluster, dir string, perm fs.FileMod
 		children, err := client.ReadDir(dir)
 		if err == nil {
 			check.Equal(t, "files in the folder", len(children), 1)
-			check.Equal(t, "the replication in HDFS", replicasOf(children[0]), replicas)
+			check.Equal(t, "the replication in HDFS", int(children[0].Sys().(*hdfs.FileStatus).GetBlockReplication()), replicas)
 		}
 		return err
 	}))

@@ -2,14 +2,12 @@ package hdfs
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/colinmarc/hdfs/v2"
@@ -24,61 +22,41 @@ import (
 // client for each operation they can. Its NameNode calls go to a relay, which carries them over
 // pooled connections, with the retries, failover and logins that the library lacks.
 type session struct {
-	fs      *hdfsFS
-	client  *hdfs.Client
-	writing bool
+	fs        *hdfsFS
+	ctx       context.Context
+	client    *hdfs.Client
+	pipelines pipelines
+	unwatch   func() bool
 
-	// mu guards the rest, against cancellation and the library's own goroutines.
+	// mu guards the rest, against the library's own goroutines.
 	mu      sync.Mutex
-	ctx     context.Context
 	retries *retrier
-	unwatch func() bool
-	failure error                   // the true error of the last NameNode call
-	replies map[string]wire.Message // by method; answered without the NameNode
-	record  bool                    // add to replies
-	conns   map[*dataConn]struct{}
-	// lastBlock is that of the file which the session is closing.
-	lastBlock wire.Message
-
-	dataNode atomic.Pointer[visit] // where a read is now
-
-	transfer // of a session that reads
+	failure error // the true error of the last NameNode call
+	// created is the HdfsFileStatusProto of the file that the session writes, and lastBlock that file's last block.
+	created, lastBlock wire.Message
 }
 
-func (h *hdfsFS) newSession(ctx context.Context, retries *retrier, writing bool) (*session, error) {
-	s := &session{fs: h, writing: writing, conns: map[*dataConn]struct{}{}}
-	s.dataNode.Store(newVisit(""))
-	s.begin(ctx, retries)
+// newSession returns a session that stops waiting for anything when ctx ends.
+func (h *hdfsFS) newSession(ctx context.Context, retries *retrier) (*session, error) {
+	s := &session{fs: h, ctx: ctx, retries: retries}
+	s.pipelines.byName = h.backend.dataNodeHostnames
 	var err error
 	s.client, err = hdfs.NewClient(hdfs.ClientOptions{
 		Addresses: []string{h.authority},
-		User:      cmp.Or(h.caller.user, "unnamed"), // only a KMS sees this name
+		User:      "unnamed", // the library insists on a name, which no server sees
 		NamenodeDialFunc: func(context.Context, string, string) (net.Conn, error) {
 			return &relay{session: s, renewed: time.Now()}, nil
 		},
-		DatanodeDialFunc:                   func(_ context.Context, _, address string) (net.Conn, error) { return s.dialDataNode(address) },
-		DatanodeRecovery:                   true,
-		UseDatanodeHostname:                h.backend.dataNodeHostnames,
-		DataTransferProtection:             h.backend.dataProtection,
-		SkipSaslForPrivilegedDatanodePorts: !h.backend.encryptTransfer,
+		DatanodeDialFunc:    func(_ context.Context, _, address string) (net.Conn, error) { return s.pipelines.dial(ctx, address) },
+		DatanodeRecovery:    true,
+		UseDatanodeHostname: h.backend.dataNodeHostnames,
 	})
 	if err != nil {
-		s.end()
 		return nil, err
 	}
+	s.unwatch = context.AfterFunc(ctx, s.pipelines.interrupt)
 	return s, nil
 }
-
-// begin starts an operation. When ctx ends, so does whatever the library is waiting for.
-func (s *session) begin(ctx context.Context, retries *retrier) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.ctx, s.retries, s.failure = ctx, retries, nil
-	s.unwatch = context.AfterFunc(ctx, s.closeConns)
-}
-
-// end reports whether the operation ended before its context, which leaves the session fit for another.
-func (s *session) end() bool { return s.unwatch() }
 
 // step gives the next part of an operation its own retries.
 func (s *session) step(retries *retrier) {
@@ -87,16 +65,22 @@ func (s *session) step(retries *retrier) {
 	s.retries, s.failure = retries, nil
 }
 
-func (s *session) current() (context.Context, *retrier) {
+func (s *session) currentRetries() *retrier {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.ctx, s.retries
+	return s.retries
+}
+
+func (s *session) createdFile() wire.Message {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.created
 }
 
 // close must be called only once.
 func (s *session) close() {
-	s.end()
-	s.closeConns()
+	s.unwatch()
+	s.pipelines.interrupt()
 	_ = s.client.Close()
 }
 
@@ -125,35 +109,51 @@ func (s *session) trueCause(err error) error {
 }
 
 // call answers one of the library's requests.
-func (s *session) call(request ipc.Request) (reply wire.Message, err error) {
-	h, method := s.fs, request.Method()
-	s.mu.Lock()
-	reply, known := s.replies[method]
-	s.mu.Unlock()
-	switch method {
-	case "getServerDefaults":
-		reply, known = h.backend.defaults.Get(h.caller)
-	case "create":
-		// The library cannot write erasure-coded files, so ask for replicas even in such a directory.
-		const flagsField, shouldReplicate = 4, 0x80
-		request.Body = request.Body.WithUint(flagsField, request.Body.Uint(flagsField)|shouldReplicate)
-	case "complete":
-		request.Body = s.withLastBlock(request.Body)
-	}
-	if !known {
-		ctx, retries := s.current()
-		reply, err = h.callNameNode(ctx, retries, request)
-		if err == nil && method == "getServerDefaults" {
-			h.backend.defaults.Put(h.caller, reply)
-		}
-	}
+func (s *session) call(request ipc.Request) (wire.Message, error) {
+	reply, err := s.answer(s.currentRetries(), request)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.failure = err
-	if err == nil && s.record {
-		s.replies[method] = reply
-	}
 	return reply, err
+}
+
+// answer hides all encryption from the library. Its own logins to DataNodes and to the KMS fail on secure clusters.
+func (s *session) answer(retries *retrier, request ipc.Request) (wire.Message, error) {
+	switch request.Method() {
+	case "getServerDefaults":
+		defaults, err := s.fs.serverDefaults(s.ctx, retries)
+		return wire.Message{}.WithBytes(1, defaults.Without(defaultsEncryptTransfer)), err
+	case "create":
+		return s.create(retries, request)
+	case "addBlock", "updateBlockForPipeline":
+		return s.preparePipeline(retries, request)
+	case "complete":
+		request.Body = s.withLastBlock(request.Body)
+	}
+	return s.fs.callNameNode(s.ctx, retries, request)
+}
+
+func (s *session) create(retries *retrier, request ipc.Request) (wire.Message, error) {
+	// The library cannot write erasure-coded files, so ask for replicas even in such a directory.
+	const flagsField, shouldReplicate = 4, 0x80
+	request.Body = request.Body.WithUint(flagsField, request.Body.Uint(flagsField)|shouldReplicate)
+	reply, err := s.fs.callNameNode(s.ctx, retries, request)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.created = reply.Bytes(1)
+	return wire.Message{}.WithBytes(1, s.created.Without(statusEncryption)), err
+}
+
+func (s *session) preparePipeline(retries *retrier, request ipc.Request) (wire.Message, error) {
+	nodes, err := s.fs.dataNodes(s.ctx, retries)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := s.fs.callNameNode(s.ctx, retries, request)
+	if err != nil {
+		return nil, err
+	}
+	return reply, s.pipelines.expect(reply.Bytes(1), nodes)
 }
 
 // withLastBlock names a file's last block in each request to complete it. The library does so only in the first,
@@ -206,14 +206,13 @@ func (r *relay) Write(packet []byte) (int, error) {
 
 // renewLease thins out a call that the library makes every second, even with nothing to write.
 func (r *relay) renewLease(request ipc.Request) {
-	if !r.session.writing || time.Since(r.renewed) < leaseRenewal {
+	if r.session.createdFile() == nil || time.Since(r.renewed) < leaseRenewal {
 		return
 	}
 	r.renewed = time.Now()
 	h := r.session.fs
-	ctx, _ := r.session.current()
 	// One try is enough: the next renewal is still in time.
-	_, _ = h.callNameNode(ctx, newRetrier(h.backend.log, h.url(""), 0), request)
+	_, _ = h.callNameNode(r.session.ctx, newRetrier(h.backend.log, h.url(""), 0), request)
 }
 
 func (r *relay) Read(b []byte) (int, error) { return r.replies.Read(b) }

@@ -26,8 +26,8 @@ type settings struct {
 	kerberos          bool
 	keytab, principal string
 	rpcProtection     sasl.Protection
-	dataProtection    string // empty without SASL
-	encryptTransfer   bool
+	dataSASL          bool
+	dataProtection    sasl.Protection
 	dataNodeHostnames bool
 
 	replication int   // 0 for the NameNode's default
@@ -51,7 +51,6 @@ func readSettings(conf *hadoopconf.Config) (settings, error) {
 		maxHedges:         r.Int("dfs.client.hedged.read.threadpool.size", 4, 0, math.MaxInt32),
 		keytab:            conf.Get("yarnfs.kerberos.keytab"),
 		principal:         conf.Get("yarnfs.kerberos.principal"),
-		encryptTransfer:   r.Bool("dfs.encrypt.data.transfer", false),
 		dataNodeHostnames: r.Bool("dfs.client.use.datanode.hostname", false),
 		replication:       int(r.Int("dfs.replication", 0, 1, math.MaxInt16)),
 		sharedReplication: int(r.Int(remote.ReplicationKey, 10, 1, math.MaxInt16)),
@@ -91,10 +90,6 @@ func readSettings(conf *hadoopconf.Config) (settings, error) {
 		return least, set
 	}
 	s.rpcProtection, _ = weakest("hadoop.rpc.protection")
-	if level, set := weakest("dfs.data.transfer.protection"); s.encryptTransfer {
-		s.dataProtection = protectionNames[sasl.Privacy]
-	} else if set {
-		s.dataProtection = protectionNames[level]
-	}
+	s.dataProtection, s.dataSASL = weakest("dfs.data.transfer.protection")
 	return s, errors.Join(problems...)
 }

@@ -3,6 +3,7 @@ package hdfs
 import (
 	"cmp"
 	"context"
+	"crypto/cipher"
 	"fmt"
 	"io"
 	"io/fs"
@@ -23,11 +24,11 @@ func (h *hdfsFS) SetAccess(ctx context.Context, name string, perm fs.FileMode, o
 				return err
 			}
 		}
-		status, err := client.Stat(name)
+		info, err := h.Stat(ctx, name)
 		if err != nil {
 			return err
 		}
-		if info, _ := hdfsInfo(name, status); info.HasACL {
+		if info.HasACL {
 			// An ACL of only these three entries is no ACL, and replaces the old one in one step.
 			err := client.SetAcl(name, []hdfs.AclEntry{
 				{Type: hdfs.AclUserEntry, Permissions: perm >> 6 & 7},
@@ -72,12 +73,15 @@ func (h *hdfsFS) Create(ctx context.Context, name string, perm fs.FileMode) (io.
 	w := &hdfsWriter{name: path.Clean(name)}
 	w.ctx, w.cancel = h.backend.bind(ctx)
 	var err error
-	if w.session, err = h.newSession(w.ctx, h.firstRetrier(name), true); err != nil {
+	if w.session, err = h.newSession(w.ctx, h.firstRetrier(name)); err != nil {
 		w.cancel(nil)
 		return nil, remote.OpError("create", h.url(name), err)
 	}
 	if err := w.session.trueCause(w.create(perm.Perm())); err != nil {
 		w.release()
+		if w.file != nil {
+			remote.FS{Writer: h}.Discard(ctx, w.name)
+		}
 		return nil, remote.OpError("create", h.url(name), err)
 	}
 	return w, nil
@@ -90,8 +94,10 @@ type hdfsWriter struct {
 	cancel  context.CancelCauseFunc
 	session *session
 	file    *hdfs.FileWriter
-	err     error
-	closed  bool
+	// plain is file, or encrypts for it.
+	plain  io.Writer
+	err    error
+	closed bool
 }
 
 func (w *hdfsWriter) create(perm fs.FileMode) error {
@@ -103,6 +109,14 @@ func (w *hdfsWriter) create(perm fs.FileMode) error {
 	w.file, err = client.CreateFile(w.name, cmp.Or(backend.replication, defaults.Replication), cmp.Or(backend.blockSize, defaults.BlockSize), perm)
 	if err != nil {
 		return err
+	}
+	w.plain = w.file
+	zone, err := w.session.fs.zoneCipher(w.ctx, w.session.currentRetries(), w.session.createdFile().Bytes(statusEncryption))
+	if err != nil {
+		return err
+	}
+	if zone != nil {
+		w.plain = cipher.StreamWriter{S: zone.streamAt(0), W: w.file}
 	}
 	// The directory's default ACL may have taken some of the permissions away.
 	return client.Chmod(w.name, perm)
@@ -116,7 +130,7 @@ func (w *hdfsWriter) Write(b []byte) (written int, err error) {
 	// Chunk yields nothing for it.
 	for piece := range slices.Chunk(b, 1<<20) {
 		w.step(func(*retrier) error {
-			n, err := w.file.Write(piece)
+			n, err := w.plain.Write(piece)
 			written += n
 			return err
 		})
@@ -168,7 +182,7 @@ func (w *hdfsWriter) release() {
 	w.cancel(fs.ErrClosed)
 	if w.err != nil {
 		// This ends the library's goroutines for the block in flight.
-		w.session.closeConns()
+		w.session.pipelines.interrupt()
 		_ = w.file.Abandon()
 	}
 	w.session.close()

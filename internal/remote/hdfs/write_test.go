@@ -3,14 +3,12 @@ package hdfs
 import (
 	"testing"
 
-	"github.com/colinmarc/hdfs/v2"
-
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 	"github.com/yarnfs/yarnfs/internal/testing/check"
 	"github.com/yarnfs/yarnfs/internal/testing/remotetest"
 )
 
-func TestCloseOutlastsARequestThatTheNameNodeIgnored(t *testing.T) {
+func TestEachRequestToCloseNamesTheLastBlock(t *testing.T) {
 	c := sharedCluster(t)
 	fsys := openFS(t, newBackend(t, c.ConfDir, "yarnfs.source.timeout=20s"), c.URL, remotetest.Me(t))
 	name, data := testDir(t), remotetest.RandomBytes(1, kib)
@@ -19,12 +17,12 @@ func TestCloseOutlastsARequestThatTheNameNodeIgnored(t *testing.T) {
 	_, err = created.Write(data)
 	check.OK(t, err)
 
-	// This is the NameNode's answer while a DataNode has yet to report the block before the last.
-	w := created.(*hdfsWriter)
-	w.session.useReplies(map[string]wire.Message{"complete": wire.Message{}.WithUint(1, 0)}, false)
-	check.Equal(t, "the file is still replicating", hdfs.IsErrReplicating(w.file.Close()), true)
-	w.session.useReplies(nil, false)
+	// While a DataNode has yet to report the block before the last, the NameNode ignores the request that names the last.
+	s := created.(*hdfsWriter).session
+	const lastField = 3
+	s.withLastBlock(wire.Message{}.WithText(lastField, "the last block"))
+	check.Equal(t, "the block in the next request", s.withLastBlock(nil).Text(lastField), "the last block")
 
-	check.OK(t, w.Close())
+	check.OK(t, created.Close())
 	remotetest.WantContent(t, fsys, remotetest.Stat(t, fsys, name), data)
 }

@@ -3,6 +3,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"errors"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -31,16 +32,29 @@ func (m Message) WithText(field protowire.Number, value string) Message {
 
 // Uint reads an unsigned or enum field, or gives 0.
 func (m Message) Uint(field protowire.Number) (value uint64) {
-	m.EachUint(field, func(next uint64) { value = next })
+	m.eachUint(field, func(next uint64) { value = next })
 	return value
 }
 
-// EachUint visits the values of a repeated unsigned or enum field that is not packed.
-func (m Message) EachUint(field protowire.Number, visit func(uint64)) {
+// Uints reads a repeated unsigned or enum field that is not packed.
+func (m Message) Uints(field protowire.Number) (values []uint64) {
+	m.eachUint(field, func(next uint64) { values = append(values, next) })
+	return values
+}
+
+func (m Message) eachUint(field protowire.Number, visit func(uint64)) {
 	m.scan(func(number protowire.Number, kind protowire.Type, raw []byte) {
-		if number == field && kind == protowire.VarintType {
+		if number != field {
+			return
+		}
+		switch kind {
+		case protowire.VarintType:
 			value, _ := protowire.ConsumeVarint(raw)
 			visit(value)
+		case protowire.Fixed32Type:
+			visit(uint64(binary.LittleEndian.Uint32(raw)))
+		case protowire.Fixed64Type:
+			visit(binary.LittleEndian.Uint64(raw))
 		}
 	})
 }
@@ -53,6 +67,23 @@ func (m Message) Bytes(field protowire.Number) (value Message) {
 
 // Text reads a string field.
 func (m Message) Text(field protowire.Number) string { return string(m.Bytes(field)) }
+
+// All reads a repeated bytes or message field.
+func (m Message) All(field protowire.Number) (values []Message) {
+	m.Each(field, func(next Message) { values = append(values, next) })
+	return values
+}
+
+// Without returns a copy that lacks a field.
+func (m Message) Without(field protowire.Number) Message {
+	rest := Message{}
+	m.scan(func(number protowire.Number, kind protowire.Type, raw []byte) {
+		if number != field {
+			rest = append(protowire.AppendTag(rest, number, kind), raw...)
+		}
+	})
+	return rest
+}
 
 // Each visits the values of a repeated bytes or message field.
 func (m Message) Each(field protowire.Number, visit func(Message)) {

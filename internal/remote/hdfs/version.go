@@ -1,0 +1,68 @@
+package hdfs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strconv"
+	"strings"
+
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/wire"
+)
+
+var errMovedAway = fmt.Errorf("%w: it was moved into a folder that is closed to this user", remote.ErrChanged)
+
+func (h *hdfsFS) Verify(ctx context.Context, file remote.Info) error {
+	ctx, cancel := h.backend.bind(ctx)
+	defer cancel(nil)
+	_, _, err := h.find(ctx, h.fullRetrier(file.Path), "getFileInfo", file)
+	if errors.Is(err, remote.ErrChanged) {
+		for _, key := range h.backend.locations.Keys() {
+			if key.fileVersion == h.fileKey(file).fileVersion {
+				h.backend.locations.Remove(key)
+			}
+		}
+	}
+	return remote.OpError("verify", h.url(file.Path), err)
+}
+
+// find returns the path at which this version of a file is now, and what method says of it there. That is the file's own
+// path, which a Router can resolve and the audit log can show, unless the file has been renamed.
+func (h *hdfsFS) find(ctx context.Context, retries *retrier, method string, file remote.Info) (string, wire.Message, error) {
+	name := file.Path
+	status, err := h.getStatus(ctx, retries, method, name)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && status.Uint(statusFileID) != file.FileID {
+		name, status, err = h.findRenamed(ctx, retries, method, file)
+	}
+	if err != nil {
+		return "", nil, remote.GoneIfMissing(err)
+	}
+	now, err := infoOf(file.Path, status)
+	if err != nil {
+		return "", nil, err
+	}
+	return name, status, remote.SameContent(file, now)
+}
+
+func (h *hdfsFS) findRenamed(ctx context.Context, retries *retrier, method string, file remote.Info) (string, wire.Message, error) {
+	// A snapshot's file shares its inode with the live one, and a raw path gives other bytes than the inode does.
+	if strings.Contains(file.Path+"/", "/.snapshot/") || strings.HasPrefix(file.Path, "/.reserved/") || file.FileID == 0 {
+		return "", nil, fs.ErrNotExist
+	}
+	// A Router sends every inode path to its default nameservice, where the same number is another file's.
+	router, err := h.isRouter(ctx, retries)
+	if err != nil {
+		return "", nil, err
+	}
+	if router {
+		return "", nil, fs.ErrNotExist
+	}
+	name := "/.reserved/.inodes/" + strconv.FormatUint(file.FileID, 10)
+	status, err := h.getStatus(ctx, retries, method, name)
+	if errors.Is(err, fs.ErrPermission) {
+		err = errMovedAway
+	}
+	return name, status, err
+}
