@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -50,17 +48,37 @@ Nodes trust both files only from the archive's owner or a service user.`,
 			return exactArgs(1)(cmd, args)
 		},
 	}
-	preparing(g, cmd, func(ctx context.Context, p *prepare.Preparer, named []resource.Resource) (*prepare.Prepared, error) {
-		return p.Index(ctx, named[0].URL)
-	}, func(conf *hadoopconf.Config, archive resource.Resource, done *prepare.Prepared, out output) error {
-		if command == nil {
-			return nil
+	var out output
+	out.addFlag(cmd)
+	cmd.RunE = action(func(ctx context.Context, args []string) error {
+		conf, err := g.config()
+		if err != nil {
+			return err
 		}
-		archive.Timestamp = done.Timestamp
-		return recordPack(g, conf, archive, command, done, out)
+		archive, err := parseResource(args[0], resource.Archive, conf)
+		if err != nil {
+			return usageError{err}
+		}
+		var done *prepare.Prepared
+		err = withPreparer(conf, func(p *prepare.Preparer) (err error) {
+			done, err = p.Index(ctx, archive.URL)
+			if err == nil && (done.IndexURL != "" || command != nil) {
+				done.Warnings = append(done.Warnings, p.PolicyWarning(archive.URL)...)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		warn(done.Warnings...)
+		if command != nil {
+			archive.Timestamp = done.Timestamp
+			if err := recordPack(g, conf, archive, command, done, out); err != nil {
+				return err
+			}
+		}
+		return out.print(done, func(row func(...any)) { printPrepared(done, row) })
 	})
-	run := cmd.RunE
-	cmd.RunE = func(cmd *cobra.Command, args []string) error { return run(cmd, args[:1]) }
 	return cmd
 }
 
@@ -107,85 +125,24 @@ func recordPack(g *globals, conf *hadoopconf.Config, archive resource.Resource, 
 	return nil
 }
 
-func newPush(g *globals) *cobra.Command {
-	var replication int
-	cmd := &cobra.Command{
-		Use:   "push LOCAL URL",
-		Short: "Upload a file, with its index where it needs one",
-		Long: `Uploads LOCAL to URL, or into it if that is a directory or ends in a slash. It makes missing
-directories, and replaces an existing file, which it keeps under a hidden name for running jobs.
-The upload has LOCAL's permissions, without write access for group and others.`,
-		Example: "  yarnfs push env.tar.gz hdfs://namenode:8020/apps/",
-		Args:    exactArgs(2),
-		PreRunE: func(cmd *cobra.Command, _ []string) error {
-			if !cmd.Flags().Changed("replication") {
-				return nil
-			}
-			if replication < 1 || replication > math.MaxInt16 {
-				return usagef("--replication %d: want a number from 1 to %d", replication, math.MaxInt16)
-			}
-			g.overrides = append(g.overrides, fmt.Sprint(remote.ReplicationKey, "=", replication))
-			return nil
-		},
+// withPreparer runs work on sources with the user's own login, under progress bars.
+func withPreparer(conf *hadoopconf.Config, work func(*prepare.Preparer) error) error {
+	who, err := remote.Self()
+	if err != nil {
+		return err
 	}
-	cmd.Flags().IntVar(&replication, "replication", 0,
-		"keep `N` replicas in HDFS, as far as it has the DataNodes (default: "+remote.ReplicationKey+", or 10)")
-	return preparing(g, cmd, func(ctx context.Context, p *prepare.Preparer, named []resource.Resource) (*prepare.Prepared, error) {
-		return p.Push(ctx, named[0].URL, named[1].URL)
-	}, nil)
-}
-
-type prepareFunc func(context.Context, *prepare.Preparer, []resource.Resource) (*prepare.Prepared, error)
-
-// finishFunc adds to what has been prepared, once the progress bars are gone.
-type finishFunc func(*hadoopconf.Config, resource.Resource, *prepare.Prepared, output) error
-
-// preparing completes a command that works on sources with the user's own login. finish may be nil.
-func preparing(g *globals, cmd *cobra.Command, work prepareFunc, finish finishFunc) *cobra.Command {
-	var out output
-	out.addFlag(cmd)
-	cmd.RunE = action(func(ctx context.Context, args []string) error {
-		conf, err := g.config()
-		if err != nil {
-			return err
-		}
-		named := make([]resource.Resource, len(args))
-		for i, arg := range args {
-			if named[i], err = parseResource(arg, resource.Archive, conf); err != nil {
-				return usageError{err}
-			}
-			if strings.HasSuffix(arg, "/") && !strings.HasSuffix(named[i].URL, "/") {
-				named[i].URL += "/"
-			}
-		}
-		who, err := remote.Self()
-		if err != nil {
-			return err
-		}
-		sources, err := backends.New(conf, nil)
-		if err != nil {
-			return err
-		}
-		defer sources.Close()
-		bars := newProgress()
-		var done *prepare.Prepared
-		preparer, err := prepare.New(conf, sources.As(who), bars.stage)
-		if err == nil {
-			done, err = work(ctx, preparer, named)
-		}
-		bars.finish(err == nil)
-		if err != nil {
-			return err
-		}
-		warn(done.Warnings...)
-		if finish != nil {
-			if err := finish(conf, named[0], done, out); err != nil {
-				return err
-			}
-		}
-		return out.print(done, func(row func(...any)) { printPrepared(done, row) })
-	})
-	return cmd
+	sources, err := backends.New(conf, nil)
+	if err != nil {
+		return err
+	}
+	defer sources.Close()
+	bars := newProgress()
+	preparer, err := prepare.New(conf, sources.As(who), bars.stage)
+	if err == nil {
+		err = work(preparer)
+	}
+	bars.finish(err == nil)
+	return err
 }
 
 func printPrepared(p *prepare.Prepared, row func(...any)) {

@@ -82,37 +82,33 @@ func (h *handover) undo(ctx context.Context) error {
 	return nil
 }
 
-// finish takes the old sidecars away, and removes the old versions in this directory whose time is up. The new
-// file is in place, so a failure is only a warning.
-func (h *handover) finish(ctx context.Context, stored remote.Info) (warnings []string) {
-	for _, kind := range []sidecar.Kind{sidecar.Index, sidecar.Pack} {
-		stale := kind.Path(stored.Path)
-		if h.aside != "" && h.dst.Rename(ctx, stale, kind.Path(h.aside)) == nil {
+// dropSidecars takes those of the old version away from the name. The new file is in place, so a failure is
+// only a warning.
+func (h *handover) dropSidecars(ctx context.Context, siblings map[string]remote.Info) (warnings []string) {
+	for _, kind := range sidecar.Kinds {
+		stale := kind.Path(h.name)
+		if _, found := siblings[path.Base(stale)]; !found {
 			continue
 		}
-		if _, err := h.dst.Stat(ctx, stale); err != nil {
+		if h.aside != "" && h.dst.Rename(ctx, stale, kind.Path(h.aside)) == nil {
 			continue
 		}
 		if err := h.dst.RemoveAll(ctx, stale); err != nil {
 			warnings = append(warnings, fmt.Sprintf("the old %v stays, and nodes will ignore it: %v", kind, err))
 		}
 	}
-	if err := h.expire(ctx, stored); err != nil && h.aside != "" {
-		warnings = append(warnings, fmt.Sprintf("old versions cannot be removed: %v", err))
-	}
 	return warnings
 }
 
-// expire takes the present from the new file, since this machine's clock may differ from the file system's.
-func (h *handover) expire(ctx context.Context, stored remote.Info) error {
+// expire removes the old versions beside a new file whose time is up. It takes the present from that file, since
+// this machine's clock may differ from the file system's.
+func (h *handover) expire(ctx context.Context, stored remote.Info, siblings map[string]remote.Info) (err error) {
 	if h.keep == 0 {
 		return nil // this push keeps nothing, which says nothing of what others have kept
 	}
-	dir := path.Dir(stored.Path)
-	children, err := h.dst.List(ctx, dir)
-	for name, child := range children {
+	for name, child := range siblings {
 		if remote.IsAsideFolder(name, child) && child.Owner == stored.Owner && stored.ModTime.Sub(child.ModTime) > h.keep {
-			err = errors.Join(err, h.dst.RemoveAll(ctx, path.Join(dir, name)))
+			err = errors.Join(err, h.dst.RemoveAll(ctx, path.Join(path.Dir(h.name), name)))
 		}
 	}
 	return err

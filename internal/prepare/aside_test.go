@@ -71,7 +71,7 @@ func (s *site) tryPush(ctx context.Context, content string) error {
 	check.OK(s.t, os.WriteFile(from, []byte(content), 0o640))
 	p, err := New(hadoopconf.FromMap(s.keys), s.files(), nil)
 	check.OK(s.t, err)
-	_, err = p.Push(ctx, "file://"+from, "file://"+s.name)
+	_, err = p.Push(ctx, []string{"file://" + from}, "file://"+s.name)
 	return err
 }
 

@@ -4,13 +4,10 @@ package prepare
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path"
-	"strings"
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
@@ -46,6 +43,8 @@ type Preparer struct {
 	trust    sidecar.Trust
 	progress remote.Progress
 	keepOld  time.Duration
+	// byPath says that the NameNode has an authoriser that goes by paths.
+	byPath bool
 }
 
 // New reads the keys that a node would apply. progress may be nil.
@@ -60,6 +59,7 @@ func New(conf *hadoopconf.Config, files remote.Files, progress remote.Progress) 
 		trust:    sidecar.Trust{ServiceUsers: conf.Strings(account.ServiceUsersKey)},
 		progress: progress,
 		keepOld:  keys.Duration(keepOldKey, 24*time.Hour, time.Second),
+		byPath:   sidecar.AuthorisedByPath(conf),
 	}
 	return p, keys.Err()
 }
@@ -101,6 +101,15 @@ func (p *Preparer) Index(ctx context.Context, location string) (*Prepared, error
 	}
 	ix, err := p.index(ctx, a, a)
 	return describe(location, a, ix), err
+}
+
+// PolicyWarning tells what a policy on an archive's path leaves open, where the cluster has such policies.
+func (p *Preparer) PolicyWarning(location string) []string {
+	if !p.byPath || remote.IsLocal(location) {
+		return nil
+	}
+	return []string{"HDFS authorises by path here (" + sidecar.AuthoriserKey + "). A policy that names a single file does not cover " +
+		"its index and start pack (.NAME.yarnfs-*) or its old versions (.yarnfs-old-*/), which show its content"}
 }
 
 // IndexCopy is Index for an archive that has just been uploaded. It reads the bytes from original.
@@ -164,90 +173,21 @@ func (p *Preparer) publish(ctx context.Context, a sidecar.Archive, encoded *os.F
 }
 
 func describe(location string, a sidecar.Archive, ix *archive.Index) *Prepared {
-	done := &Prepared{URL: remote.Join(location), Timestamp: a.File.ModTime.UnixMilli(), Size: a.File.Size}
+	done := &Prepared{}
+	done.locate(location, a)
 	if ix != nil {
-		done.Entries, done.UnpackedBytes, done.Warnings = ix.Len()-1, ix.Size(), ix.Warnings()
-	}
-	if a.Format.NeedsPass() {
-		done.IndexURL = a.FS.URL(sidecar.Index.Path(a.File.Path))
+		done.count(ix)
 	}
 	return done
 }
 
-// Push uploads a file, with its index where it needs one. A target that is a directory, or ends in
-// a slash, gets the file under its own name. A damaged archive replaces nothing, and a file that is
-// replaced stays readable for the jobs that have it.
-func (p *Preparer) Push(ctx context.Context, local, target string) (*Prepared, error) {
-	from, err := p.open(ctx, local)
-	if err != nil {
-		return nil, err
+func (done *Prepared) locate(location string, a sidecar.Archive) {
+	done.URL, done.Timestamp, done.Size = remote.Join(location), a.File.ModTime.UnixMilli(), a.File.Size
+	if a.Format.NeedsPass() {
+		done.IndexURL = a.FS.URL(sidecar.Index.Path(a.File.Path))
 	}
-	found, err := p.files.Stat(ctx, remote.Join(target))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	if found.Mode.IsDir() || strings.HasSuffix(target, "/") {
-		_, name, _ := p.files.At(local) // it has been opened
-		target = remote.Join(target, path.Base(name))
-	}
-	return p.upload(ctx, from, target)
 }
 
-func (p *Preparer) upload(ctx context.Context, from sidecar.Archive, target string) (*Prepared, error) {
-	dst, name, err := p.files.Follow(ctx, remote.Join(target))
-	if err == nil {
-		err = dst.MkdirAll(ctx, path.Dir(name), 0o755)
-	}
-	if err != nil {
-		return nil, err
-	}
-	body, err := from.FS.Counted(p.progress("upload", from.File.Size)).ReadRange(ctx, from.File, 0, from.File.Size)
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	from.Format = archive.FormatOf(path.Base(name))
-	var ix *archive.Index
-	var uploaded remote.Info
-	var encoded *os.File
-	defer func() { _ = encoded.Close() }() // it may be nil
-	examine := func(temp string) (err error) {
-		if uploaded, err = dst.Stat(ctx, temp); err != nil || from.Format == archive.Plain {
-			return errors.Join(err, from.FS.Verify(ctx, from.File))
-		}
-		if encoded, err = scratchFile(); err == nil {
-			ix, err = p.makeIndex(ctx, from, uploaded, encoded)
-		}
-		return err
-	}
-	old := &handover{dst: dst, name: name, keep: p.keepOld}
-	err = dst.Replace(ctx, name, from.File.Mode.Perm()&0o755, body, func(temp string) error {
-		if err := examine(temp); err != nil {
-			return err
-		}
-		return old.setAside(ctx, uploaded)
-	})
-	if err != nil {
-		return nil, errors.Join(err, old.undo(ctx))
-	}
-	stored := sidecar.Archive{FS: dst, Format: from.Format}
-	if stored.File, err = dst.Stat(ctx, name); err != nil {
-		return nil, err
-	}
-	warnings := old.finish(ctx, stored.File)
-	done := describe(target, stored, ix)
-	if stored.Format.NeedsPass() && stored.File.Version() != uploaded.Version() { // a rename changes a local file's ctime
-		done, err = p.Index(ctx, target)
-	} else {
-		err = p.publish(ctx, stored, encoded)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s is uploaded, but its index is not: %w", target, err)
-	}
-	// This comes last, or it might take the room in a quota that the index needs.
-	if done.Replication, err = dst.Replicate(ctx, name); err != nil {
-		return nil, err
-	}
-	done.Warnings = append(done.Warnings, warnings...)
-	return done, nil
+func (done *Prepared) count(ix *archive.Index) {
+	done.Entries, done.UnpackedBytes, done.Warnings = ix.Len()-1, ix.Size(), ix.Warnings()
 }

@@ -21,6 +21,14 @@ func AsidePath(file Info) string {
 
 const asideDigestBytes = 12
 
+const uploadPrefix = ".yarnfs-upload-"
+
+// IsPassing reports whether a directory's child is no part of its content: an old version, or something that
+// yarnfs is about to rename or remove.
+func IsPassing(name string, info Info) bool {
+	return IsAsideFolder(name, info) || strings.HasPrefix(name, uploadPrefix) || strings.HasPrefix(name, ProbePrefix)
+}
+
 // IsAsideFolder reports whether a directory's child is the folder of an AsidePath.
 func IsAsideFolder(name string, info Info) bool {
 	digest, found := strings.CutPrefix(name, asidePrefix)

@@ -80,10 +80,13 @@ func (f FS) Write(ctx context.Context, name string, perm fs.FileMode, content fu
 	return err
 }
 
+// UploadPath returns a fresh, hidden name beside target, for what is to take its place.
+func UploadPath(target string) string { return path.Join(path.Dir(target), uploadPrefix+rand.Text()) }
+
 // Replace writes content under a temporary name, lets check examine that file, and then renames it
 // to target. So readers see the old file or the whole new one.
 func (f FS) Replace(ctx context.Context, target string, perm fs.FileMode, content io.Reader, check func(temp string) error) error {
-	temp := path.Join(path.Dir(target), ".yarnfs-upload-"+rand.Text())
+	temp := UploadPath(target)
 	err := f.Write(ctx, temp, perm, func(w io.Writer) error {
 		_, err := io.Copy(w, content)
 		return err

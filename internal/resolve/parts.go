@@ -74,7 +74,7 @@ func List(ctx context.Context, src remote.FS, top remote.Info, maxEntries int) (
 		if err != nil {
 			return err
 		}
-		maps.DeleteFunc(children, remote.IsAsideFolder)
+		maps.DeleteFunc(children, remote.IsPassing)
 		listed += len(children)
 		if err := checkSize(listed, len(above), bytes+int64(listed-len(parts))*partBytes); err != nil {
 			return err

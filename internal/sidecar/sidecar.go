@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/yarnfs/yarnfs/internal/account"
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/remote"
 )
 
@@ -25,6 +26,16 @@ const (
 	Index Kind = Marker + "index"
 	Pack  Kind = Marker + "pack"
 )
+
+// Kinds lists them.
+var Kinds = []Kind{Index, Pack}
+
+// AuthoriserKey names the NameNode's plug-in for permissions, such as Ranger's.
+const AuthoriserKey = "dfs.namenode.inode.attributes.provider.class"
+
+// AuthorisedByPath reports whether policies on paths may overrule modes and ACLs. A sidecar cannot copy those,
+// so it may be open to someone who is denied its archive.
+func AuthorisedByPath(conf *hadoopconf.Config) bool { return conf.Get(AuthoriserKey) != "" }
 
 func (k Kind) String() string { return map[Kind]string{Index: "index", Pack: "start pack"}[k] }
 

@@ -99,7 +99,7 @@ func TestVersionAndHelp(t *testing.T) {
 		"cache":    {"ls", "stats", "warm", "evict", "verify", "gc"},
 		"cache ls": {"--json", "--socket"},
 		"index":    {".yarnfs-index", "Examples:"},
-		"push":     {"LOCAL URL", "Examples:"},
+		"push":     {"LOCAL... URL", "Examples:"},
 	} {
 		rig.Mentions(t, r.Yarnfs(strings.Fields(command+" --help")...).Output(), want...)
 	}

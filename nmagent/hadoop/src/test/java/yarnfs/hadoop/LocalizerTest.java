@@ -81,7 +81,7 @@ public class LocalizerTest extends NodeTestBase {
   public void takesTheSchemesThatTheMountNames() throws Exception {
     mount.schemes = "viewfs, s3a";
     startNode();
-    expectCount(1, "MountUp");
+    TestNode.await("a health check", () -> yarn.plugin.counters().mountUp.value() == 1);
     ContainerLaunchContext launch = TestNode.launch("viewfs", "s3a", "hdfs");
     launch.getLocalResources().forEach((link, resource) -> resource.getResource().setScheme(link));
 

@@ -1,0 +1,278 @@
+package prepare
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/yarnfs/yarnfs/internal/archive"
+	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/sidecar"
+)
+
+const (
+	parallelFiles = 8
+	// cleanupTime bounds the removal of what a failed push has written, since the NameNode may be the cause.
+	cleanupTime = 10 * time.Second
+)
+
+// Pushed describes a push.
+type Pushed struct {
+	Files []*Prepared
+	// OneFile says that a single file was named, and no folder.
+	OneFile  bool
+	Warnings []string
+}
+
+// state is how far an entry has come.
+type state struct {
+	// uploaded describes the file at temp. It is asked for only where it is needed.
+	uploaded remote.Info
+	encoded  *os.File // an archive's index
+	named    bool
+	done     *Prepared
+}
+
+// Push uploads files and folders, each archive with its index where it needs one. They go into target if that is a
+// directory, ends in a slash or gets several. Otherwise the one becomes target. A folder that is there is added to.
+//
+// All is written under hidden names first, so a damaged archive or a full quota changes nothing. A file that is
+// replaced stays readable for the jobs that have it.
+func (p *Preparer) Push(ctx context.Context, locals []string, target string) (*Pushed, error) {
+	pl, err := p.planPush(ctx, locals, target)
+	if err != nil {
+		return nil, err
+	}
+	defer pl.closeIndexes()
+	err = pl.upload(ctx)
+	if err == nil {
+		err = pl.giveNames(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, pl.takeBack(ctx))
+	}
+	if err := pl.finish(ctx); err != nil {
+		return nil, err
+	}
+	pushed := &Pushed{Files: []*Prepared{}, OneFile: len(locals) == 1 && !pl.entries[0].isFolder(), Warnings: pl.warnings}
+	for _, e := range pl.pick(isFile) {
+		pushed.Files = append(pushed.Files, e.done)
+	}
+	if len(pl.pick(func(e *entry) bool { return e.aside != "" || e.from.Format.NeedsPass() })) > 0 {
+		pushed.Warnings = append(pushed.Warnings, p.PolicyWarning(target)...)
+	}
+	return pushed, nil
+}
+
+func isFile(e *entry) bool { return !e.isFolder() }
+
+// needsName reports whether an entry is written under a hidden name of its own.
+func needsName(e *entry) bool { return e.temp != "" && !e.inside }
+
+func (pl *plan) pick(wanted func(*entry) bool) []*entry {
+	return slices.DeleteFunc(slices.Clone(pl.entries), func(e *entry) bool { return !wanted(e) })
+}
+
+func each(ctx context.Context, entries []*entry, do func(context.Context, *entry) error) error {
+	return background.ForEach(ctx, len(entries), parallelFiles, func(ctx context.Context, i int) error { return do(ctx, entries[i]) })
+}
+
+// byFolder groups entries by the real folder that they go into, in their order.
+func byFolder(entries []*entry) (groups [][]*entry) {
+	places := map[string]int{}
+	for _, e := range entries {
+		folder := e.dst.URL(path.Dir(e.name))
+		if _, known := places[folder]; !known {
+			places[folder] = len(groups)
+			groups = append(groups, nil)
+		}
+		groups[places[folder]] = append(groups[places[folder]], e)
+	}
+	return groups
+}
+
+func (pl *plan) closeIndexes() {
+	for _, e := range pl.entries {
+		_ = e.encoded.Close() // it may be nil
+	}
+}
+
+func (pl *plan) upload(ctx context.Context) error {
+	for _, group := range byFolder(pl.pick(needsName)) {
+		if err := group[0].dst.MkdirAll(ctx, path.Dir(group[0].name), 0o755); err != nil {
+			return err
+		}
+	}
+	var bytes, archiveBytes int64
+	for _, e := range pl.entries {
+		bytes += e.from.File.Size
+		if e.from.Format.NeedsPass() {
+			archiveBytes += e.from.File.Size
+		}
+		if !e.isFolder() || e.temp == "" {
+			continue
+		}
+		if err := e.dst.MkdirAll(ctx, e.temp, e.from.File.Mode.Perm()&0o755|0o700); err != nil {
+			return remote.OpError("upload", e.url, err)
+		}
+	}
+	// All files share one bar of each kind.
+	sent, indexer := pl.progress("upload", bytes), *pl.Preparer
+	indexed := sync.OnceValue(func() func(int) { return pl.progress("index", archiveBytes) })
+	indexer.progress = func(string, int64) func(int) { return indexed() }
+	return each(ctx, pl.pick(isFile), func(ctx context.Context, e *entry) error {
+		if err := e.write(ctx, sent); err != nil {
+			return remote.OpError("upload", e.url, err)
+		}
+		return indexer.examine(ctx, e)
+	})
+}
+
+func (e *entry) write(ctx context.Context, sent func(int)) error {
+	body, err := e.from.FS.Counted(sent).ReadRange(ctx, e.from.File, 0, e.from.File.Size)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	return e.dst.Write(ctx, e.temp, e.from.File.Mode.Perm()&0o755, func(w io.Writer) error {
+		_, err := io.Copy(w, body)
+		return err
+	})
+}
+
+// examine checks that the original has not changed, and makes an archive's index from it.
+func (p *Preparer) examine(ctx context.Context, e *entry) (err error) {
+	e.done = &Prepared{}
+	if e.replaces || e.from.Format != archive.Plain {
+		if e.uploaded, err = e.dst.Stat(ctx, e.temp); err != nil {
+			return err
+		}
+	}
+	if e.from.Format == archive.Plain {
+		return e.from.FS.Verify(ctx, e.from.File)
+	}
+	var encoded io.Writer = io.Discard
+	if e.from.Format.NeedsPass() {
+		if e.encoded, err = scratchFile(); err != nil {
+			return err
+		}
+		encoded = e.encoded
+	}
+	ix, err := p.makeIndex(ctx, e.from, e.uploaded, encoded)
+	if err == nil {
+		e.done.count(ix)
+	}
+	return err
+}
+
+func (pl *plan) giveNames(ctx context.Context) error {
+	// One entry's failure does not cut the others' steps short, or takeBack could not know how those ended.
+	return each(ctx, pl.pick(needsName), func(_ context.Context, e *entry) error {
+		if e.replaces {
+			if err := e.setAside(ctx, e.uploaded); err != nil {
+				return err
+			}
+		}
+		err := e.dst.Rename(ctx, e.temp, e.name)
+		e.named = err == nil
+		return err
+	})
+}
+
+// takeBack leaves the target as it was, as far as the old files have been kept.
+func (pl *plan) takeBack(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTime)
+	defer cancel()
+	entries := pl.pick(needsName)
+	failures := make([]error, len(entries))
+	_ = background.ForEach(context.WithoutCancel(ctx), len(entries), parallelFiles, func(_ context.Context, i int) error {
+		failures[i] = entries[i].takeBack(ctx)
+		return nil // the others are still to be taken back
+	})
+	return errors.Join(failures...)
+}
+
+func (e *entry) takeBack(ctx context.Context) error {
+	switch {
+	case !e.named:
+		_ = e.dst.RemoveAll(ctx, e.temp) // a hidden leftover harms no job
+	case !e.replaces:
+		return e.dst.RemoveAll(ctx, e.name)
+	case e.aside == "":
+		return fmt.Errorf("%s has been replaced", e.url)
+	}
+	return e.undo(ctx)
+}
+
+// finish does what is left once every file has its name.
+func (pl *plan) finish(ctx context.Context) error {
+	for _, group := range byFolder(pl.pick(isFile)) {
+		if err := pl.finishFolder(ctx, group); err != nil {
+			return err
+		}
+	}
+	// This comes last, or it might take the room in a quota that an index needs.
+	return each(ctx, pl.pick(isFile), func(ctx context.Context, e *entry) (err error) {
+		e.done.Replication, err = e.dst.Replicate(ctx, e.name)
+		return err
+	})
+}
+
+// finishFolder asks once for the folder, and not for each file and each of its sidecars.
+func (pl *plan) finishFolder(ctx context.Context, files []*entry) error {
+	first := files[0]
+	siblings, listErr := first.dst.List(ctx, path.Dir(first.name))
+	if listErr != nil { // a folder may take files without showing them
+		siblings = statEach(ctx, files)
+	}
+	err := each(ctx, files, func(ctx context.Context, e *entry) error { return pl.finishFile(ctx, e, siblings) })
+	if err != nil {
+		return err
+	}
+	err = errors.Join(listErr, first.expire(ctx, siblings[path.Base(first.name)], siblings))
+	if err != nil && slices.ContainsFunc(files, func(e *entry) bool { return e.aside != "" }) {
+		first.done.Warnings = append(first.done.Warnings, fmt.Sprintf("old versions cannot be removed: %v", err))
+	}
+	return nil
+}
+
+// statEach describes those of the files and their sidecars that are there, by name.
+func statEach(ctx context.Context, files []*entry) map[string]remote.Info {
+	found := map[string]remote.Info{}
+	for _, e := range files {
+		for _, name := range []string{e.name, sidecar.Index.Path(e.name), sidecar.Pack.Path(e.name)} {
+			if info, err := e.dst.Stat(ctx, name); err == nil {
+				found[path.Base(name)] = info
+			}
+		}
+	}
+	return found
+}
+
+func (pl *plan) finishFile(ctx context.Context, e *entry, siblings map[string]remote.Info) (err error) {
+	file, listed := siblings[path.Base(e.name)]
+	if !listed {
+		if file, err = e.dst.Stat(ctx, e.name); err != nil {
+			return err
+		}
+	}
+	stored := sidecar.Archive{FS: e.dst, File: file, Format: e.from.Format}
+	e.done.locate(e.url, stored)
+	e.done.Warnings = append(e.done.Warnings, e.dropSidecars(ctx, siblings)...)
+	if stored.Format.NeedsPass() && file.Version() != e.uploaded.Version() { // a rename changes a local file's ctime
+		_, err = pl.index(ctx, stored, stored)
+	} else {
+		err = pl.publish(ctx, stored, e.encoded)
+	}
+	if err != nil {
+		return fmt.Errorf("%s is uploaded, but its index is not: %w", e.url, err)
+	}
+	return nil
+}
