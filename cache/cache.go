@@ -76,7 +76,7 @@ func open(opts cacheapi.Options, bootID string, hook disk.Hook) (*Cache, error) 
 	c.items = &item.Env{
 		Env:     localcopy.NewEnv(origins, c.volumes, bootID, s.limits, s.memoryBudget/2),
 		Catalog: c.catalog, Packs: pack.NewEnv(s.packLimit, s.publishPacks), PublishIndexes: s.publishIndexes,
-		FillDelay: s.fillDelay, UnpackDelay: s.unpackDelay,
+		FillDelay: s.fillDelay, UnpackDelay: s.unpackDelay, SyncHidesErrors: disk.SyncHidesErrors(),
 		Flush: c.Flush, Trim: c.trim, Forward: c.forward, DropPages: opts.DropPages, Unlinked: opts.Unlinked,
 	}
 	if opts.Preload != nil {
@@ -123,7 +123,7 @@ func (c *Cache) Close(durable bool) error {
 	c.writeInflated()
 	c.work.Stop(cacheapi.ErrClosed)
 	if durable {
-		c.items.MakeDurable(0)
+		c.items.MakeDurable(context.Background(), 0)
 	}
 	c.EmptyTrash(context.Background())
 	c.journal.Tidy() // unlike Flush, it tries the disks again even if they have just refused the store

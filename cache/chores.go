@@ -26,7 +26,7 @@ func (c *Cache) startChores() {
 			e.Item.Tend(e.Leases > 0)
 		}
 	})
-	c.work.Every(tendInterval, func() { c.items.MakeDurable(durableDelay) })
+	c.work.Every(tendInterval, func() { c.items.MakeDurable(c.work.Context(), durableDelay) })
 	c.work.Go(func() { c.items.Watch(true) })
 	c.work.Every(tendInterval, func() { c.items.Watch(false) })
 	c.work.Every(time.Second, func() { c.items.EvictDuplicates(false) })

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"archive/zip"
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -33,7 +34,7 @@ var earlierCopies = map[string]func(*node, sample) held{
 	},
 	"durable": func(n *node, s sample) held {
 		h := n.lease("first", eager, s)
-		n.items.MakeDurable(0)
+		n.items.MakeDurable(context.Background(), 0)
 		return h
 	},
 }

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -122,7 +123,7 @@ func TestUnpackingWaitsForASecondJob(t *testing.T) {
 		_, err := os.Stat(n.sourceCopy(h))
 		must(t, err)
 		charged := n.Totals().ChargedBytes
-		n.items.MakeDurable(0)
+		n.items.MakeDurable(context.Background(), 0)
 		_, err = os.Stat(n.sourceCopy(h))
 		wantError(t, err, fs.ErrNotExist)
 		equal(t, "its room is given back", charged-n.Totals().ChargedBytes >= n.state(h).SourceSize, true)

@@ -2,6 +2,8 @@ package cache
 
 import (
 	"context"
+	"errors"
+	"os"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -50,11 +52,29 @@ func TestCopyIsNeverDurableAfterAFailedSync(t *testing.T) {
 	n := newNode(t)
 	h := n.warm(n.sample("a.zip"))
 	n.steps.FailOnce("disk sync", unix.EIO)
-	n.items.MakeDurable(0)
+	n.items.MakeDurable(context.Background(), 0)
 	n.stop(true)
 	n.powerCycle()
 	n.open()
 	equal(t, "it is believed after a reboot", n.cached(h), false)
+}
+
+func TestLostWriteIsFoundWhereSyncHidesIt(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	n.items.SyncHidesErrors = true
+	lost := n.warm(n.sample("a.zip"))
+	folder := n.folders()[0]
+	sound := n.warm(n.sample("a.tgz"))
+	unseal(folder)
+	eachFile(t, folder, func(name string, size int64) {
+		must(t, errors.Join(os.Truncate(name, 0), os.Truncate(name, size)))
+	})
+	n.items.MakeDurable(context.Background(), 0)
+	n.stop(false)
+	n.powerCycle()
+	n.open()
+	equal(t, "the lost and the sound one are believed after a reboot", [2]bool{n.cached(lost), n.cached(sound)}, [2]bool{false, true})
 }
 
 // The first lease waits for its start pack, after its copy has been built and before it is the item's.

@@ -145,6 +145,9 @@ func (f *targetFlags) target(g *globals, conf *hadoopconf.Config, otherwise func
 	if t.LocalDirs, err = absoluteDirs(t.LocalDirs); err != nil {
 		return t, err
 	}
+	for i, dir := range t.LocalDirs {
+		t.LocalDirs[i] = job.OnThisNode(dir)
+	}
 	args := []string{"mount", "--" + privateFlag, "--conf="}
 	if g.confDir != "" {
 		dir, err := filepath.Abs(g.confDir)

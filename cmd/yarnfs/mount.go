@@ -9,6 +9,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache"
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/doctor"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/mount"
 	"github.com/yarnfs/yarnfs/mount/launch"
 )
@@ -47,6 +48,9 @@ serves on, and the same command adopts it.
 				}
 			}
 			if opts.LocalDirs, err = absoluteDirs(opts.LocalDirs); err != nil {
+				return err
+			}
+			if err := diskhealth.CheckCacheDirs(conf, opts.LocalDirs); err != nil {
 				return err
 			}
 			if check {

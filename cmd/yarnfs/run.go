@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -15,6 +13,7 @@ func newRun(g *globals) *cobra.Command {
 	var resources resourceFlags
 	var mount targetFlags
 	var writable bool
+	var workDir string
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- CMD [ARGS...]",
 		Short: "Run a command with its files and archives fetched lazily",
@@ -23,26 +22,35 @@ It passes on the standard streams, signals and the exit status, and returns when
 started has ended. It exits with 125 if it fails itself, 126 if CMD cannot be run, and 127 if
 CMD is not found.
 
+With --workdir, CMD runs in DIR, which is kept. Runs on many nodes may share DIR, and the last
+one removes the links.
+
 Without --socket it starts a mount of its own, which runs at the same time share. Under a
 mount that root runs, CMD may write in its private resources, and no other job sees that.
 
 ` + resourceHelp,
 		Example: `  yarnfs run --archives hdfs://namenode:8020/apps/env.tar.gz#env -- env/bin/python -c 'import numpy'
-  yarnfs run --libjars 'hdfs:///apps/lib/*' --files job.conf -- java com.example.Main`,
+  yarnfs run --libjars 'hdfs:///apps/lib/*' --files job.conf -- java com.example.Main
+  srun yarnfs run --workdir . --archives /shared/envs/env.zip#env -- env/bin/python train.py`,
 		DisableFlagsInUseLine: true,
-		Args:                  checkCommand,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("workdir") && workDir == "" {
+				return usagef("--workdir names no directory")
+			}
+			return checkCommand(cmd, args)
+		},
 		RunE: failing(job.ExitFailed, func(args []string) error {
 			conf, err := g.config()
 			if err != nil {
 				return err
 			}
-			j := job.Job{Conf: conf, Command: args, Notify: notify}
+			j := job.Job{Conf: conf, Command: args, WorkDir: workDir, Notify: notify}
 			if j.Lease, err = resources.request(conf); err != nil {
 				return err
 			}
 			j.Lease.EndsApp = true
 			j.Lease.Writable, j.Lease.MountsLayers = writable, writable
-			if j.Target, err = mount.target(g, conf, ownCache); err != nil {
+			if j.Target, err = mount.target(g, conf, ownCacheOfStep); err != nil {
 				return err
 			}
 			status, err := j.Run()
@@ -51,7 +59,8 @@ mount that root runs, CMD may write in its private resources, and no other job s
 	}
 	cmd.Flags().SetInterspersed(false)
 	resources.add(cmd, resource.FillBackground)
-	mount.add(cmd, "keep the cache of its own mount in `DIR`/yarnfs (default: your cache directory)")
+	mount.add(cmd, "keep the cache of its own mount in `DIR`/yarnfs (default: your cache directory, if that is on this node)")
+	cmd.Flags().StringVar(&workDir, "workdir", "", "run CMD in `DIR`, which is made if need be and kept; only the links are removed from it")
 	cmd.Flags().BoolVar(&writable, "writable", false,
 		"let CMD write in its resources under an ordinary user's mount too, in a user namespace; fail where it cannot")
 	return cmd
@@ -59,20 +68,28 @@ mount that root runs, CMD may write in its private resources, and no other job s
 
 func newRunInLayers() *cobra.Command {
 	return &cobra.Command{
-		Use: job.EnterCommand, Hidden: true, Args: cobra.MinimumNArgs(2), DisableFlagParsing: true,
+		Use: job.EnterCommand, Hidden: true, Args: cobra.MinimumNArgs(1), DisableFlagParsing: true,
 		RunE: func(_ *cobra.Command, args []string) error {
-			status, err := job.Enter(args[0], args[1:])
+			status, err := job.Enter(args)
 			return &exitError{status, err}
 		},
 	}
 }
 
 func ownCache() (job.Target, error) {
-	dir, err := os.UserCacheDir()
+	dir, err := job.OwnCache()
 	if err != nil {
-		return job.Target{}, fmt.Errorf("%w; give --local-dirs", err)
+		return job.Target{}, err
 	}
 	return job.Target{LocalDirs: []string{dir}}, nil
+}
+
+func ownCacheOfStep() (job.Target, error) {
+	dir, err := job.OwnCache()
+	if err == nil {
+		dir, err = job.ForThisStep(dir)
+	}
+	return job.Target{LocalDirs: []string{dir}}, err
 }
 
 func checkCommand(cmd *cobra.Command, args []string) error {

@@ -2,13 +2,10 @@
 package account
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,7 +13,6 @@ import (
 )
 
 const (
-	lookupTimeout = 10 * time.Second
 	remembered    = time.Minute
 	maxRemembered = 10_000
 )
@@ -88,24 +84,21 @@ func Self() (Account, error) {
 	return a, err
 }
 
-// ask goes through getent, because os/user in a static binary sees neither LDAP nor SSSD.
 func ask(user string, withGroups bool) (Account, error) {
-	entry, err := getent("passwd", user)
+	fields, err := system.entry("passwd", user)
 	if err != nil {
 		return Account{}, err
 	}
-	fields := strings.Split(entry, ":")
-	if len(fields) < 4 {
-		return Account{}, fmt.Errorf("look up the user %q: getent answered %q", user, entry)
-	}
-	var memberships string
+	numbers := fields[2:4:4]
 	if withGroups {
-		if memberships, err = getent("initgroups", fields[0]); err != nil {
+		memberships, err := system.memberships(fields[0])
+		if err != nil {
 			return Account{}, err
 		}
+		numbers = append(numbers, memberships...)
 	}
 	var ids []uint32
-	for _, text := range append(fields[2:4:4], strings.Fields(strings.TrimPrefix(memberships, fields[0]))...) {
+	for _, text := range numbers {
 		id, err := strconv.ParseUint(text, 10, 32)
 		if err != nil {
 			return Account{}, fmt.Errorf("look up the user %q: %w", user, err)
@@ -113,19 +106,6 @@ func ask(user string, withGroups bool) (Account, error) {
 		ids = append(ids, uint32(id))
 	}
 	return Account{Name: fields[0], UID: ids[0], GID: ids[1], Groups: ids[1:]}, nil
-}
-
-func getent(database, key string) (string, error) {
-	const notFound = 2
-	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
-	defer cancel()
-	out, err := exec.CommandContext(ctx, "/usr/bin/getent", database, "--", key).Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == notFound {
-		return "", fmt.Errorf("%w: %q", ErrUnknown, key)
-	} else if err != nil {
-		return "", fmt.Errorf("look up the user %q: getent: %w", key, err)
-	}
-	return strings.TrimSpace(string(out)), nil
 }
 
 // ServiceUsersKey names the users who may act for others, and whose sidecars are trusted.

@@ -1,9 +1,6 @@
 package account
 
-import (
-	"strconv"
-	"strings"
-)
+import "strconv"
 
 // GroupNames lists a user's groups. A group that cannot be looked up is left out, so a failure grants no access.
 func GroupNames(user string) (names []string) {
@@ -12,9 +9,8 @@ func GroupNames(user string) (names []string) {
 		return nil
 	}
 	for _, gid := range a.Groups {
-		if entry, err := getent("group", strconv.FormatUint(uint64(gid), 10)); err == nil {
-			name, _, _ := strings.Cut(entry, ":")
-			names = append(names, name)
+		if fields, err := system.entry("group", strconv.FormatUint(uint64(gid), 10)); err == nil {
+			names = append(names, fields[0])
 		}
 	}
 	return names

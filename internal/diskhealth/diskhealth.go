@@ -51,7 +51,7 @@ func Read(r *hadoopconf.Reader) Rules {
 	const maxMB = math.MaxInt64 >> 20
 	maxUsed := r.Float(MaxUtilizationKey, 90, 0, 100)
 	minFree := r.Int(KeyPrefix+"min-free-space-per-disk-mb", 0, 0, maxMB)
-	return Rules{
+	rules := Rules{
 		Enabled:     r.Bool(KeyPrefix+"enable", true),
 		Interval:    r.Duration(KeyPrefix+"interval-ms", 2*time.Minute, time.Millisecond),
 		Timeout:     r.Duration(TimeoutKey, 5*time.Second, time.Second),
@@ -62,6 +62,13 @@ func Read(r *hadoopconf.Reader) Rules {
 			max(minFree, r.Int(KeyPrefix+"min-free-space-per-disk-watermark-high-mb", minFree, 0, maxMB)),
 		},
 	}
+	if !r.Bool(KeyPrefix+"disk-utilization-threshold.enabled", true) {
+		rules.becomesFull.usedPercent, rules.staysFull.usedPercent = 100, 100
+	}
+	if !r.Bool(KeyPrefix+"disk-free-space-threshold.enabled", true) {
+		rules.becomesFull.freeMB, rules.staysFull.freeMB = 0, 0
+	}
+	return rules
 }
 
 // Full is the error for a disk that is past a threshold.

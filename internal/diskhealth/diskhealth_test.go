@@ -32,3 +32,20 @@ func TestAQuarterOfTheDisksIsEnough(t *testing.T) {
 	rules := Read(hadoopconf.FromMap(nil).Reader())
 	check.Equal(t, "enough", [3]bool{rules.Enough(1, 4), rules.Enough(1, 5), rules.Enough(0, 0)}, [3]bool{true, false, false})
 }
+
+func TestEachThresholdCanBeTurnedOff(t *testing.T) {
+	const mib = 1 << 20
+	const utilization, freeSpace = KeyPrefix + "disk-utilization-threshold.enabled", KeyPrefix + "disk-free-space-threshold.enabled"
+	keys := map[string]string{KeyPrefix + "min-free-space-per-disk-mb": "3"}
+	fullWith := func(freeMB int64) *Full {
+		return Read(hadoopconf.FromMap(keys).Reader()).Check(Space{Free: freeMB * mib, Total: 100 * mib}, true)
+	}
+	keys[utilization] = "false"
+	check.Equal(t, "full at 95%", fullWith(5), nil)
+	check.Error(t, fullWith(2), nil, "free space below")
+	check.Equal(t, "shortfall", fullWith(2).Shortfall, mib)
+	keys[freeSpace] = "false"
+	check.Equal(t, "full with neither", fullWith(0), nil)
+	keys[utilization] = "true"
+	check.Error(t, fullWith(2), nil, "used space above")
+}

@@ -4,7 +4,6 @@ package workdir
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -80,16 +79,22 @@ func Link(dir string, resources []resource.Localized) (classPath []string, err e
 		return nil, err
 	}
 	defer root.Close()
-	return link(root, dir, resources, false)
+	return link(dir, resources, func(l symlink, _ resource.Localized) error { return l.makeIn(root) })
 }
 
 // Add makes more links in a working directory that is in use. As under YARN, a name that is there stays.
 func Add(root *os.Root, resources []resource.Localized) error {
-	_, err := link(root, "", resources, true)
+	_, err := link("", resources, func(l symlink, _ resource.Localized) error {
+		if _, err := root.Lstat(l.name); err == nil {
+			return nil
+		}
+		return l.makeIn(root)
+	})
 	return err
 }
 
-func link(root *os.Root, dir string, resources []resource.Localized, keepExisting bool) (classPath []string, err error) {
+// link calls place once for each link.
+func link(dir string, resources []resource.Localized, place func(symlink, resource.Localized) error) (classPath []string, err error) {
 	taken := newLinkNames()
 	for _, r := range resources {
 		links, err := linksOf(r)
@@ -102,13 +107,7 @@ func link(root *os.Root, dir string, resources []resource.Localized, keepExistin
 				return nil, err
 			}
 			if fresh {
-				err := root.MkdirAll(path.Dir(l.name), 0o755)
-				if err == nil {
-					if err = root.Symlink(l.target, l.name); keepExisting && errors.Is(err, fs.ErrExist) {
-						err = nil
-					}
-				}
-				if err != nil {
+				if err := place(l, r); err != nil {
 					return nil, fmt.Errorf("link %s as %q: %w", r.URL, l.name, err)
 				}
 			}
@@ -124,6 +123,13 @@ func link(root *os.Root, dir string, resources []resource.Localized, keepExistin
 }
 
 type symlink struct{ name, target string }
+
+func (l symlink) makeIn(root *os.Root) error {
+	if err := root.MkdirAll(path.Dir(l.name), 0o755); err != nil {
+		return err
+	}
+	return root.Symlink(l.target, l.name)
+}
 
 // linksOf follows YARN: a name that ends in "*" puts each child into the working directory itself.
 func linksOf(r resource.Localized) ([]symlink, error) {

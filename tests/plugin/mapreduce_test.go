@@ -3,7 +3,6 @@ package plugin
 import (
 	"crypto/sha256"
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -14,7 +13,7 @@ import (
 
 // By default MapReduce ships -libjars as one folder with a wildcard, which the plug-in leaves to YARN.
 func testMapReduce(c *cluster, wildcard bool) {
-	jars := filepath.Join(c.Dir, "lib", "*")
+	jars := c.hadoopJars()
 	source, err := filepath.Abs("testdata/CacheJob.java")
 	rig.Check(c.t, err)
 	job := filepath.Join(c.rig.Dir(), "job.jar")
@@ -29,13 +28,10 @@ func testMapReduce(c *cluster, wildcard bool) {
 	rig.Check(c.t, c.Put(dir+"/in", []byte(input.String())))
 
 	args := []string{"-cp", strings.Join([]string{c.ConfDir, jars, job}, ":"), "-XX:TieredStopAtLevel=1", "CacheJob"}
-	java, err := exec.LookPath("java")
-	rig.Check(c.t, err)
-	home := "JAVA_HOME=" + filepath.Dir(filepath.Dir(java))
-	const jvm = "-XX:TieredStopAtLevel=1 --add-opens=java.base/java.lang=ALL-UNNAMED"
+	home := "JAVA_HOME=" + c.javaHome()
 	for _, pair := range []string{
 		"mapreduce.framework.name=yarn", "mapreduce.job.jar=" + job, "mapreduce.application.classpath=" + c.ConfDir + "," + jars,
-		"yarn.app.mapreduce.am.command-opts=" + jvm, "mapreduce.map.java.opts=" + jvm, "mapreduce.client.completion.pollinterval=200",
+		"yarn.app.mapreduce.am.command-opts=" + quickJVM, "mapreduce.map.java.opts=" + quickJVM, "mapreduce.client.completion.pollinterval=200",
 		"yarn.app.mapreduce.am.env=" + home, "mapreduce.map.env=" + home,
 		fmt.Sprint("mapreduce.client.libjars.wildcard=", wildcard),
 	} {

@@ -17,10 +17,15 @@ import (
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
-func TestSparkWithACondaEnvironment(t *testing.T) {
+func TestSpark3(t *testing.T) { testSparkWithConda(t, pyspark.Version, "") }
+
+func TestSpark4OnHadoop35(t *testing.T) { testSparkWithConda(t, "4.3.0", hadoop35) }
+
+// An empty hadoopVersion is the fixture's own.
+func testSparkWithConda(t *testing.T, sparkVersion, hadoopVersion string) {
 	soak(t)
 	rig.Need(t, "micromamba", "python3")
-	home, err := pyspark.Install(t.Context())
+	home, err := pyspark.InstallVersion(t.Context(), sparkVersion)
 	rig.Check(t, err)
 	cache, err := os.UserCacheDir()
 	rig.Check(t, err)
@@ -28,7 +33,7 @@ func TestSparkWithACondaEnvironment(t *testing.T) {
 	rig.Check(t, conda.Pack(t.Context(), filepath.Dir(archive), []string{"python=3.11", "numpy"}, filepath.Base(archive)))
 
 	r := rig.New(t)
-	cluster := r.Stock(hadooptest.Options{NodeManagers: 2, Site: map[string]string{"yarnfs.plugin.answer-timeout": "5m"}})
+	cluster := r.Stock(hadooptest.Options{NodeManagers: 2, Version: hadoopVersion, Site: map[string]string{"yarnfs.plugin.answer-timeout": "5m"}})
 	local := r.Dir()
 	r.Command("tar", "-xzf", archive, "-C", local).Output()
 	const staging = "/user/root/.sparkStaging"

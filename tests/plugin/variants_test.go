@@ -51,6 +51,24 @@ func TestOnHadoop33WithJava8(t *testing.T) {
 	c.run("NodeManager killed", testNodeManagerKilled)
 }
 
+const hadoop35 = "3.5.0"
+
+func TestOnHadoop35(t *testing.T) {
+	soak(t)
+	c := newCluster(t, hadooptest.Options{NodeManagers: 2, Version: hadoop35})
+	rig.Mentions(t, c.Log("nodemanager1"), "version = "+hadoop35)
+	c.run("same bytes as YARN's download", testSameBytes)
+	c.run("private resources", testPrivateResources)
+	c.run("application resources", testApplicationResources)
+	c.run("killed while localizing", testKilledWhileLocalizing)
+	c.run("debug listing", testDebugListing)
+	c.run("failed read", testFailedRead)
+	c.run("absent mount", testAbsentMount)
+	c.run("roll-out", testRollOut)
+	c.run("NodeManager killed", testNodeManagerKilled)
+	c.run("MapReduce", func(c *cluster) { testMapReduce(c, false) })
+}
+
 func TestNodeManagersShareAMount(t *testing.T) {
 	soak(t)
 	c := newCluster(t, hadooptest.Options{NodeManagers: 2})

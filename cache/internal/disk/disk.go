@@ -143,6 +143,19 @@ func (d *Disk) Sync() error {
 	return d.step("sync", "", func() error { return withFD(d.top, unix.Syncfs) })
 }
 
+// SyncHidesErrors reports whether Sync can succeed although a write was lost, as it does before Linux 5.8.
+func SyncHidesErrors() bool {
+	var name unix.Utsname
+	_ = unix.Uname(&name) // an empty release counts as old
+	return predatesSyncErrors(unix.ByteSliceToString(name.Release[:]))
+}
+
+func predatesSyncErrors(release string) bool {
+	var major, minor int
+	_, _ = fmt.Sscanf(release, "%d.%d", &major, &minor)
+	return major < 5 || major == 5 && minor < 8
+}
+
 // LastID returns what RecordID last stored, or 0.
 func (d *Disk) LastID() uint64 {
 	text, _ := d.root.ReadFile(lastIDFile)

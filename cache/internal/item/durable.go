@@ -1,6 +1,8 @@
 package item
 
 import (
+	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -8,8 +10,10 @@ import (
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
 )
 
+const syncFailed = "sync failed; these resources will not outlast a reboot"
+
 // MakeDurable syncs the disks that hold copies sealed at least age ago, and then marks those copies.
-func (env *Env) MakeDurable(age time.Duration) {
+func (env *Env) MakeDurable(ctx context.Context, age time.Duration) {
 	sealedBy := time.Now().Add(-age)
 	due := map[volume.Place]map[*Item]*localcopy.Copy{}
 	for _, e := range env.Catalog.Entries() {
@@ -22,17 +26,17 @@ func (env *Env) MakeDurable(age time.Duration) {
 	}
 	var syncs sync.WaitGroup
 	for place, copies := range due {
-		syncs.Go(func() { env.sync(place, copies, sealedBy) })
+		syncs.Go(func() { env.sync(ctx, place, copies, sealedBy) })
 	}
 	syncs.Wait()
 }
 
-func (env *Env) sync(place volume.Place, copies map[*Item]*localcopy.Copy, sealedBy time.Time) {
+func (env *Env) sync(ctx context.Context, place volume.Place, copies map[*Item]*localcopy.Copy, sealedBy time.Time) {
 	// The copies are marked behind the gate, since a sync may fail long after its caller has left.
 	err := place.Volume.Writes.DoLong(func() error {
 		err := place.Disk.Sync()
 		if err != nil {
-			env.Log.Warn("sync failed; these resources will not outlast a reboot", "dir", place.Disk.Path(), "error", err)
+			env.Log.Warn(syncFailed, "dir", place.Disk.Path(), "error", err)
 			for _, c := range copies {
 				c.MarkUnsynced()
 			}
@@ -43,6 +47,26 @@ func (env *Env) sync(place volume.Place, copies map[*Item]*localcopy.Copy, seale
 		return
 	}
 	for it, c := range copies {
-		it.TryMend(func() { c.MarkDurable(sealedBy) })
+		if !env.SyncHidesErrors || it.isOnDisk(ctx, c) {
+			it.TryMend(func() { c.MarkDurable(sealedBy) })
+		}
 	}
+}
+
+// isOnDisk reads a synced copy back from the disk itself, past the kernel's cache, which shows a write that was lost.
+func (it *Item) isOnDisk(ctx context.Context, c *localcopy.Copy) bool {
+	lay, err := c.Layout()
+	if err != nil {
+		return false
+	}
+	atFullSpeed := func(ctx context.Context, _ int64, _ int) error { return ctx.Err() }
+	damage, err := c.FindDamage(ctx, lay, atFullSpeed, lay.All())
+	if err != nil {
+		return false
+	}
+	if len(damage.Files) > 0 {
+		it.env.Log.Warn(syncFailed, "dir", c.Folder.Disk().Path(), "error", fmt.Sprintf("%d files differ on the disk", len(damage.Files)))
+		c.MarkUnsynced()
+	}
+	return len(damage.Files) == 0
 }

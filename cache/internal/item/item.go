@@ -36,6 +36,8 @@ type Env struct {
 	// a secured item for unpacking to pay.
 	FillDelay, UnpackDelay time.Duration
 	PublishIndexes         bool
+	// SyncHidesErrors is disk.SyncHidesErrors.
+	SyncHidesErrors bool
 	// Reuse is nil where each item is fetched by itself.
 	Reuse *Reuse
 	// Flush stores what has changed, and Trim evicts down to the cache's target.

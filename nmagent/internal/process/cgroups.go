@@ -26,6 +26,8 @@ const (
 
 	sharesPerVCore = 1024
 	maxShares      = 262144
+	weightPerVCore = 100 // cgroups v2 has weights in place of shares
+	maxWeight      = 10000
 	cpuPeriod      = 100_000 // µs
 	minQuota       = 1000    // µs
 
@@ -205,7 +207,7 @@ func (h *hierarchy) limits(controller string, bytes int64, vcores int) *cgroups.
 		r = h.cpuQuota(vcores)
 	}
 	r.CpuShares = uint64(min(max(vcores, 1)*sharesPerVCore, maxShares))
-	r.CpuWeight = cgroups.ConvertCPUSharesToCgroupV2Value(r.CpuShares)
+	r.CpuWeight = uint64(min(max(vcores, 1)*weightPerVCore, maxWeight))
 	return r
 }
 

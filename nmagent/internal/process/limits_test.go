@@ -158,3 +158,12 @@ func BenchmarkTrue(b *testing.B) {
 		must(b, r.Forget("c"))
 	}
 }
+
+func TestCPUWeightIsInProportionToVCores(t *testing.T) {
+	h := &hierarchy{unified: true}
+	for vcores, want := range map[int]uint64{0: 100, 1: 100, 2: 200, 16: 1600, 100: 10000, 128: 10000} {
+		if got := h.limits(cpu, 0, vcores).CpuWeight; got != want {
+			t.Errorf("%d vcores weigh %d, want %d", vcores, got, want)
+		}
+	}
+}

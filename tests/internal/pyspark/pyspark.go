@@ -13,9 +13,11 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/yarnfs/yarnfs/tests/internal/pypi"
 )
 
-// Version is the release of Spark.
+// Version is the release of Spark that the benchmarks use.
 const Version = "3.5.10"
 
 // Link is the environment's name in each container.
@@ -30,20 +32,13 @@ const (
 //go:embed job.py
 var script []byte
 
-// Install fetches Spark into the user's cache directory, once, and returns its SPARK_HOME.
-func Install(ctx context.Context) (home string, err error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
-	}
-	dir := filepath.Join(cache, "yarnfs-pyspark-"+Version)
-	const install = `exec 9>"$1.lock" && flock 9 && [ -d "$1" ] && exit
-		python3 -m venv --clear "$1.new" && "$1.new/bin/pip" install -q --no-deps --no-compile --target "$1.new/spark" "$2" &&
-		mv "$1.new/spark" "$1" && rm -r "$1.new"`
-	if output, err := exec.CommandContext(ctx, "bash", "-c", install, "bash", dir, "pyspark=="+Version).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("install pyspark: %w\n%s", err, output)
-	}
-	return filepath.Join(dir, "pyspark"), nil
+// Install is InstallVersion for Version.
+func Install(ctx context.Context) (home string, err error) { return InstallVersion(ctx, Version) }
+
+// InstallVersion fetches Spark into the user's cache directory, once, and returns its SPARK_HOME.
+func InstallVersion(ctx context.Context, version string) (home string, err error) {
+	dir, err := pypi.Install(ctx, "pyspark", version)
+	return filepath.Join(dir, "pyspark"), err
 }
 
 // Job has one executor, which fills a node of YARN's default 8 GiB and so never shares the master's.

@@ -74,6 +74,20 @@ var build = sync.OnceValues(func() (string, error) {
 		install bin/test/race-$race "$binary"`)
 })
 
+var buildStatic = sync.OnceValues(func() (string, error) {
+	// With -trimpath, as `make package`, whose compiled packages it can then use.
+	return buildWith("static", `CGO_ENABLED=0 go build -buildvcs=false -trimpath -ldflags "-X main.version=`+Version+`" -o bin/test/static ./cmd/yarnfs
+		install bin/test/static "$binary"`)
+})
+
+// StaticBinary returns yarnfs as it is shipped, for a root directory that has no libraries.
+func StaticBinary(tb testing.TB) string {
+	tb.Helper()
+	binary, err := buildStatic()
+	Check(tb, err)
+	return binary
+}
+
 // ReleasedBinary returns the yarnfs of a commit, which is its version. It skips the test in a checkout
 // without that history.
 func ReleasedBinary(tb testing.TB, commit string) string {

@@ -54,7 +54,7 @@ func (r *Rig) Cluster(opts ClusterOptions) *Cluster {
 	r.tb.Helper()
 	c := &Cluster{Rig: r, opts: opts, keyFile: r.writeKey(newKey()), tokens: &sync.Map{}}
 	c.opts.Define = append([]string{
-		anyDiskWillDo, "yarn.scheduler.minimum-allocation-mb=64", "yarnfs.executor.min.user.id=30", // below www-data
+		AnyDiskWillDo, "yarn.scheduler.minimum-allocation-mb=64", "yarnfs.executor.min.user.id=30", // below www-data
 		"yarn.nodemanager.env-whitelist=PATH,GORACE,YARNFS_TEST_RIG," + nodeMarker,
 	}, opts.Define...)
 	if opts.TLS {

@@ -15,8 +15,8 @@ import (
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
-// anyDiskWillDo keeps a fullish disk of the test machine from failing tests.
-const anyDiskWillDo = "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage=100"
+// AnyDiskWillDo keeps a fullish disk of the test machine from failing tests.
+const AnyDiskWillDo = "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage=100"
 
 // MountOptions describes a standing mount. The zero value has one fresh local dir.
 type MountOptions struct {
@@ -58,7 +58,7 @@ func (r *Rig) Mount(opts MountOptions) *Mount {
 // Start starts a stopped mount again, with its MountOptions as they are now.
 func (m *Mount) Start() {
 	m.rig.tb.Helper()
-	cmd := m.rig.Command(cmp.Or(m.Binary, Binary(m.rig.tb)), "mount", m.Point, "--socket", m.Socket, "--local-dirs", strings.Join(m.LocalDirs, ","), "-D", anyDiskWillDo)
+	cmd := m.rig.Command(cmp.Or(m.Binary, Binary(m.rig.tb)), "mount", m.Point, "--socket", m.Socket, "--local-dirs", strings.Join(m.LocalDirs, ","), "-D", AnyDiskWillDo)
 	if m.Conf != "" {
 		cmd.Args("--conf", m.Conf)
 	}

@@ -21,7 +21,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/internal/workdir"
-	"github.com/yarnfs/yarnfs/mount/control"
 )
 
 // leftoverNotice is how long the job's last processes may run on before the user is told of them.
@@ -78,20 +77,22 @@ type process struct {
 	// unrelated is the keeper that we started, or 0. It and its session are no part of the job, though its
 	// server becomes our child if it is killed.
 	unrelated int
+	// needsNamespace says why the command gets a mount namespace, and enters its directory there. If it is
+	// nil, the directory has been entered.
+	needsNamespace error
 
 	pid    int // the command's; 0 once it has ended
 	status int
 }
 
-// run mounts the lease's layers for the command, if it has any. Otherwise dir has been entered.
-func (p *process) run(dir string, lease control.Lease, command []string) (int, error) {
+func (p *process) run(at place, command []string) (int, error) {
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return ExitFailed, fmt.Errorf("become a subreaper: %w", err)
 	}
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
 	defer signal.Stop(exits)
-	if status, err := p.start(dir, lease, command); err != nil {
+	if status, err := p.start(at, command); err != nil {
 		return status, err
 	}
 	var notice <-chan time.Time
@@ -112,9 +113,9 @@ func (p *process) run(dir string, lease control.Lease, command []string) (int, e
 	}
 }
 
-func (p *process) start(dir string, lease control.Lease, command []string) (status int, err error) {
-	if len(lease.Layers) > 0 {
-		p.pid, err = startInLayers(dir, lease, command)
+func (p *process) start(at place, command []string) (status int, err error) {
+	if p.needsNamespace != nil {
+		p.pid, err = startInNamespace(at, command, p.needsNamespace)
 		return ExitFailed, err
 	}
 	return execute(command, func(program string, args []string) (err error) {

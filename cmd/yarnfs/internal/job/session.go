@@ -36,6 +36,7 @@ type Target struct {
 type Session struct {
 	*control.Client
 	private *launch.Private
+	socket  string
 	leaseID string // of the one lease that it may hold
 }
 
@@ -48,7 +49,7 @@ func Connect(ctx context.Context, t Target) (_ *Session, err error) {
 		}
 		t.Socket = s.private.Socket()
 	}
-	s.Client = control.NewClient(t.Socket)
+	s.Client, s.socket = control.NewClient(t.Socket), t.Socket
 	return s, nil
 }
 

@@ -1,0 +1,97 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/yarnfs/yarnfs/internal/workdir"
+	"github.com/yarnfs/yarnfs/mount/control"
+)
+
+// place is a job's working directory, and what is to be linked there.
+type place struct {
+	Dir string
+	// Kept says that the directory is the user's. Holder is then for workdir.Kept's Link.
+	Kept   bool
+	Holder string
+	Lease  control.Lease
+}
+
+// makePlace makes the working directory. clearUp removes a fresh one, and from the user's own only the links.
+func (j *Job) makePlace() (_ place, clearUp func() error, err error) {
+	if j.WorkDir == "" {
+		dir, err := makeFreshDir()
+		return place{Dir: dir}, func() error { return workdir.Remove(dir) }, err
+	}
+	clearUp = func() error { return nil }
+	dir, err := makeKeptDir(j.WorkDir)
+	if err == nil && len(j.Lease.Resources) > 0 {
+		clearUp, err = workdir.Kept{Dir: dir}.Join()
+	}
+	if err != nil {
+		return place{}, nil, fmt.Errorf("--workdir: %w", err)
+	}
+	return place{Dir: dir, Kept: true}, clearUp, nil
+}
+
+// makeFreshDir returns the path as /proc will show it, since the mount may look for the job there.
+func makeFreshDir() (string, error) {
+	dir, err := resolve(os.TempDir())
+	if err == nil {
+		dir, err = os.MkdirTemp(dir, workdir.RunPrefix)
+	}
+	if err != nil {
+		return "", fmt.Errorf("make a working directory under $TMPDIR: %w", err)
+	}
+	return dir, nil
+}
+
+func makeKeptDir(dir string) (string, error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return "", err
+	}
+	return resolve(dir)
+}
+
+func resolve(dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(dir)
+}
+
+// describe tells the mount of the working directory.
+func (p place) describe(req *control.LeaseRequest) {
+	if !p.Kept {
+		req.WorkDir = p.Dir // never the user's own, where a shell would pass for a process of the job
+	} else if req.App == "" {
+		// A node's runs in that directory share their links, and so the layers that those lead to.
+		req.App = "workdir-" + workdir.Kept{Dir: p.Dir}.ID()
+	}
+}
+
+// enter makes the links, and sets the directory and environment that the command inherits.
+func (p place) enter() error {
+	classPath, err := p.link()
+	if err != nil {
+		return err
+	}
+	if len(classPath) > 0 {
+		if inherited := os.Getenv("CLASSPATH"); inherited != "" {
+			classPath = append(classPath, inherited)
+		}
+		err = os.Setenv("CLASSPATH", strings.Join(classPath, ":"))
+	}
+	return errors.Join(err, os.Chdir(p.Dir), os.Setenv("PWD", p.Dir), os.Setenv(control.LeaseEnv, p.Lease.ID))
+}
+
+func (p place) link() (classPath []string, err error) {
+	if p.Kept {
+		return workdir.Kept{Dir: p.Dir}.Link(p.Holder, p.Lease.Resources)
+	}
+	return workdir.Link(p.Dir, p.Lease.Resources)
+}
