@@ -18,7 +18,9 @@ type Config struct {
 
 	dir       string
 	overrides []string
-	files     FileSet
+	// homeDir is the absolute dir. Unlike dir, it is carried to another process.
+	homeDir string
+	files   FileSet
 }
 
 type setting struct {
@@ -143,16 +145,27 @@ func (c *Config) Warnings() []string {
 	return slices.Clone(c.warnings)
 }
 
+// homeDirKey holds homeDir in JSON. No property has this name.
+const homeDirKey = ""
+
 // MarshalJSON writes the expanded values and their origins, so that another
 // process sees the same configuration whatever its user and environment.
 func (c *Config) MarshalJSON() ([]byte, error) {
-	return json.Marshal(c.settings)
+	if c.homeDir == "" {
+		return json.Marshal(c.settings)
+	}
+	settings := maps.Clone(c.settings)
+	settings[homeDirKey] = setting{Value: c.homeDir}
+	return json.Marshal(settings)
 }
 
 // UnmarshalJSON reads what MarshalJSON wrote. Warnings are not carried over.
 func (c *Config) UnmarshalJSON(data []byte) error {
 	*c = Config{}
-	return json.Unmarshal(data, &c.settings)
+	err := json.Unmarshal(data, &c.settings)
+	c.homeDir = c.settings[homeDirKey].Value
+	delete(c.settings, homeDirKey)
+	return err
 }
 
 func (c *Config) warnf(format string, args ...any) {

@@ -3,6 +3,7 @@ package hadoopconf
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,6 +33,25 @@ func (c *Config) With(names ...string) (*Config, error) {
 	return load(c.dir, slices.Concat(siteFiles, names), c.overrides)
 }
 
+// Beside reads a file of the directory that Hadoop keeps apart from the site files, such as ssl-client.xml.
+// The result has its keys, if it exists, over those of c. It also works on a Config from another process.
+func (c *Config) Beside(name string) (*Config, error) {
+	if c.homeDir == "" {
+		return c, nil
+	}
+	l := newLoader()
+	maps.Copy(l.config.settings, c.settings)
+	if err := l.readDir(c.homeDir, []string{name}); err != nil {
+		return nil, err
+	}
+	for key, s := range c.settings {
+		if s.Origin == "-D" {
+			l.config.settings[key] = s
+		}
+	}
+	return l.config, l.config.expand()
+}
+
 func load(dir string, names, overrides []string) (*Config, error) {
 	l := newLoader()
 	l.config.dir, l.config.overrides = dir, slices.Clone(overrides)
@@ -39,6 +59,7 @@ func load(dir string, names, overrides []string) (*Config, error) {
 		if err := l.readDir(dir, names); err != nil {
 			return nil, err
 		}
+		l.config.homeDir, _ = filepath.Abs(dir) // fails only without a working directory
 	}
 	for _, override := range overrides {
 		if err := l.override(override); err != nil {

@@ -61,16 +61,17 @@ func OwnTokens() ([]byte, error) {
 	return tokens, nil
 }
 
-// HDFSTokens returns the delegation tokens for HDFS among who's credentials.
-func (who Identity) HDFSTokens() ([]tokenfile.Token, error) {
+// SourceTokens returns the delegation tokens for HDFS and for its KMS among who's credentials.
+func (who Identity) SourceTokens() ([]tokenfile.Token, error) {
 	tokens, err := tokenfile.Parse(slices.Clone(who.Tokens))
-	return slices.DeleteFunc(tokens, func(t tokenfile.Token) bool { return t.Kind != "HDFS_DELEGATION_TOKEN" }), err
+	other := func(t tokenfile.Token) bool { return t.Kind != tokenfile.KindHDFS && t.Kind != tokenfile.KindKMS }
+	return slices.DeleteFunc(tokens, other), err
 }
 
-// WithoutOtherSecrets returns who with only its HDFS tokens. A container's credentials file also has
+// WithoutOtherSecrets returns who with only its SourceTokens. A container's credentials file also has
 // those of other services, and secret keys. A damaged file stays, so that a login can say so.
 func (who Identity) WithoutOtherSecrets() Identity {
-	if tokens, err := who.HDFSTokens(); len(who.Tokens) > 0 && err == nil {
+	if tokens, err := who.SourceTokens(); len(who.Tokens) > 0 && err == nil {
 		who.Tokens = tokenfile.Marshal(tokens)
 	}
 	return who
@@ -82,15 +83,20 @@ func (who Identity) MayBe(user string) bool {
 	if who.User == user {
 		return true
 	}
-	tokens, _ := who.HDFSTokens()
+	tokens, _ := who.SourceTokens()
 	return slices.ContainsFunc(tokens, func(t tokenfile.Token) bool {
 		// An identifier starts with a version and the owner, whose length takes one byte up to 127.
 		id := t.Identifier
-		if len(id) < 2 || id[1] > 127 || len(id) < 2+int(id[1]) {
+		if t.Kind != tokenfile.KindHDFS || len(id) < 2 || id[1] > 127 || len(id) < 2+int(id[1]) {
 			return false
 		}
-		name, _, _ := strings.Cut(string(id[2:2+id[1]]), "@")
-		name, _, _ = strings.Cut(name, "/")
-		return name == user
+		return ShortName(string(id[2:2+id[1]])) == user
 	})
+}
+
+// ShortName is a Kerberos principal without its host and realm, which is its user by Hadoop's default rule.
+func ShortName(principal string) string {
+	name, _, _ := strings.Cut(principal, "@")
+	name, _, _ = strings.Cut(name, "/")
+	return name
 }

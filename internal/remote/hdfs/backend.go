@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 	"github.com/yarnfs/yarnfs/internal/remote/hdfs/block"
 	"github.com/yarnfs/yarnfs/internal/remote/hdfs/datanode"
 	"github.com/yarnfs/yarnfs/internal/remote/hdfs/idle"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/kerberos"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/kms"
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
 
@@ -43,7 +46,11 @@ type Backend struct {
 	calls         callLimit
 	failover      *failover
 	nameNodeCalls atomic.Int64
-	login         kerberosLogin
+
+	login           *kerberos.Login
+	withoutKerberos sync.Map // the authorities with which a Kerberos configuration has fallen back to simple logins
+	kms             *kms.Client
+	keys            recent.Table[heldKey, []byte]
 }
 
 // New checks the keys that the client uses. It does no I/O.
@@ -54,7 +61,9 @@ func New(conf *hadoopconf.Config, log *slog.Logger) (*Backend, error) {
 	}
 	b := &Backend{settings: settings, conf: conf, log: log, failover: newFailover()}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
-	b.login.keytab, b.login.principal = settings.keytab, settings.principal
+	b.login = kerberos.NewLogin(settings.keytab, settings.principal)
+	b.kms = kms.NewClient(conf)
+	b.keys = recent.New[heldKey, []byte](1024, keyLifetime)
 	b.nameNodeConns = idle.New(64, 5*time.Second, func(c *nameNodeConn) { _ = c.socket.Close() })
 	b.dataNodes = datanode.NewClient(settings.stallTimeout, settings.dataSocketIdle)
 	b.blocks = block.NewClient(settings.hedgeAfter, settings.maxHedges, log)
@@ -74,7 +83,8 @@ func (b *Backend) Close() {
 	b.cancel()
 	b.dataNodes.Close()
 	b.nameNodeConns.Close()
-	b.login.close()
+	b.kms.Close()
+	b.login.Close()
 }
 
 // bind returns a context that also ends when the Backend closes.

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/colinmarc/hdfs/v2"
-
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/scheme"
@@ -27,14 +25,9 @@ type Delegation struct {
 	closeOnce sync.Once
 }
 
-type issuedToken struct {
-	issuer *hdfsFS
-	token  *hdfs.Token
-}
-
-// Delegate uses this process's Kerberos ticket or keytab to get a token for the HDFS of each URL,
-// so that another process can read with its rights. Other URLs are ignored. It returns nil
-// when the configuration has no Kerberos, or no URL needs a token.
+// Delegate uses this process's Kerberos ticket or keytab to get a token for the HDFS of each URL
+// and for its KMS, so that another process can read with its rights. Other URLs are ignored.
+// It returns nil when the configuration has no Kerberos, or no URL needs a token.
 func (b *Backend) Delegate(ctx context.Context, urls []string) (*Delegation, error) {
 	d, err := b.issue(ctx, urls, "")
 	if d == nil {
@@ -69,46 +62,55 @@ func (b *Backend) issue(ctx context.Context, urls []string, renewer string) (*De
 	return d, nil
 }
 
-func (b *Backend) issuer(c cluster) *hdfsFS {
-	return &hdfsFS{backend: b, cluster: c, credentials: newCredentials(c, remote.Identity{OwnLogin: true})}
-}
-
 func (d *Delegation) add(ctx context.Context, b *Backend, u *url.URL, renewer string) error {
 	c, err := resolveCluster(b.conf, u)
-	if err != nil || slices.ContainsFunc(d.issued, func(t issuedToken) bool { return t.issuer.authority == c.authority }) {
+	if err != nil || d.has(c.tokenService()) {
 		return err
 	}
 	issuer := b.issuer(c)
-	return issuer.ask(ctx, "get a delegation token for", "/", func(client *hdfs.Client, _ string) error {
-		if renewer == "" {
-			if renewer, err = b.Renewer(ctx); err != nil {
-				return err
-			}
-		}
-		token, err := client.GetDelegationToken(renewer)
-		if err == nil {
-			d.issued = append(d.issued, issuedToken{issuer, token})
-		}
-		return err
-	})
+	ctx, cancel := b.bind(ctx)
+	defer cancel(nil)
+	return remote.OpError("get a delegation token for", issuer.url("/"), d.addTokens(ctx, issuer, renewer))
 }
 
-func (t issuedToken) renew(ctx context.Context) (expiry time.Time, err error) {
-	err = t.issuer.ask(ctx, "renew the delegation token for", "/", func(client *hdfs.Client, _ string) (err error) {
-		expiry, err = client.RenewDelegationToken(t.token)
-		return err
-	})
-	return expiry, err
+func (d *Delegation) has(service string) bool {
+	return slices.ContainsFunc(d.issued, func(t issuedToken) bool { return t.Service == service })
 }
 
-func (t issuedToken) cancel(ctx context.Context) error {
-	err := t.issuer.ask(ctx, "cancel the delegation token for", "/", func(client *hdfs.Client, _ string) error {
-		return client.CancelDelegationToken(t.token)
-	})
-	if errors.Is(err, errInvalidToken) {
-		return nil // it has expired or is cancelled already
+func (d *Delegation) addTokens(ctx context.Context, issuer *hdfsFS, renewer string) (err error) {
+	if issuer.backend.fallBackToSimple {
+		// Only a call shows whether the cluster has Kerberos. The name is for one that has not.
+		probe := *issuer
+		probe.caller.user = "yarnfs"
+		if _, err := probe.serverDefaults(ctx, issuer.firstRetrier("/")); err != nil || !issuer.usesKerberos() {
+			return err
+		}
 	}
-	return err
+	if renewer == "" {
+		if renewer, err = issuer.backend.Renewer(ctx); err != nil {
+			return err
+		}
+	}
+	token, err := issuer.getToken(ctx, renewer)
+	if err != nil {
+		return err
+	}
+	d.issued = append(d.issued, token)
+
+	provider, err := issuer.keyProvider(ctx, issuer.firstRetrier("/"))
+	if errors.Is(err, remote.ErrUnsupported) || d.has(provider.URI) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	token, err = issuer.getKMSToken(ctx, provider, renewer)
+	if err != nil {
+		// Most jobs read no encrypted file. One that does is refused in its lease, for want of this token.
+		issuer.backend.log.Warn("cannot get a delegation token from the KMS", "cause", err)
+		return context.Cause(ctx)
+	}
+	d.issued = append(d.issued, token)
+	return nil
 }
 
 // keepAlive renews at once, which is how to learn the expiry, and then halfway to each expiry.
@@ -134,9 +136,7 @@ func (d *Delegation) Tokens() []byte {
 	}
 	var tokens []tokenfile.Token
 	for _, t := range d.issued {
-		tokens = append(tokens, tokenfile.Token{
-			Identifier: t.token.Identifier, Password: t.token.Password, Kind: t.token.Kind, Service: t.issuer.tokenService(),
-		})
+		tokens = append(tokens, t.Token)
 	}
 	return tokenfile.Marshal(tokens)
 }

@@ -1,14 +1,17 @@
 package hdfs
 
 import (
+	"cmp"
 	"errors"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/kerberos"
 	"github.com/yarnfs/yarnfs/internal/remote/hdfs/sasl"
 )
 
@@ -29,6 +32,12 @@ type settings struct {
 	dataSASL          bool
 	dataProtection    sasl.Protection
 	dataNodeHostnames bool
+
+	fallBackToSimple   bool
+	principalPattern   *regexp.Regexp // nil if a NameNode must have exactly the configured principal
+	keyProvider        string
+	ignoreAnnouncedKMS bool
+	kmsTimeout         time.Duration // for one host
 
 	replication int   // 0 for the NameNode's default
 	blockSize   int64 // likewise
@@ -58,6 +67,11 @@ func readSettings(conf *hadoopconf.Config) (settings, error) {
 	}
 	s.stallTimeout = r.Duration("yarnfs.source.stall-timeout", min(20*time.Second, s.timeout/4), time.Second)
 	s.patience = min(s.timeout, max(s.stallTimeout/2, 5*time.Second))
+	s.fallBackToSimple = r.Bool("ipc.client.fallback-to-simple-auth-allowed", false)
+	s.keyProvider = cmp.Or(conf.Get("hadoop.security.key.provider.path"), conf.Get("dfs.encryption.key.provider.uri"))
+	s.ignoreAnnouncedKMS = r.Bool("dfs.client.ignore.namenode.default.kms.uri", false)
+	kmsTimeout := r.Duration("hadoop.security.kms.client.timeout", time.Minute, time.Second)
+	s.kmsTimeout = min(s.stallTimeout, cmp.Or(kmsTimeout, s.stallTimeout)) // to Java, 0 is no limit
 
 	problems := []error{r.Err()}
 	bad := func(key, want string) { problems = append(problems, conf.Invalid(key, want)) }
@@ -72,6 +86,13 @@ func readSettings(conf *hadoopconf.Config) (settings, error) {
 		s.kerberos = true
 	default:
 		bad("hadoop.security.authentication", "simple or kerberos")
+	}
+	const patternKey = "dfs.namenode.kerberos.principal.pattern"
+	if pattern, set := conf.Lookup(patternKey); pattern != "" || !set {
+		var err error
+		if s.principalPattern, err = kerberos.CompilePattern(cmp.Or(pattern, "*")); err != nil {
+			bad(patternKey, "a pattern such as hdfs/*@EXAMPLE.COM")
+		}
 	}
 	if s.keytab != "" && s.principal == "" {
 		bad("yarnfs.kerberos.keytab", "yarnfs.kerberos.principal with it, to say whose key to take")

@@ -4,9 +4,12 @@ package tokenfile
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
@@ -23,10 +26,18 @@ const (
 
 var errTruncated = errors.New("the credentials file is truncated or damaged")
 
+// These are the kinds of token that a source needs.
+const (
+	KindHDFS = "HDFS_DELEGATION_TOKEN"
+	KindKMS  = "kms-dt"
+)
+
 // Token is one delegation token.
 type Token struct {
 	Identifier, Password []byte
 	Kind, Service        string
+	// Alias is the name under which a file has the token. If it is empty, Marshal takes Service.
+	Alias string
 }
 
 // String leaves out the secret, so that a token is safe in a message.
@@ -55,13 +66,45 @@ func Parse(data []byte) ([]Token, error) {
 func Marshal(tokens []Token) []byte {
 	data := AppendLength(append([]byte(magic), formatWritable), len(tokens))
 	for _, t := range tokens {
-		alias := []byte(t.Service)
-		for _, field := range [][]byte{alias, t.Identifier, t.Password, []byte(t.Kind), []byte(t.Service)} {
-			data = append(AppendLength(data, len(field)), field...)
-		}
+		data = appendFields(data, []byte(cmp.Or(t.Alias, t.Service)))
+		data = t.appendWritable(data)
 	}
 	const secretKeys = 0
 	return AppendLength(data, secretKeys)
+}
+
+func (t Token) appendWritable(data []byte) []byte {
+	return appendFields(data, t.Identifier, t.Password, []byte(t.Kind), []byte(t.Service))
+}
+
+func appendFields(data []byte, fields ...[]byte) []byte {
+	for _, field := range fields {
+		data = append(AppendLength(data, len(field)), field...)
+	}
+	return data
+}
+
+// URLString is the form in which Hadoop's web servers give and take a token. It holds the secret.
+func (t Token) URLString() string { return base64.RawURLEncoding.EncodeToString(t.appendWritable(nil)) }
+
+// ParseURLString reads what URLString wrote.
+func ParseURLString(text string) (Token, error) {
+	data, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(text, "="))
+	token, _, ok := cutToken(data)
+	if err != nil || !ok {
+		return Token{}, errors.New("not a delegation token")
+	}
+	return token, nil
+}
+
+// Proto is the token as a TokenProto, which calls to a NameNode carry.
+func (t Token) Proto() wire.Message {
+	return wire.Message{}.WithBytes(1, t.Identifier).WithBytes(2, t.Password).WithText(3, t.Kind).WithText(4, t.Service)
+}
+
+// FromProto reads a TokenProto.
+func FromProto(m wire.Message) Token {
+	return Token{Identifier: m.Bytes(1), Password: m.Bytes(2), Kind: m.Text(3), Service: m.Text(4)}
 }
 
 func parseProtobuf(body []byte) ([]Token, error) {
@@ -71,8 +114,10 @@ func parseProtobuf(body []byte) ([]Token, error) {
 	}
 	var tokens []Token
 	messages[0].Each(1, func(entry wire.Message) {
-		if t := entry.Bytes(2); len(tokens) <= maxTokens {
-			tokens = append(tokens, Token{Identifier: t.Bytes(1), Password: t.Bytes(2), Kind: t.Text(3), Service: t.Text(4)})
+		if len(tokens) <= maxTokens {
+			token := FromProto(entry.Bytes(2))
+			token.Alias = entry.Text(1)
+			tokens = append(tokens, token)
 		}
 	})
 	if len(tokens) > maxTokens {
@@ -93,17 +138,36 @@ func parseWritable(body []byte) ([]Token, error) {
 	}
 	var tokens []Token
 	for range count {
-		var fields [5][]byte // the first is an alias
-		for i := range fields {
-			var size int
-			if size, body, ok = cutLength(body); !ok {
-				return nil, errTruncated
-			}
-			fields[i], body = body[:size:size], body[size:]
+		var alias []byte
+		var token Token
+		if alias, body, ok = cutField(body); ok {
+			token, body, ok = cutToken(body)
 		}
-		tokens = append(tokens, Token{Identifier: fields[1], Password: fields[2], Kind: string(fields[3]), Service: string(fields[4])})
+		if !ok {
+			return nil, errTruncated
+		}
+		token.Alias = string(alias)
+		tokens = append(tokens, token)
 	}
 	return tokens, nil
+}
+
+func cutToken(b []byte) (t Token, rest []byte, ok bool) {
+	var fields [4][]byte
+	for i := range fields {
+		if fields[i], b, ok = cutField(b); !ok {
+			return Token{}, nil, false
+		}
+	}
+	return Token{Identifier: fields[0], Password: fields[1], Kind: string(fields[2]), Service: string(fields[3])}, b, true
+}
+
+func cutField(b []byte) (field, rest []byte, ok bool) {
+	size, b, ok := cutLength(b)
+	if !ok {
+		return nil, nil, false
+	}
+	return b[:size:size], b[size:], true
 }
 
 // Hadoop's variable-length integer is one byte up to 127, or else vintBase-n and then n bytes.

@@ -12,14 +12,13 @@ import (
 // Files that Hadoop itself wrote, in both formats, are read by the tests against secure HDFS.
 var sample = []Token{
 	{Identifier: bytes.Repeat([]byte{1}, 300), Password: []byte("secret"), Kind: "HDFS_DELEGATION_TOKEN", Service: "ha-hdfs:pair"},
-	{Identifier: bytes.Repeat([]byte{2}, 128), Password: bytes.Repeat([]byte{3}, 127), Kind: "YARN_AM_RM_TOKEN"},
+	{Identifier: bytes.Repeat([]byte{2}, 128), Password: bytes.Repeat([]byte{3}, 127), Kind: "YARN_AM_RM_TOKEN", Alias: "master"},
 }
 
 func asProtobuf(tokens []Token) []byte {
 	var storage wire.Message
 	for _, t := range tokens {
-		token := wire.Message{}.WithBytes(1, t.Identifier).WithBytes(2, t.Password).WithText(3, t.Kind).WithText(4, t.Service)
-		storage = storage.WithBytes(1, wire.Message{}.WithText(1, "alias").WithBytes(2, token))
+		storage = storage.WithBytes(1, wire.Message{}.WithText(1, t.Alias).WithBytes(2, t.Proto()))
 	}
 	return wire.Join([]byte("HDTS\x01"), storage)
 }
@@ -72,6 +71,20 @@ func FuzzParse(f *testing.F) {
 		}
 		if again, err := Parse(written); err != nil || !bytes.Equal(Marshal(again), written) {
 			t.Errorf("%v came back as %v, %v", tokens, again, err)
+		}
+	})
+}
+
+func FuzzParseURLString(f *testing.F) {
+	f.Add(sample[0].URLString())
+	f.Add("AAAAAA==")
+	f.Fuzz(func(t *testing.T, text string) {
+		token, err := ParseURLString(text)
+		if err != nil {
+			return
+		}
+		if again, err := ParseURLString(token.URLString()); err != nil || !bytes.Equal(again.Proto(), token.Proto()) {
+			t.Errorf("%v came back as %v, %v", token, again, err)
 		}
 	})
 }

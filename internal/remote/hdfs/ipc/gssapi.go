@@ -6,27 +6,22 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/jcmturner/gokrb5/v8/client"
 	"github.com/jcmturner/gokrb5/v8/crypto"
 	"github.com/jcmturner/gokrb5/v8/gssapi"
 	"github.com/jcmturner/gokrb5/v8/iana/keyusage"
-	"github.com/jcmturner/gokrb5/v8/messages"
-	"github.com/jcmturner/gokrb5/v8/spnego"
 	"github.com/jcmturner/gokrb5/v8/types"
 
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/kerberos"
 	"github.com/yarnfs/yarnfs/internal/remote/hdfs/sasl"
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
 
 // Kerberos logs in with a ticket for the NameNode, through GSSAPI (RFC 4752).
-func Kerberos(login *client.Client, ticket messages.Ticket, key types.EncryptionKey) Mechanism {
-	return &kerberos{login: login, ticket: ticket, key: key}
-}
+func Kerberos(ticket kerberos.Ticket) Mechanism { return &gss{ticket: ticket, key: ticket.Key} }
 
-// kerberos is also the security layer, with the wrap tokens of RFC 4121.
-type kerberos struct {
-	login  *client.Client
-	ticket messages.Ticket
+// gss is also the security layer, with the wrap tokens of RFC 4121.
+type gss struct {
+	ticket kerberos.Ticket
 	key    types.EncryptionKey
 
 	proved   bool
@@ -41,18 +36,22 @@ const (
 	flagAcceptor   = 1
 )
 
-func (*kerberos) method() string { return "KERBEROS" }
+func (*gss) names() (method, mechanism string) { return "KERBEROS", "GSSAPI" }
 
-func (k *kerberos) start(wire.Message, sasl.Protection) ([]byte, error) {
-	token, err := spnego.NewNegTokenInitKRB5(k.login, k.ticket, k.key)
+func (k *gss) start(wire.Message, sasl.Protection) ([]byte, error) {
+	if !k.ticket.IsAES() {
+		return nil, fmt.Errorf("%w: the session key for %s has the encryption type %d, and only AES is supported",
+			sasl.ErrLogin, k.ticket.Service, k.key.KeyType)
+	}
+	token, err := k.ticket.GSSAPIToken()
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", sasl.ErrLogin, err)
 	}
-	return token.MechTokenBytes, nil
+	return token, nil
 }
 
 // respond picks a level. The server's list is signed with the session key, which proves the server.
-func (k *kerberos) respond(challenge []byte, least sasl.Protection) ([]byte, error) {
+func (k *gss) respond(challenge []byte, least sasl.Protection) ([]byte, error) {
 	offer, err := k.Unwrap(challenge)
 	if err != nil || len(offer) != 4 || k.proved {
 		return nil, sasl.ErrImpostor
@@ -68,7 +67,7 @@ func (k *kerberos) respond(challenge []byte, least sasl.Protection) ([]byte, err
 	return response, err
 }
 
-func (k *kerberos) finish([]byte) (sasl.Layer, error) {
+func (k *gss) finish([]byte) (sasl.Layer, error) {
 	if !k.proved {
 		return nil, sasl.ErrImpostor
 	}
@@ -78,7 +77,7 @@ func (k *kerberos) finish([]byte) (sasl.Layer, error) {
 	return k, nil
 }
 
-func (k *kerberos) Wrap(plain []byte) ([]byte, error) {
+func (k *gss) Wrap(plain []byte) ([]byte, error) {
 	sequence := k.sent
 	k.sent++
 	if k.level == sasl.Privacy {
@@ -94,7 +93,7 @@ func (k *kerberos) Wrap(plain []byte) ([]byte, error) {
 	return token.Marshal()
 }
 
-func (k *kerberos) Unwrap(wrapped []byte) ([]byte, error) {
+func (k *gss) Unwrap(wrapped []byte) ([]byte, error) {
 	if len(wrapped) < wrapHeaderSize {
 		return nil, sasl.ErrTampered
 	}
@@ -117,7 +116,7 @@ func (k *kerberos) Unwrap(wrapped []byte) ([]byte, error) {
 }
 
 // unseal expects the payload, filler and a copy of the header. Java never rotates them.
-func (k *kerberos) unseal(header, sealed []byte) ([]byte, error) {
+func (k *gss) unseal(header, sealed []byte) ([]byte, error) {
 	cipher, err := crypto.GetEtype(k.key.KeyType)
 	// gokrb5 panics on a ciphertext that is shorter than its own fields.
 	if err != nil || len(sealed) < cipher.GetConfounderByteSize()+wrapHeaderSize+cipher.GetHMACBitLength()/8 {

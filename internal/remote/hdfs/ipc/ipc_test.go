@@ -11,8 +11,10 @@ import (
 	"github.com/jcmturner/gokrb5/v8/iana/etypeID"
 	"github.com/jcmturner/gokrb5/v8/types"
 
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/hdfs/sasl"
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
+	"github.com/yarnfs/yarnfs/internal/testing/check"
 )
 
 // Logins that succeed are tested against real NameNodes, in package source. These are the rest.
@@ -30,13 +32,23 @@ func saslReply(message wire.Message) []byte {
 	return Request{Header: controlHeader(saslCallID)}.Success(message)
 }
 
-func tokenOffer(challenge string) []byte {
-	return saslReply(saslMessage(stateNegotiate).WithBytes(saslAuths, wire.Message{}.WithText(1, "TOKEN").WithText(5, challenge)))
+func tokenOffer(challenge string) []byte { return offerOf("DIGEST-MD5", challenge) }
+
+func offerOf(mechanism, challenge string) []byte {
+	auth := wire.Message{}.WithText(authMethod, "TOKEN").WithText(authMechanism, mechanism).WithText(5, challenge)
+	return saslReply(saslMessage(stateNegotiate).WithBytes(saslAuths, auth))
 }
 
 func logInTo(script []byte, least sasl.Protection) error {
-	_, err := Login(scriptedServer{script: bytes.NewReader(script)}, Token([]byte("id"), []byte("password")), least)
+	offer, err := Negotiate(scriptedServer{script: bytes.NewReader(script)})
+	if err == nil {
+		_, err = offer.Login(Token([]byte("id"), []byte("password")), least)
+	}
 	return err
+}
+
+func TestAnotherMechanismIsRefusedByName(t *testing.T) {
+	check.Error(t, logInTo(offerOf("SCRAM-SHA-256", ""), sasl.Authentication), remote.ErrUnsupported, "SCRAM-SHA-256")
 }
 
 func TestLoginRefusesABadServer(t *testing.T) {
@@ -68,7 +80,7 @@ func FuzzServerBytes(f *testing.F) {
 			t.Error("a server that lacks the password was accepted")
 		}
 		for _, level := range []sasl.Protection{sasl.Integrity, sasl.Privacy} {
-			if _, err := (&kerberos{key: key, level: level}).Unwrap(slices.Clone(script)); err == nil {
+			if _, err := (&gss{key: key, level: level}).Unwrap(slices.Clone(script)); err == nil {
 				t.Error("a message that lacks the key was accepted")
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/hdfs/sasl"
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
@@ -22,10 +23,18 @@ const (
 	saslAuths = 4
 )
 
+// Fields of SaslAuth, which is one way to log in that a server offers.
+const (
+	authMethod    = 1
+	authMechanism = 2
+	authProtocol  = 3
+	authServerID  = 4
+)
+
 // Mechanism is a way to log in. It serves one connection.
 type Mechanism interface {
-	// method is Hadoop's name for it.
-	method() string
+	// names are Hadoop's name for it, and SASL's.
+	names() (method, mechanism string)
 	// start answers the server's offer.
 	start(offer wire.Message, least sasl.Protection) ([]byte, error)
 	// respond answers a challenge.
@@ -34,8 +43,15 @@ type Mechanism interface {
 	finish(last []byte) (sasl.Layer, error)
 }
 
-// Login opens a connection through SASL, at the weakest level on offer that is not below least.
-func Login(socket net.Conn, mechanism Mechanism, least sasl.Protection) (*Conn, error) {
+// Offer is a new connection, with the ways to log in that the server has named. One call of Login or Simple uses it up.
+type Offer struct {
+	conn  *Conn
+	auths map[string]wire.Message // by method
+	open  bool                    // the server has no security, and expects no choice
+}
+
+// Negotiate asks a server how to log in.
+func Negotiate(socket net.Conn) (*Offer, error) {
 	c := &Conn{socket: socket, in: bufio.NewReader(socket)}
 	if _, err := socket.Write([]byte("hrpc\x09\x00\xdf")); err != nil {
 		return nil, err
@@ -44,21 +60,56 @@ func Login(socket net.Conn, mechanism Mechanism, least sasl.Protection) (*Conn, 
 	if err != nil {
 		return nil, err
 	}
-	var offer wire.Message
-	reply.Each(saslAuths, func(auth wire.Message) {
-		if auth.Text(1) == mechanism.method() {
-			offer = auth
-		}
-	})
-	if offer == nil {
-		return nil, fmt.Errorf("%w: the NameNode does not offer %s authentication; check hadoop.security.authentication", sasl.ErrLogin, mechanism.method())
+	o := &Offer{conn: c, auths: map[string]wire.Message{}, open: reply.Uint(saslState) == stateSuccess}
+	reply.Each(saslAuths, func(auth wire.Message) { o.auths[auth.Text(authMethod)] = auth })
+	return o, nil
+}
+
+// HasToken reports whether the server takes delegation tokens.
+func (o *Offer) HasToken() bool { return o.auths["TOKEN"] != nil }
+
+// HasSimple reports whether the server takes a user's name without proof.
+func (o *Offer) HasSimple() bool { return o.open || o.auths["SIMPLE"] != nil }
+
+// Service is the server's Kerberos principal without the realm, or empty if it names none.
+func (o *Offer) Service() string {
+	auth := o.auths["KERBEROS"]
+	if auth.Text(authServerID) == "" {
+		return ""
 	}
-	token, err := mechanism.start(offer, least)
+	return auth.Text(authProtocol) + "/" + auth.Text(authServerID)
+}
+
+// Simple falls back to a connection on which the user's name is only a claim.
+func (o *Offer) Simple(user string) (*Conn, error) {
+	if !o.open {
+		// The server does not answer this choice.
+		if err := o.conn.sendSASL(saslMessage(stateInitiate).WithBytes(saslAuths, o.auths["SIMPLE"])); err != nil {
+			return nil, err
+		}
+	}
+	context := wire.Message{}.WithBytes(2, wire.Message{}.WithText(1, user)).WithText(3, clientProtocol)
+	return o.conn, o.conn.send(packet(controlHeader(contextCallID), context))
+}
+
+// Login logs in through SASL, at the weakest level on offer that is not below least.
+func (o *Offer) Login(mechanism Mechanism, least sasl.Protection) (*Conn, error) {
+	method, name := mechanism.names()
+	c, auth := o.conn, o.auths[method]
+	if auth == nil {
+		return nil, fmt.Errorf("%w: the NameNode does not offer %s authentication; check hadoop.security.authentication", sasl.ErrLogin, method)
+	}
+	if offered := auth.Text(authMechanism); offered != name {
+		return nil, fmt.Errorf("%w: the NameNode's SASL mechanism %q (hadoop.security.sasl.mechanism) is %w; only %s is",
+			sasl.ErrLogin, offered, remote.ErrUnsupported, name)
+	}
+	token, err := mechanism.start(auth, least)
 	if err != nil {
 		return nil, err
 	}
-	choice := wire.Message{}.WithText(1, offer.Text(1)).WithText(2, offer.Text(2)).WithText(3, offer.Text(3)).WithText(4, offer.Text(4))
-	reply, err = c.exchangeSASL(saslMessage(stateInitiate).WithBytes(saslToken, token).WithBytes(saslAuths, choice))
+	choice := wire.Message{}.WithText(authMethod, method).WithText(authMechanism, name).
+		WithText(authProtocol, auth.Text(authProtocol)).WithText(authServerID, auth.Text(authServerID))
+	reply, err := c.exchangeSASL(saslMessage(stateInitiate).WithBytes(saslToken, token).WithBytes(saslAuths, choice))
 	for err == nil && reply.Uint(saslState) != stateSuccess {
 		if token, err = mechanism.respond(reply.Bytes(saslToken), least); err == nil {
 			reply, err = c.exchangeSASL(saslMessage(stateResponse).WithBytes(saslToken, token))

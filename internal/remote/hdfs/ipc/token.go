@@ -12,7 +12,7 @@ func Token(identifier, password []byte) Mechanism {
 
 type token struct{ digest *sasl.Digest }
 
-func (token) method() string { return "TOKEN" }
+func (token) names() (method, mechanism string) { return "TOKEN", "DIGEST-MD5" }
 
 func (t token) start(offer wire.Message, least sasl.Protection) ([]byte, error) {
 	const protocol, serverID, challenge = 3, 4, 5
