@@ -64,7 +64,7 @@ func readSettings(conf *hadoopconf.Config) (settings, error) {
 		unpackDelay:   r.Duration("yarnfs.unpack.delay", 30*time.Second, time.Millisecond),
 		reuse:         r.Bool("yarnfs.reuse.enabled", true),
 
-		publishIndexes: r.Bool("yarnfs.index.publish", true),
+		publishIndexes: r.Bool("yarnfs.index.publish", !sidecar.AuthorisedByPath(conf)),
 		packLimit:      min(r.Bytes(pack.LimitKey, 256*mib), startpack.MaxBytes),
 		trust:          sidecar.Trust{ServiceUsers: conf.Strings(account.ServiceUsersKey)},
 		limits:         archive.ReadLimits(r),

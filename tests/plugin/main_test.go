@@ -20,6 +20,7 @@ func TestOnTwoNodes(t *testing.T) {
 	c := newCluster(t, hadooptest.Options{NodeManagers: 2})
 	c.run("same bytes as YARN's download", testSameBytes)
 	c.run("awkward names", testAwkwardNames)
+	c.run("viewfs", testViewFS)
 	c.run("private resources", testPrivateResources)
 	c.run("release", testRelease)
 	c.run("killed while localizing", testKilledWhileLocalizing)
@@ -74,6 +75,7 @@ func newCluster(t *testing.T, opts hadooptest.Options) *cluster {
 		"yarn.scheduler.capacity.root.default.capacity":  "50",
 		"yarn.scheduler.capacity.root.etl.capacity":      "50",
 	}
+	site[viewLink] = "hdfs:///"
 	maps.Copy(site, opts.Site)
 	opts.Site, opts.Heartbeat = site, 100*time.Millisecond
 	opts.NodeManagerUser = cmp.Or(opts.NodeManagerUser, "nobody")

@@ -43,6 +43,7 @@ func TestSecure(t *testing.T) {
 			finishClusterJob := startClusterJob(newNode(t, cluster))
 			run("ticket and keytab", testOwnLogins)
 			run("token file", testTokenFile)
+			run("viewfs", testViewFS)
 			run("bad logins", testBadLogins)
 			run("doctor", testDoctor)
 			run("named renewer", testNamedRenewer)
