@@ -64,19 +64,6 @@ func TestMissingAndUnreadableSources(t *testing.T) {
 	n.wantRefused(files(n.put("good", nil)+","+n.url("missing")), n.url("missing"))
 }
 
-func TestErasureCodedSource(t *testing.T) {
-	if !soak {
-		t.Skip("it starts two JVMs, and the sources' own tests have the short form")
-	}
-	n := newNode(t)
-	_, err := cluster.Java("org.apache.hadoop.hdfs.tools.ECAdmin", "-setPolicy", "-path", n.remote(""), "-policy", "XOR-2-1-1024k")
-	rig.Check(t, err)
-	_, err = cluster.FsShell("-put", n.File("striped", []byte("words")), n.remote(""))
-	rig.Check(t, err)
-	n.wantRefused(files(n.url("striped")), n.url("striped"), "erasure-coded", "replication")
-	n.wantEmptyCache()
-}
-
 func TestTruncatedAndNonArchives(t *testing.T) {
 	n := newNode(t)
 	for _, name := range some(2, "a.zip", "a.tar.gz", "a.tar") {

@@ -24,16 +24,13 @@ const (
 
 var cluster *hadooptest.Cluster
 
-// Small blocks make reads cross them. The erasure code is the one that needs the fewest DataNodes.
+// Small blocks make reads cross them.
 var startCluster = sync.OnceValue(func() (err error) {
 	dataNodes := 1
 	if soak {
 		dataNodes = 2
 	}
-	cluster, err = hadooptest.Start(hadooptest.Options{DataNodes: dataNodes, Site: map[string]string{
-		"dfs.blocksize":                         "2m",
-		"dfs.namenode.ec.system.default.policy": "XOR-2-1-1024k",
-	}})
+	cluster, err = hadooptest.Start(hadooptest.Options{DataNodes: dataNodes, Site: map[string]string{"dfs.blocksize": "2m"}})
 	return err
 })
 

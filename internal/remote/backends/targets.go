@@ -6,17 +6,31 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/hdfs"
+	"github.com/yarnfs/yarnfs/internal/remote/scheme"
 )
 
-// Target returns the URL that u really stands for, which is u itself if no mount table applies. A folder of a
-// table stands for its place under the fallback link, or else for itself. Tables that lie in a file are read
-// with this process's login. Give the result to HDFS or Local, since Open would apply the tables again.
-func (s *Set) Target(u *url.URL) (*url.URL, error) {
-	self, err := remote.Self()
+// DescribeSetup lists, in words for an operator, how the way to a URL differs from that on a plain HDFS.
+func (s *Set) DescribeSetup(ctx context.Context, location string, who remote.Identity) ([]string, error) {
+	u, err := url.Parse(location)
 	if err != nil {
 		return nil, err
 	}
-	return s.views.Target(context.Background(), u, self)
+	target, err := s.views.Target(ctx, u, who)
+	if err != nil {
+		return nil, err
+	}
+	if target == nil {
+		return []string{"a mount table"}, nil
+	}
+	var facts []string
+	if target != u {
+		facts = append(facts, "a mount table that leads to "+target.String())
+	}
+	if target.Scheme != scheme.HDFS.Name {
+		return facts, nil
+	}
+	more, err := s.HDFS.DescribeSetup(ctx, target, who)
+	return append(facts, more...), err
 }
 
 // Delegate is that of HDFS, for the clusters that the URLs really lie on.

@@ -143,11 +143,14 @@ func (b *Backend) locateReal(ctx context.Context, u *url.URL, who remote.Identit
 }
 
 // Target returns the URL that u stands for, which is u itself if no table applies. A folder of a table stands
-// for its place under the fallback link, or else for itself.
+// for its place under the fallback link, or else gives nil.
 func (b *Backend) Target(ctx context.Context, u *url.URL, who remote.Identity) (*url.URL, error) {
 	at, err := b.locateReal(ctx, cleaned(u), who)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", u.Redacted(), err)
+	}
+	if at.folder != nil {
+		return nil, nil
 	}
 	if at.url.Scheme == u.Scheme && at.url.Host == u.Host && at.url.Path == cleaned(u).Path {
 		return u, nil

@@ -3,6 +3,8 @@
 package remotetest
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +24,23 @@ type Subject struct {
 	URL        string
 	AsStranger func(*testing.T) remote.ReadWriter
 	Append     func(name string, data []byte) error
-	Truncate   func(name string, size int64) error
+	Truncate   func(name string, size int64) error // nil where files cannot be truncated
+	// Encrypted is set if Dir lies in an encryption zone.
+	Encrypted bool
+	// User is the ReadWriter's name, if that is not this process's.
+	User string
+	// Put and Get, where set, write and read with the file system's own client, which is then the oracle.
+	Put func(name string, data []byte) error
+	Get func(name string) ([]byte, error)
+}
+
+func (s Subject) put(t *testing.T, name string, data []byte) remote.Info {
+	t.Helper()
+	if s.Put == nil {
+		return Write(t, s, name, data)
+	}
+	check.OK(t, s.Put(name, data))
+	return Stat(t, s, name)
 }
 
 // Stranger has no account, and owns nothing.
@@ -30,9 +48,9 @@ var Stranger = remote.Identity{User: "stranger", UID: 54321, GID: 54321}
 
 var contract = map[string]func(*testing.T, Subject){
 	"stat describes a file": func(t *testing.T, s Subject) {
-		file := Write(t, s, s.Dir+"/a b%20é", []byte("hello"))
-		if file.Path != s.Dir+"/a b%20é" || file.Size != 5 || file.Mode != 0o644 || file.Owner != Me(t).User ||
-			file.Group == "" || file.FileID == 0 || file.ModTime.IsZero() || file.HasACL || file.Encrypted {
+		file := s.put(t, s.Dir+"/a b%20é", []byte("hello"))
+		if file.Path != s.Dir+"/a b%20é" || file.Size != 5 || file.Mode != 0o644 || file.Owner != cmp.Or(s.User, Me(t).User) ||
+			file.Group == "" || file.FileID == 0 || file.ModTime.IsZero() || file.HasACL || file.Encrypted != s.Encrypted {
 			t.Errorf("got %+v", file)
 		}
 		if again := Stat(t, s, s.Dir+"//./a b%20é"); again != file {
@@ -45,7 +63,7 @@ var contract = map[string]func(*testing.T, Subject){
 		check.OK(t, s.Verify(t.Context(), file))
 	},
 	"bad paths are named": func(t *testing.T, s Subject) {
-		file := Write(t, s, s.Dir+"/file", nil)
+		file := s.put(t, s.Dir+"/file", nil)
 		for _, name := range []string{s.Dir + "/missing", s.Dir + "/missing/child", file.Path + "/child"} {
 			_, err := s.Stat(t.Context(), name)
 			WantError(t, err, fs.ErrNotExist, s.URL+name)
@@ -63,7 +81,7 @@ var contract = map[string]func(*testing.T, Subject){
 		for i := range count - 1 {
 			check.OK(t, s.MkdirAll(t.Context(), fmt.Sprintf("%s/dir%d/below", s.Dir, i), 0o755))
 		}
-		Write(t, s, s.Dir+"/file", []byte("x"))
+		s.put(t, s.Dir+"/file", []byte("x"))
 		children, err := s.List(t.Context(), s.Dir)
 		if err != nil || len(children) != count {
 			t.Fatalf("got %d children, %v", len(children), err)
@@ -76,11 +94,11 @@ var contract = map[string]func(*testing.T, Subject){
 	},
 	"random ranges": func(t *testing.T, s Subject) {
 		data := RandomBytes(1, 5*mib+123)
-		ReadRandomRanges(t, s, Write(t, s, s.Dir+"/file", data), data, 150)
+		ReadRandomRanges(t, s, s.put(t, s.Dir+"/file", data), data, 150)
 	},
 	"tiny reads": func(t *testing.T, s Subject) {
 		data := RandomBytes(2, mib+2000)
-		file := Write(t, s, s.Dir+"/file", data)
+		file := s.put(t, s.Dir+"/file", data)
 		for _, offset := range []int64{0, 777, mib - 1000, mib} {
 			r, err := s.ReadRange(t.Context(), file, offset, 2000)
 			check.OK(t, err)
@@ -89,7 +107,7 @@ var contract = map[string]func(*testing.T, Subject){
 	},
 	"ranges stay inside the file": func(t *testing.T, s Subject) {
 		data := []byte("0123456789")
-		file := Write(t, s, s.Dir+"/file", data)
+		file := s.put(t, s.Dir+"/file", data)
 		check.OK(t, CheckRangeIs(t, s, file, data, 10, 0))
 		for _, r := range [][2]int64{{-1, 1}, {0, -1}, {0, 11}, {11, 0}, {1<<63 - 1, 1}} {
 			_, err := s.ReadRange(t.Context(), file, r[0], r[1])
@@ -98,38 +116,54 @@ var contract = map[string]func(*testing.T, Subject){
 	},
 	"an empty write makes an empty file": func(t *testing.T, s Subject) {
 		file := Write(t, s, s.Dir+"/file", []byte{})
+		WantContent(t, s, s.put(t, s.Dir+"/other", []byte{}), nil)
 		check.OK(t, s.CheckRead(t.Context(), file))
 		WantContent(t, s, file, nil)
 	},
 	"a replacement is never read": func(t *testing.T, s Subject) {
-		old := Write(t, s, s.Dir+"/file", []byte("old"))
-		Write(t, s, s.Dir+"/next", []byte("new"))
+		old := s.put(t, s.Dir+"/file", []byte("old"))
+		s.put(t, s.Dir+"/next", []byte("new"))
 		check.OK(t, s.Rename(t.Context(), s.Dir+"/next", old.Path))
 		wantChanged(t, s, old)
 		WantContent(t, s, Stat(t, s, old.Path), []byte("new"))
 	},
 	"append is a change": func(t *testing.T, s Subject) {
-		file := Write(t, s, s.Dir+"/file", []byte("old"))
+		file := s.put(t, s.Dir+"/file", []byte("old"))
 		check.OK(t, s.Append(file.Path, []byte("more")))
 		wantChanged(t, s, file)
+		WantContent(t, s, Stat(t, s, file.Path), []byte("oldmore"))
+	},
+	"what is written is read back": func(t *testing.T, s Subject) {
+		data := RandomBytes(6, 2*mib+77)
+		file := Write(t, s, s.Dir+"/file", data)
+		WantContent(t, s, file, data)
+		if s.Get == nil {
+			return
+		}
+		got, err := s.Get(file.Path)
+		check.OK(t, err)
+		check.Equal(t, "the file system's own client reads the same", bytes.Equal(got, data), true)
 	},
 	"a rewrite to the same size is a change, even for an open file": func(t *testing.T, s Subject) {
+		if s.Truncate == nil {
+			t.Skip("a file cannot be rewritten here")
+		}
 		data := RandomBytes(3, 2*mib)
-		file := Write(t, s, s.Dir+"/file", data)
+		file := s.put(t, s.Dir+"/file", data)
 		WantContent(t, s, file, data)
 		check.OK(t, s.Truncate(file.Path, mib))
 		check.OK(t, s.Append(file.Path, RandomBytes(4, mib)))
 		wantChanged(t, s, file)
 	},
 	"deletion is a change": func(t *testing.T, s Subject) {
-		file := Write(t, s, s.Dir+"/file", []byte("old"))
+		file := s.put(t, s.Dir+"/file", []byte("old"))
 		check.OK(t, s.RemoveAll(t.Context(), file.Path))
 		wantChanged(t, s, file)
 		WantError(t, s.CheckRead(t.Context(), file), fs.ErrNotExist)
 	},
 	"each user has their own rights": func(t *testing.T, s Subject) {
 		stranger, data := s.AsStranger(t), []byte("secret")
-		file := Write(t, s, s.Dir+"/file", data)
+		file := s.put(t, s.Dir+"/file", data)
 		WantContent(t, stranger, file, data)
 		check.OK(t, s.SetAccess(t.Context(), file.Path, 0o600, "", ""))
 		file = Stat(t, stranger, file.Path)
@@ -152,7 +186,7 @@ var contract = map[string]func(*testing.T, Subject){
 	"a closed directory hides an open file": func(t *testing.T, s Subject) {
 		stranger := s.AsStranger(t)
 		check.OK(t, s.MkdirAll(t.Context(), s.Dir+"/closed", 0o700))
-		file := Write(t, s, s.Dir+"/closed/file", nil)
+		file := s.put(t, s.Dir+"/closed/file", nil)
 		_, err := stranger.Stat(t.Context(), file.Path)
 		WantError(t, err, fs.ErrPermission)
 		_, err = stranger.List(t.Context(), s.Dir+"/closed")
@@ -180,7 +214,7 @@ var contract = map[string]func(*testing.T, Subject){
 		check.OK(t, s.RemoveAll(ctx, s.Dir+"/a/b"))
 	},
 	"calls end with their context": func(t *testing.T, s Subject) {
-		file := Write(t, s, s.Dir+"/file", RandomBytes(5, mib))
+		file := s.put(t, s.Dir+"/file", RandomBytes(5, mib))
 		ctx, cancel := context.WithCancel(t.Context())
 		r, err := s.ReadRange(ctx, file, 0, file.Size)
 		check.OK(t, err)

@@ -1,10 +1,10 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"strings"
@@ -13,6 +13,7 @@ import (
 	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/backends"
+	"github.com/yarnfs/yarnfs/internal/remote/scheme"
 )
 
 const loginRemedy = "run kinit, or set yarnfs.kerberos.keytab and yarnfs.kerberos.principal, or name a token file in $" + remote.TokenFileEnv
@@ -52,8 +53,8 @@ func (e *exam) sources(ctx context.Context) []Finding {
 			ifStuck: "check that whatever serves " + name + " answers, its name server and any KDC too; or raise --timeout"})
 	}
 	home := e.Conf.Get("fs.defaultFS")
-	if strings.HasPrefix(home, "hdfs:") {
-		add(home, func(ctx context.Context) Finding { return e.source(ctx, home, "hdfs:///*") })
+	if name, _, _ := strings.Cut(home, ":"); name == scheme.HDFS.Name || name == scheme.ViewFS.Name {
+		add(home, func(ctx context.Context) Finding { return e.source(ctx, home, name+":///*") })
 	}
 	for _, text := range e.Resources {
 		add(text, func(ctx context.Context) Finding { return e.source(ctx, home, text) })
@@ -69,51 +70,83 @@ func (e *exam) source(ctx context.Context, home, text string) Finding {
 	if err != nil {
 		return problem(Failed, err, "correct the URL, or fs.defaultFS")
 	}
-	switch found, err := e.read(ctx, r); {
+	found, setup, err := e.read(ctx, r)
+	if err != nil {
+		return e.sourceProblem(err)
+	}
+	var through string
+	if len(setup) > 0 {
+		through = ", with " + strings.Join(setup, ", ")
+	}
+	switch {
+	case !found.Mode.IsDir():
+		return okf("%s can be read%s", found.URL, through)
+	case remote.IsLocal(found.URL):
+		return okf("%s is a directory", found.URL)
+	case strings.HasPrefix(found.URL, scheme.ViewFS.Name+":"):
+		return okf("%s is a directory%s; name a file to try the DataNodes", found.URL, through)
+	default:
+		return okf("the NameNode of %s answers%s; name a file to try the DataNodes too", found.URL, through)
+	}
+}
+
+func (e *exam) sourceProblem(err error) Finding {
+	switch {
 	case errors.Is(err, remote.ErrCredentials):
 		return problem(e.withoutLogin(), err, "give the cluster's own files with --conf; "+loginRemedy)
 	case errors.Is(err, fs.ErrNotExist):
 		return problem(Failed, err, "correct the path, or upload the file with `yarnfs push`")
 	case errors.Is(err, fs.ErrPermission):
-		return problem(Failed, err, "let this user read it, and enter the folders above it")
-	case err != nil:
-		return problem(Failed, err, "check the address, and that this node reaches the NameNodes' RPC port and the DataNodes; docs/troubleshooting.md has each message")
-	case !found.Mode.IsDir():
-		return okf("%s can be read", found.URL)
-	case remote.IsLocal(found.URL):
-		return okf("%s is a directory", found.URL)
-	default:
-		return okf("the NameNode of %s answers; name a file to try the DataNodes too", found.URL)
+		return problem(Failed, err, "let this user read it, enter the folders above it and, in an encryption zone, use its key")
+	case errors.Is(err, remote.ErrUnsupported):
+		return problem(Failed, err, "store the file in another way; on stock YARN the plug-in leaves it to YARN's own download")
 	}
+	return problem(Failed, err, "check the address, and that this node reaches the NameNodes' RPC port, the DataNodes and any KMS; "+
+		"docs/troubleshooting.md has each message")
 }
 
-// read does what a job does: it gets tokens with the login, and reads the first byte with the tokens alone.
-func (e *exam) read(ctx context.Context, r resource.Resource) (found remote.File, err error) {
+// read does what a job does: it gets tokens with the login, and reads with the tokens alone.
+// It also says what is special about the way to the file.
+func (e *exam) read(ctx context.Context, r resource.Resource) (found remote.File, setup []string, err error) {
 	conf := e.Conf.Set("yarnfs.source.stall-timeout", "").Set("yarnfs.source.timeout", fmt.Sprint(e.callTimeout().Milliseconds(), "ms"))
 	who, err := remote.Self()
 	if err != nil {
-		return found, fmt.Errorf("%w: %w", remote.ErrCredentials, err)
+		return found, nil, fmt.Errorf("%w: %w", remote.ErrCredentials, err)
 	}
 	tokens, endTokens, err := job.TokensFor(ctx, conf, []resource.Resource{r})
 	if err != nil {
-		return found, err
+		return found, nil, err
 	}
 	defer func() { _ = endTokens() }() // they also expire
 	client, err := backends.New(conf, nil)
 	if err != nil {
-		return found, err
+		return found, nil, err
 	}
 	defer client.Close()
 	who.Tokens, who.OwnLogin = tokens, false
 	location := strings.TrimSuffix(strings.TrimSuffix(r.URL, "/%2A"), "/*")
-	if found, err = client.As(who).Stat(ctx, remote.Join(location, "/")); err != nil || found.Mode.IsDir() {
-		return found, err
+	found, err = client.As(who).Stat(ctx, remote.Join(location, "/"))
+	if err == nil && !found.Mode.IsDir() {
+		err = readEnds(ctx, client.As(who), found)
 	}
-	body, err := client.As(who).ReadRange(ctx, found, 0, min(found.Size, 1))
-	if err != nil {
-		return found, err
+	if err == nil {
+		setup, err = client.DescribeSetup(ctx, found.URL, who)
 	}
-	defer body.Close()
-	_, err = io.Copy(io.Discard, body)
-	return found, err
+	return found, setup, err
+}
+
+// readEnds makes the checks of a lease, and reads the first and the last byte.
+func readEnds(ctx context.Context, files remote.Files, file remote.File) error {
+	on, _, err := files.At(file.URL)
+	if err == nil {
+		err = on.CheckRead(ctx, file.Info)
+	}
+	if prover, ok := on.Reader.(remote.Prover); ok && err == nil {
+		err = prover.ProveData(ctx, file.Info, true)
+	}
+	if err != nil || file.Size == 0 {
+		return err
+	}
+	one := make([]byte, 1)
+	return cmp.Or(on.ReadAt(ctx, file.Info, one, 0), on.ReadAt(ctx, file.Info, one, file.Size-1))
 }
