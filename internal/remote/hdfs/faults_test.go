@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -288,4 +289,27 @@ func TestNameNodeRestartAndDataNodeLoss(t *testing.T) {
 	check.OK(t, c.StartDaemon("datanode1"))
 	c.DataNodeProxy(2).Refuse()
 	remotetest.WantContent(t, fsys, open, openData)
+}
+
+func TestNameNodeWithALongQueueIsWaitedFor(t *testing.T) {
+	c := sharedCluster(t)
+	c.NameNodeProxy().Delay(150 * time.Millisecond)
+	defer c.NameNodeProxy().Delay(0)
+	backend := newBackend(t, c.ConfDir, "yarnfs.source.timeout=1m", "yarnfs.source.stall-timeout=100ms", "ipc.client.connect.max.retries=0")
+	remotetest.Stat(t, openFS(t, backend, "hdfs://"+c.NameNodeProxy().Addr(), remotetest.Me(t)), "/")
+}
+
+func TestOneNameStandsForSeveralNameNodes(t *testing.T) {
+	c := sharedCluster(t)
+	_, port, _ := net.SplitHostPort(c.NameNodeProxy().Addr())
+	// The first address takes connections, as a standby does, and gives no answer.
+	c.NameNodeProxy().Refuse()
+	before := c.NameNodeProxy().Faults()
+	backend := newBackend(t, c.ConfDir, "dfs.ha.namenodes.ns=all", "dfs.namenode.rpc-address.ns.all=no..such:"+port,
+		"dfs.client.failover.resolve-needed.ns=true", "dfs.client.failover.random.order.ns=false")
+	backend.failover.lookupHost = func(context.Context, string) ([]string, error) { return []string{"127.0.0.2", "127.0.0.1"}, nil }
+	fsys := openFS(t, backend, "hdfs://ns", remotetest.Me(t))
+	remotetest.Stat(t, fsys, "/")
+	remotetest.Stat(t, fsys, "/")
+	check.Equal(t, "calls to the first address", c.NameNodeProxy().Faults()-before, 1)
 }

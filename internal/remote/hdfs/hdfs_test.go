@@ -1,7 +1,11 @@
 package hdfs
 
 import (
+	"bytes"
+	"crypto/aes"
+	"crypto/cipher"
 	"errors"
+	"fmt"
 	"io/fs"
 	"sync/atomic"
 	"testing"
@@ -99,6 +103,27 @@ func TestReadsFollowARename(t *testing.T) {
 	remotetest.Write(t, s, file.Path, []byte("new"))
 	remotetest.WantContent(t, s, file, []byte("old"))
 	check.OK(t, s.Verify(t.Context(), file))
+}
+
+func TestAMoveIntoAClosedFolderIsAChange(t *testing.T) {
+	s := hdfsSubject(t)
+	file := remotetest.Write(t, s, s.Dir+"/file", []byte("old"))
+	check.OK(t, s.MkdirAll(t.Context(), s.Dir+"/trash", 0o700))
+	check.OK(t, s.Rename(t.Context(), file.Path, s.Dir+"/trash/file"))
+	remotetest.WantError(t, s.AsStranger(t).Verify(t.Context(), file), remote.ErrChanged, "moved into a folder that is closed")
+}
+
+func TestTheCounterOfAZoneCarriesAsHadoopsDoes(t *testing.T) {
+	key, err := aes.NewCipher(make([]byte, 32))
+	check.OK(t, err)
+	zone := &zoneCipher{block: key, iv: append(bytes.Repeat([]byte{0xff}, 15), 0xfe)}
+	whole := make([]byte, 100)
+	cipher.NewCTR(key, zone.iv).XORKeyStream(whole, whole)
+	for offset := range whole {
+		part := make([]byte, len(whole)-offset)
+		zone.streamAt(int64(offset)).XORKeyStream(part, part)
+		check.Equal(t, fmt.Sprint("the key stream from ", offset), string(part), string(whole[offset:]))
+	}
 }
 
 func TestSnapshotOutlivesItsFile(t *testing.T) {
