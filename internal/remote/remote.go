@@ -22,7 +22,7 @@ var (
 	// ErrChanged means that a file is no longer the version that its Info describes.
 	// For a deleted file the error matches fs.ErrNotExist too.
 	ErrChanged = errors.New("changed on the source file system")
-	// ErrUnsupported means a file that cannot be served, such as an erasure-coded one or a device.
+	// ErrUnsupported means a file that cannot be served, such as an HDFS symlink or a device.
 	ErrUnsupported = errors.New("not supported")
 	// ErrCredentials means a missing, expired or cancelled token or ticket.
 	ErrCredentials = errors.New("credentials refused")

@@ -79,9 +79,14 @@ func (s *site) testCommands(t *testing.T, u setup) {
 	r.Yarnfs("index", s.URL+dir+"/env.tar.gz").Output()
 	r.Yarnfs("push", archive, s.URL+dir+"/pushed.tar.gz").Output()
 
-	r.Yarnfs("run", "--local-dirs", r.Dir(), "--fill", "none", "--files", s.URL+dir+"/data").
+	job := r.Yarnfs("run", "--local-dirs", r.Dir(), "--fill", "none", "--files", s.URL+dir+"/data").
 		Args("--archives", s.URL+dir+"/env.tar.gz#env,"+s.URL+dir+"/pushed.tar.gz#pushed").
-		Script(`for copy in data env/data pushed/data; do cmp "$copy" "$1"; done`, local).Output()
+		Script(`echo begun; read -r; for copy in data env/data pushed/data; do cmp "$copy" "$1"; done`, local).Start()
+	job.Await("begun")
 	r.Yarnfs("doctor", "--timeout=2m", "--local-dirs", r.Dir(), s.URL+dir+"/data").Diagnose().Passes().
 		Has("sources", "ok", append([]string{"/data can be read"}, u.facts...)...)
+	// The job has yet to read the version that this replaces.
+	r.Yarnfs("push", r.File("data", []byte("next")), s.URL+dir+"/data").Output()
+	job.Send("\n")
+	job.Wait().Want(0)
 }

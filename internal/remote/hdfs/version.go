@@ -51,15 +51,16 @@ func (h *hdfsFS) findRenamed(ctx context.Context, retries *retrier, method strin
 	if strings.Contains(file.Path+"/", "/.snapshot/") || strings.HasPrefix(file.Path, "/.reserved/") || file.FileID == 0 {
 		return "", nil, fs.ErrNotExist
 	}
-	// A Router sends every inode path to its default nameservice, where the same number is another file's.
 	router, err := h.isRouter(ctx, retries)
 	if err != nil {
 		return "", nil, err
 	}
-	if router {
-		return "", nil, fs.ErrNotExist
-	}
 	name := "/.reserved/.inodes/" + strconv.FormatUint(file.FileID, 10)
+	// A Router sends every inode path to its default nameservice, where the same number is another file's.
+	// So only the rename that a push makes can be followed there.
+	if router {
+		name = remote.AsidePath(file)
+	}
 	status, err := h.getStatus(ctx, retries, method, name)
 	if errors.Is(err, fs.ErrPermission) {
 		err = errMovedAway
