@@ -48,7 +48,7 @@ type Info struct {
 	// HasACL is set when an ACL may grant or deny more than Mode shows.
 	HasACL bool `json:"has_acl,omitempty"`
 	// Target is the URL that a mount table has led Path to. The file is read there, whatever the table
-	// says later. A folder of the table itself has its own URL.
+	// says later. A folder of the table itself has a viewfs URL.
 	Target string `json:"target,omitempty"`
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/scheme"
 )
 
 const parallelStats = 8
@@ -82,9 +83,10 @@ func (v *view) Direct(target string) (remote.FS, string, error) {
 }
 
 // folderInfo has Hadoop's mode. Hadoop gives the time at which the client started, and we give a fixed one, so
-// that all nodes agree.
+// that all nodes agree. Its Target is a viewfs URL under an overloaded scheme too, so that it passes for no real folder.
 func (v *view) folderInfo(name string) remote.Info {
-	return remote.Info{Path: name, ModTime: time.Unix(1, 0), Mode: fs.ModeDir | 0o555, Target: v.url(name).String()}
+	target := url.URL{Scheme: scheme.ViewFS.Name, Host: v.root.Host, Path: name}
+	return remote.Info{Path: name, ModTime: time.Unix(1, 0), Mode: fs.ModeDir | 0o555, Target: target.String()}
 }
 
 // inView gives a file of a real file system its path in the view.
