@@ -8,6 +8,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/sidecar"
 )
 
 func TestWrongValueNamesItsKeyAndFile(t *testing.T) {
@@ -32,6 +33,18 @@ func TestWrongValueNamesItsKeyAndFile(t *testing.T) {
 		must(t, err)
 		if message := fmt.Sprint(CheckConfig(conf)); !strings.Contains(message, key) || !strings.Contains(message, file) {
 			t.Errorf("%s=%s gives: %s", key, value, message)
+		}
+	}
+}
+
+func TestAnAuthoriserByPathTurnsPublishingOffByDefault(t *testing.T) {
+	t.Parallel()
+	conf := hadoopconf.FromMap(map[string]string{sidecar.AuthoriserKey: "org.apache.ranger.authorization.hadoop.RangerHdfsAuthorizer"})
+	for want, conf := range map[bool]*hadoopconf.Config{false: conf, true: conf.Set("yarnfs.index.publish", "true")} {
+		s, err := readSettings(conf)
+		must(t, err)
+		if s.publishIndexes != want || s.publishPacks != want {
+			t.Errorf("indexes are published: %v, and packs: %v; want %v", s.publishIndexes, s.publishPacks, want)
 		}
 	}
 }

@@ -219,10 +219,17 @@ func (pl *plan) finish(ctx context.Context) error {
 		}
 	}
 	// This comes last, or it might take the room in a quota that an index needs.
-	return each(ctx, pl.pick(isFile), func(ctx context.Context, e *entry) (err error) {
+	replicate := func(ctx context.Context, e *entry) (err error) {
 		e.done.Replication, err = e.dst.Replicate(ctx, e.name)
 		return err
-	})
+	}
+	// The first file goes alone, so that the DataNodes are counted once.
+	files := pl.pick(isFile)
+	first := min(len(files), 1)
+	if err := each(ctx, files[:first], replicate); err != nil {
+		return err
+	}
+	return each(ctx, files[first:], replicate)
 }
 
 // finishFolder asks once for the folder, and not for each file and each of its sidecars.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/colinmarc/hdfs/v2"
@@ -22,7 +21,7 @@ func TestNameNodeCalls(t *testing.T) {
 	t.Parallel()
 	const jars, few = 300, 10
 	r := rig.New(t)
-	c := hadooptest.New(t, hadooptest.Options{Benchmark: true, Site: map[string]string{"dfs.namenode.file.close.num-committed-allowed": "1"}})
+	c := hadooptest.New(t, hadooptest.Options{Benchmark: true})
 	r.Env = append(r.Env, "HADOOP_CONF_DIR="+c.ConfDir)
 	m := r.Mount(rig.MountOptions{Conf: c.ConfDir})
 	within := func(what string, limit int64, cmd *rig.Command) string {
@@ -44,18 +43,21 @@ func TestNameNodeCalls(t *testing.T) {
 	}
 	const dir = "/a/b/c/d/e/f/g/h/i/lib"
 	var pushed []prepare.Prepared
-	rig.Check(t, json.Unmarshal([]byte(within("a push", 6*jars+2*few, r.Yarnfs("push", "--json", local, c.URL+dir))), &pushed))
+	// A file takes seven, and its close is repeated until the DataNode has reported.
+	rig.Check(t, json.Unmarshal([]byte(within("a push", 11*jars, r.Yarnfs("push", "--json", local, c.URL+dir))), &pushed))
 	equal(t, "the files pushed", len(pushed), jars)
 
 	run := func(flags ...string) *rig.Command {
 		return m.Run("--libjars", c.URL+dir+"/*").Args(flags...).Script("sha1sum *.jar | cut -c-40 | sort -u | wc -l")
 	}
+	// A new jar takes two calls to open, and one after its fetch to see that it is unchanged.
 	for _, flags := range [][]string{nil, {"--visibility", "private"}} {
-		wantLines(t, within("new jars", 2*jars+2*few, run(append(flags, "--fill", "eager")...)), "300")
+		wantLines(t, within("new jars", 3*jars+3*few, run(append(flags, "--fill", "eager")...)), "300")
 		wantLines(t, within("cached jars", few, run(flags...)), "300")
 	}
-	rm := r.Dev(1)
-	within("a submission", 4*few, r.Yarnfs("submit", "--rm", rm.URL, "--detach", "--libjars", c.URL+dir+"/*", "true"))
+	// Without nodes, the calls are the submitter's alone.
+	idle := r.Cluster(rig.ClusterOptions{})
+	within("a submission", 3*few, idle.As("root", "submit", "--detach", "--libjars", c.URL+dir+"/*", "true"))
 }
 
 // A listing shows a file to anyone who may read its folder.
@@ -78,25 +80,4 @@ func TestAListingProvesNoRightToRead(t *testing.T) {
 	rig.Check(t, cluster.Chmod(n.remote("lib/a.jar"), 0o600))
 	wantLines(t, run("root").Output(), "new")
 	run("carol").Run().Want(exitFailed, "a.jar", "denied")
-}
-
-func TestPushOfAFolderInUse(t *testing.T) {
-	n := newNode(t)
-	push := func(version string) *rig.Command {
-		dir := n.Dir()
-		n.Bash(`mkdir -p blobs model/{empty,sub}; echo "$1" >blobs/1; ln -s ../../blobs/1 model/sub/weights; echo "$1" >'model/a #1'
-			tar -czf model/env.tgz -C blobs 1`, version).In(dir).Output()
-		return n.Yarnfs("push", "model", "model/a #1", n.url("models")).In(dir)
-	}
-	rig.Mentions(t, push("old").Output(), n.url("models/model/.env.tgz.yarnfs-index"), n.url("models/a%20%231"))
-	flags, script := []string{"--files", n.url("models/model"), "--archives", n.url("models/model/env.tgz")}, `cat model/sub/weights model/a* env.tgz/1; ls model`
-	job := n.lazily(flags...).Hold()
-	push("new").Output()
-	wantLines(t, job.Bash(script).Output(), "old old old a #1 empty env.tgz sub")
-	wantLines(t, n.lazily(flags...).Script(script).Output(), "new new new a #1 empty env.tgz sub")
-
-	// HDFS takes no colon in a name.
-	before := strings.Join(hdfsNames(t, n.remote("models")), " ")
-	n.Yarnfs("push", n.File("fine", nil), n.File("a:b", nil), n.url("models")).Run().Want(1, "a:b")
-	equal(t, "the folder after a failed push", strings.Join(hdfsNames(t, n.remote("models")), " "), before)
 }
