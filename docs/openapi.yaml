@@ -413,7 +413,7 @@ components:
         max_allocation: {$ref: "#/components/schemas/Size"}
         reload_error: {type: string, description: "Why the scheduler's file was refused at its last reading, if it was."}
         user: {type: string, description: Who the caller is taken for.}
-        default_fs: {type: string, description: "Completes hdfs:///path."}
+        default_fs: {type: string, description: "Completes hdfs:///path and viewfs:///path."}
         staging_dir: {type: string, description: "The URL below which the caller's local files are uploaded."}
         shared_cache_dir: {type: string}
         token_renewer: {type: string, description: The renewer to name in HDFS tokens.}
@@ -452,7 +452,7 @@ components:
       type: object
       required: [url, type]
       properties:
-        url: {type: string, description: "hdfs://authority/path or file:///path"}
+        url: {type: string, description: "hdfs://authority/path, viewfs://table/path or file:///path"}
         link: {type: string, description: "The name in the working directory. By default the URL's last element."}
         type: {type: string, enum: [FILE, ARCHIVE, PATTERN]}
         visibility: {type: string, enum: [PUBLIC, PRIVATE, APPLICATION], description: "By default inferred from the source's permissions."}
