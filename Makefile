@@ -64,7 +64,7 @@ test:
 
 # The long forms of the tests that have one. One package runs at a time, and each test bounds itself.
 soak:
-	@.ci/install go fuse disks archives hadoop kerberos browser systemd promtool rpm qemu
+	@.ci/install go fuse disks archives hadoop kerberos browser systemd promtool rpm qemu slurm
 	YARNFS_SOAK=$(SOAK_TIME) go test -v -count 1 -p 1 -timeout 0 \
 		$$(grep -rl --include='*_test.go' YARNFS_SOAK . | xargs dirname | sort -u)
 

@@ -52,6 +52,7 @@ func (k Kept) Relay() string { return relayPrefix + k.ID() }
 func (k Kept) records() string { return filepath.Join(k.Dir, fmt.Sprint(recordsPrefix, os.Geteuid())) }
 
 // Join must come before Link. The links stay until all who have joined have left, or been killed.
+// A run must hold its lease from before it joins until it has left, so that what the relay leads to always has a holder.
 func (k Kept) Join() (leave func() error, err error) {
 	records := &share{dir: k.records(), check: k.checkRecords, clear: k.removeLinks, unlocked: sharedfs.Of(k.Dir).LocalLocks}
 	if err := records.join(); err != nil {

@@ -44,7 +44,9 @@ func testFlink(c *cluster, lib string) {
 	const logging = "rootLogger.level=INFO\nrootLogger.appenderRef.out.ref=out\nappender.out.name=out\nappender.out.type=Console\n"
 	logConf := filepath.Join(conf, "log4j.properties")
 	rig.Check(c.t, os.WriteFile(logConf, []byte(logging), 0o644))
-	seeds := map[string]string{"table": "table", "env.tar.gz/lib/deep/first": "lib/deep/first"}
+	contents := map[string][]byte{
+		"table": noise("table", fileSize), "env.tar.gz/lib/deep/first": noise("lib/deep/first", fileSize), dist: read(c.t, filepath.Join(lib, dist)),
+	}
 	result := filepath.Join(c.rig.TmpDir, "digests")
 	// The package has no bin/flink, which would call this class.
 	client := c.rig.Command("java", "-cp", strings.Join([]string{filepath.Join(lib, "*"), c.ConfDir, c.hadoopJars()}, ":")).
@@ -52,16 +54,16 @@ func testFlink(c *cluster, lib string) {
 		Args("-Dlog4j.configurationFile="+logConf, "org.apache.flink.client.cli.CliFrontend", "run", "--target", "yarn-application").
 		Args(job, result).
 		Env("FLINK_CONF_DIR="+conf, "FLINK_LIB_DIR="+lib, "HADOOP_CONF_DIR="+c.ConfDir)
-	for name := range seeds {
+	for name := range contents {
 		client.Args(name)
 	}
 	app := c.runClient(client)
 
 	output, err := os.ReadFile(result)
 	rig.Check(c.t, err)
-	for name, seed := range seeds {
-		rig.Mentions(c.t, string(output), fmt.Sprintf("%s\t%x\t%s", name, sha256.Sum256(noise(seed, fileSize)), c.Mounts[0].Point))
+	for name, content := range contents {
+		rig.Mentions(c.t, string(output), fmt.Sprintf("%s\t%x\t%s", name, sha256.Sum256(content), c.Mounts[0].Point))
 	}
-	c.wantServed(app, dist, "table", "env.tar.gz")
+	c.wantServed(app)
 	c.wantNoFallback()
 }

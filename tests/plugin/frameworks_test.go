@@ -56,8 +56,8 @@ func (c *cluster) logContainers() {
 	}
 }
 
-// wantServed wants the first node's mount to have given these links to an application's master and to a further
-// container, and to every other that it has served.
+// wantServed wants the first node's mount to have served an application's master and a further container, each
+// with these links among others.
 func (c *cluster) wantServed(app string, links ...string) {
 	c.t.Helper()
 	served := c.pluginLog(1, "yarnfs serves", strings.TrimPrefix(app, "application")+"_")

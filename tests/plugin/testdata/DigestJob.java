@@ -1,5 +1,7 @@
+import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.security.DigestOutputStream;
 import java.security.MessageDigest;
 import java.util.Arrays;
 import java.util.HexFormat;
@@ -13,8 +15,9 @@ public class DigestJob {
   public static class Digest implements MapFunction<String, String> {
     @Override public String map(String name) throws Exception {
       Path path = Path.of(name);
-      byte[] sum = MessageDigest.getInstance("SHA-256").digest(Files.readAllBytes(path));
-      return name + "\t" + HexFormat.of().formatHex(sum) + "\t" + path.toRealPath() + "\n";
+      MessageDigest sum = MessageDigest.getInstance("SHA-256");
+      Files.copy(path, new DigestOutputStream(OutputStream.nullOutputStream(), sum));
+      return name + "\t" + HexFormat.of().formatHex(sum.digest()) + "\t" + path.toRealPath() + "\n";
     }
   }
 

@@ -95,7 +95,7 @@ func Enter(command []string) (status int, err error) {
 			return ExitFailed, fmt.Errorf("%w; --writable needs Linux 5.11, and a cache on a file system with extended attributes", err)
 		}
 	}
-	if at.Kept && len(at.Lease.Resources) > 0 {
+	if at.sharesLinks() {
 		if err := mountOwnRelay(workdir.Kept{Dir: at.Dir}.Relay()); err != nil {
 			return ExitFailed, err
 		}

@@ -20,22 +20,29 @@ type place struct {
 	Lease  control.Lease
 }
 
-// makePlace makes the working directory. clearUp removes a fresh one, and from the user's own only the links.
-func (j *Job) makePlace() (_ place, clearUp func() error, err error) {
+// makePlace makes the working directory, unless it is the user's and exists.
+func (j *Job) makePlace() (place, error) {
 	if j.WorkDir == "" {
 		dir, err := makeFreshDir()
-		return place{Dir: dir}, func() error { return workdir.Remove(dir) }, err
+		return place{Dir: dir}, err
 	}
-	clearUp = func() error { return nil }
 	dir, err := makeKeptDir(j.WorkDir)
-	if err == nil && len(j.Lease.Resources) > 0 {
-		clearUp, err = workdir.Kept{Dir: dir}.Join()
-	}
 	if err != nil {
-		return place{}, nil, fmt.Errorf("--workdir: %w", err)
+		return place{}, fmt.Errorf("--workdir: %w", err)
 	}
-	return place{Dir: dir, Kept: true}, clearUp, nil
+	return place{Dir: dir, Kept: true}, nil
 }
+
+// remove spares the user's own directory.
+func (p place) remove() error {
+	if p.Kept {
+		return nil
+	}
+	return workdir.Remove(p.Dir)
+}
+
+// sharesLinks reports whether the job has links in a directory that other runs may use.
+func (p place) sharesLinks() bool { return p.Kept && len(p.Lease.Resources) > 0 }
 
 // makeFreshDir returns the path as /proc will show it, since the mount may look for the job there.
 func makeFreshDir() (string, error) {

@@ -46,11 +46,11 @@ func (j *Job) Run() (status int, err error) {
 		}
 	}()
 
-	at, clearUp, err := j.makePlace()
+	at, err := j.makePlace()
 	if err != nil {
 		return ExitFailed, err
 	}
-	defer func() { j.warn(clearUp()) }()
+	defer func() { j.warn(at.remove()) }()
 	session, err := Connect(ctx, j.Target)
 	if err != nil {
 		return ExitFailed, err
@@ -68,6 +68,13 @@ func (j *Job) Run() (status int, err error) {
 		j.Notify("warning: " + w)
 	}
 	at.Lease, at.Holder = held.Lease, session.socket+" "+j.Lease.App
+	if at.sharesLinks() {
+		leave, err := workdir.Kept{Dir: at.Dir}.Join()
+		if err != nil {
+			return ExitFailed, fmt.Errorf("--workdir: %w", err)
+		}
+		defer func() { j.warn(leave()) }()
+	}
 	p := &process{signals: signals, notify: j.Notify}
 	if len(held.Layers) > 0 { // the links lead nowhere until those are mounted
 		p.needsNamespace = errWritable
