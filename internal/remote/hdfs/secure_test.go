@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jcmturner/gokrb5/v8/iana/etypeID"
+
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/tokenfile"
 	"github.com/yarnfs/yarnfs/internal/testing/check"
@@ -35,6 +37,9 @@ func TestSecure(t *testing.T) {
 			t.Run("token", func(t *testing.T) { testTokens(t, c, file, data) })
 			t.Run("ticket and keytab", func(t *testing.T) { testOwnLogin(t, c, file, data) })
 			t.Run("delegation", func(t *testing.T) { testDelegation(t, c, file, data) })
+			t.Run("principal", func(t *testing.T) { testAdvertisedPrincipal(t, c) })
+			t.Run("host names", func(t *testing.T) { testTokenHostNames(t, c) })
+			t.Run("Red Hat", func(t *testing.T) { testRedHatFiles(t, c, file, data) })
 			t.Run("refusals", func(t *testing.T) { testRefusals(t, c, level) })
 		})
 	}
@@ -104,6 +109,87 @@ func testDelegation(t *testing.T, c *hadooptest.Cluster, file remote.Info, data 
 	owner := openFS(t, server, c.URL, tokenOf(t, c, "alice"))
 	check.OK(t, owner.CheckRead(t.Context(), file))
 	check.OK(t, owner.(remote.Prover).ProveData(t.Context(), file, true))
+}
+
+func testAdvertisedPrincipal(t *testing.T, c *hadooptest.Cluster) {
+	const key = "dfs.namenode.kerberos.principal"
+	for _, test := range []struct {
+		keys    []string
+		refusal string
+	}{
+		{[]string{key + "="}, ""},
+		{[]string{key + "=nn/elsewhere@YARNFS.TEST"}, ""},
+		{[]string{key + ".pattern={nn,hdfs}/*@YARNFS.TEST"}, ""},
+		{[]string{key + ".pattern=nn/*"}, "does not match " + key + ".pattern"},
+		{[]string{key + ".pattern=hdfs/*@OTHER.TEST"}, "does not match " + key + ".pattern"},
+		{[]string{key + ".pattern=", key + "=hdfs/_HOST@YARNFS.TEST"}, ""},
+		{[]string{key + ".pattern=", key + "=nn/_HOST@YARNFS.TEST"}, "nn/localhost@YARNFS.TEST"},
+	} {
+		_, err := openFS(t, newBackend(t, c.ConfDir, test.keys...), c.URL, remote.Identity{OwnLogin: true}).Stat(t.Context(), "/")
+		if test.refusal == "" {
+			check.OK(t, err)
+		} else {
+			remotetest.WantError(t, err, remote.ErrCredentials, "hdfs/localhost@YARNFS.TEST", test.refusal)
+		}
+		if os.Getenv("YARNFS_SOAK") == "" {
+			continue
+		}
+		var args []string
+		for _, assignment := range test.keys {
+			args = append(args, "-D", assignment)
+		}
+		if _, javaErr := c.FsShell(append(args, "-stat", "/")...); (javaErr == nil) != (err == nil) {
+			t.Errorf("with %v Java gave %v, and yarnfs %v", test.keys, javaErr, err)
+		}
+	}
+}
+
+// With hadoop.security.token.service.use_ip=false, a token's service need not spell the host as the URL does.
+func testTokenHostNames(t *testing.T, c *hadooptest.Cluster) {
+	port := parseURL(t, c.URL).Port()
+	tokens, err := tokenOf(t, c, "alice").SourceTokens()
+	check.OK(t, err)
+	tokens[0].Service = "localhost:" + port
+	who := remote.Identity{Tokens: tokenfile.Marshal(tokens)}
+	for _, host := range []string{"LocalHost", "127.0.0.1"} {
+		remotetest.Stat(t, openFS(t, newBackend(t, c.ConfDir), "hdfs://"+host+":"+port, who), "/user/alice/file")
+	}
+}
+
+func testRedHatFiles(t *testing.T, c *hadooptest.Cluster, file remote.Info, data []byte) {
+	t.Setenv("KRB5_CONFIG", c.RedHatKrb5Conf(t, "hdfs/localhost"))
+	backend := newBackend(t, c.ConfDir)
+	remotetest.WantContent(t, openFS(t, backend, c.URL, remote.Identity{OwnLogin: true}), file, data)
+	ticket, err := backend.login.Ticket(t.Context(), "hdfs/localhost")
+	check.OK(t, err)
+	check.Equal(t, "the session key's type", ticket.Key.KeyType, etypeID.AES256_CTS_HMAC_SHA384_192)
+}
+
+func TestFallingBackToSimpleAuthentication(t *testing.T) {
+	c, kdc := sharedCluster(t), hadooptest.NewKDC(t, "YARNFS.TEST")
+	t.Setenv("KRB5_CONFIG", kdc.Krb5Conf())
+	keys := []string{
+		"hadoop.security.authentication=kerberos",
+		"yarnfs.kerberos.keytab=" + kdc.Keytab("alice"), "yarnfs.kerberos.principal=alice",
+	}
+	own, dir := remote.Identity{User: "unix-name", OwnLogin: true}, testDir(t)
+	_, err := openFS(t, newBackend(t, c.ConfDir, keys...), c.URL, own).Stat(t.Context(), "/")
+	remotetest.WantError(t, err, remote.ErrCredentials, "ipc.client.fallback-to-simple-auth-allowed")
+
+	check.OK(t, errors.Join(c.Mkdir(dir, 0o755), c.Chown(dir, "alice", "")))
+	keys = append(keys, "ipc.client.fallback-to-simple-auth-allowed=true")
+	data := remotetest.RandomBytes(1, 100*kib)
+	file := remotetest.Write(t, openFS(t, newBackend(t, c.ConfDir, keys...), c.URL, own), dir+"/file", data)
+	check.Equal(t, "the owner", file.Owner, "alice")
+
+	d, err := newBackend(t, c.ConfDir, keys...).Delegate(t.Context(), []string{c.URL})
+	check.OK(t, err)
+	check.Equal(t, "the size of the token file", len(d.Tokens()), 0)
+	check.OK(t, c.Chmod(file.Path, 0o600))
+	server := newBackend(t, c.ConfDir, keys...)
+	remotetest.WantContent(t, openFS(t, server, c.URL, remote.Identity{User: "alice"}), file, data)
+	// The server's own login is alice's, and is not lent.
+	remotetest.WantError(t, openFS(t, server, c.URL, remote.Identity{User: "bob"}).CheckRead(t.Context(), file), fs.ErrPermission)
 }
 
 func testRefusals(t *testing.T, c *hadooptest.Cluster, level string) {

@@ -84,6 +84,7 @@ type Cluster struct {
 	watchdog *exec.Cmd
 	lifeline *os.File // the watchdog acts when every copy of this is closed
 	standby  string
+	realm    string // empty for the default
 	stopOnce sync.Once
 
 	nameservices []*Cluster // behind this Router
@@ -259,7 +260,7 @@ func (c *Cluster) Java(class string, args ...string) (string, error) {
 func (c *Cluster) Krb5Conf() string { return filepath.Join(c.front().Dir, "krb5.conf") }
 
 // Principal is the Kerberos name of alice or bob.
-func (*Cluster) Principal(user string) string { return user + "@YARNFS.TEST" }
+func (c *Cluster) Principal(user string) string { return user + "@" + c.Realm() }
 
 // Keytab is the keytab of alice, bob or hdfs.
 func (c *Cluster) Keytab(user string) string { return filepath.Join(c.front().Dir, user+".keytab") }
@@ -316,7 +317,7 @@ func (c *Cluster) environment() []string {
 	}
 	return []string{
 		"PORT=" + strconv.Itoa(c.port), "HA=" + strconv.FormatBool(c.opts.HA), "SITE=" + lines(site),
-		"DAEMON_SITE=" + lines(c.opts.DaemonSite), "REALM_DIR=" + realmDir, "ZOOKEEPER=",
+		"DAEMON_SITE=" + lines(c.opts.DaemonSite), "REALM=" + c.Realm(), "REALM_DIR=" + realmDir, "ZOOKEEPER=",
 		"KMS=" + strconv.FormatBool(c.opts.KMS), "SSD=" + strconv.FormatBool(c.opts.SSD),
 		"RPC_PROTECTION=" + c.opts.RPCProtection, "DATA_PROTECTION=" + c.opts.DataProtection,
 		"JVM_FLAGS=" + flags, "AS=", "EXTRA_CLASSPATH=" + strings.Join(c.opts.NodeManagerJars, ":"),

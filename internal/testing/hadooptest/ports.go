@@ -18,6 +18,7 @@ const (
 	firstPort, lastPort, portsPerCluster = 21000, 32000, 100
 	// These offsets into a range are those of tests/hadoop/cluster.
 	dataNodePorts, dataNodeIPCPorts          = 30, 40
+	kdcPort                                  = 88
 	kmsPort                                  = 20
 	resourceManagerWebPort                   = 14
 	nodeManagerWebPorts, portsPerNodeManager = 49, 3
