@@ -12,7 +12,7 @@ import (
 
 // startClusterJob returns a check that a job can fetch, and leave its logs, once its token's first
 // life is over. Its submitter has gone and its node has no login, so only the resource manager can
-// have renewed the token.
+// have renewed the token, and the KMS's, which the staged file and the logs need.
 func startClusterJob(n *node) (finish func()) {
 	c := n.Cluster(rig.ClusterOptions{
 		Conf: n.cluster.ConfDir, Nodes: 1,

@@ -2,9 +2,9 @@
 package secure
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"testing"
 	"time"
 
@@ -32,9 +32,15 @@ func TestSecure(t *testing.T) {
 	for _, level := range levels {
 		t.Run(level, func(t *testing.T) {
 			rig.Binary(t)
-			cluster := hadooptest.New(t, hadooptest.Options{Secure: true, RPCProtection: level, DataProtection: level, Site: map[string]string{
-				"dfs.namenode.delegation.token.renew-interval": strconv.FormatInt(tokenLife.Milliseconds(), 10),
-			}})
+			cluster := hadooptest.New(t, hadooptest.Options{
+				Secure: true, KMS: true, RPCProtection: level, DataProtection: level,
+				DaemonSite: map[string]string{
+					"dfs.namenode.delegation.token.renew-interval":                  fmt.Sprint(tokenLife.Milliseconds()),
+					"hadoop.kms.authentication.delegation-token.renew-interval.sec": fmt.Sprint(tokenLife.Seconds()),
+					"key.acl." + hadooptest.ZoneKey(zone) + ".DECRYPT_EEK":          "alice",
+				},
+			})
+			rig.Check(t, cluster.MakeZone(zone, 256))
 			t.Setenv("KRB5_CONFIG", cluster.Krb5Conf())
 			run := func(name string, test func(*node)) {
 				t.Run(name, func(t *testing.T) { test(newNode(t, cluster)) })
@@ -44,6 +50,7 @@ func TestSecure(t *testing.T) {
 			run("ticket and keytab", testOwnLogins)
 			run("token file", testTokenFile)
 			run("viewfs", testViewFS)
+			run("encryption zone", testZone)
 			run("bad logins", testBadLogins)
 			run("doctor", testDoctor)
 			run("named renewer", testNamedRenewer)
@@ -51,6 +58,7 @@ func TestSecure(t *testing.T) {
 			finishLongJob()
 			finishClusterJob()
 			run("expired token", testExpiredToken)
+			run("without the KMS", testWithoutKMS)
 		})
 	}
 }

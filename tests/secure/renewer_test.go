@@ -13,6 +13,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/backends"
+	"github.com/yarnfs/yarnfs/internal/remote/tokenfile"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -59,7 +60,9 @@ func testNamedRenewer(n *node) {
 	withSecretKey := slices.Concat(tokens[:len(tokens)-1], []byte("\x01\x01k\x01v"))
 	rig.Check(t, rm.HDFS.CancelTokens(ctx, withSecretKey, [][]byte{tokens}))
 	wrongPassword := slices.Clone(tokens)
-	wrongPassword[bytes.Index(tokens, []byte("HDFS_DELEGATION_TOKEN"))-2]++
+	for _, kind := range []string{tokenfile.KindHDFS, tokenfile.KindKMS} {
+		wrongPassword[bytes.Index(tokens, []byte(kind))-2]++
+	}
 	if err := rm.HDFS.CancelTokens(ctx, wrongPassword, nil); !errors.Is(err, fs.ErrPermission) {
 		t.Errorf("cancelling with a wrong password gave %v", err)
 	}
@@ -70,5 +73,7 @@ func testNamedRenewer(n *node) {
 	rig.Check(t, rm.HDFS.CancelTokens(ctx, tokens, nil))
 	if _, err := rm.HDFS.RenewTokens(ctx, tokens); !errors.Is(err, remote.ErrCredentials) {
 		t.Errorf("renewing a cancelled token gave %v", err)
+	} else {
+		rig.Mentions(t, err.Error(), n.cluster.URL, n.cluster.KMSURI())
 	}
 }

@@ -11,9 +11,12 @@ import (
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
-// startLongJob returns a check that the job can still fetch once its token's first life is over.
+// startLongJob returns a check that the job can still fetch once the first life of its tokens for HDFS and
+// the KMS is over.
 func startLongJob(n *node) (finish func()) {
-	job := n.mount.Run("--fill", "none", "--files", n.put("alice", "late")).Env(n.ticket("alice")).Hold()
+	url := n.zoneDir("long") + "/late"
+	n.Yarnfs("push", n.File("late", []byte("words")), url).Env(n.ticket("alice")).Output()
+	job := n.mount.Run("--fill", "none", "--files", url).Env(n.ticket("alice")).Hold()
 	expiry := time.Now().Add(tokenLife + time.Second)
 	return func() {
 		time.Sleep(time.Until(expiry))

@@ -114,17 +114,9 @@ func (h *hdfsFS) callKMS(ctx context.Context, retries *retrier, provider kms.Pro
 		limit = min(limit, retries.patience)
 	}
 	own := newRetrier(retries.log, retries.url, limit.Round(time.Millisecond))
-	session := kms.Session{Client: h.backend.kms, Provider: provider, Token: provider.SelectToken(ctx, h.kmsTokens)}
-	if session.Token == nil {
-		session.User = h.claimedName(ctx)
-	}
-	if h.caller.ownLogin {
-		session.Login = h.backend.login
-	}
+	session := h.kmsSession(ctx, provider)
 	for {
-		// Each host gets its share of the time, so that a silent one leaves some for the others.
-		share := max(own.left()/time.Duration(provider.Hosts()), time.Second)
-		session.Timeout = min(share, h.backend.kmsTimeout)
+		session.Timeout = h.kmsTimeout(provider, own.left())
 		err := call(ctx, session)
 		if !errors.Is(err, kms.ErrNoAnswer) {
 			return err
@@ -133,4 +125,22 @@ func (h *hdfsFS) callKMS(ctx context.Context, retries *retrier, provider kms.Pro
 			return err
 		}
 	}
+}
+
+// kmsSession has the caller's credentials, and no Timeout yet.
+func (h *hdfsFS) kmsSession(ctx context.Context, provider kms.Provider) kms.Session {
+	session := kms.Session{Client: h.backend.kms, Provider: provider, Token: provider.SelectToken(ctx, h.kmsTokens)}
+	if session.Token == nil {
+		session.User = h.claimedName(ctx)
+	}
+	if h.caller.ownLogin {
+		session.Login = h.backend.login
+	}
+	return session
+}
+
+// kmsTimeout gives each host a share of the time that is left, so that a silent one leaves some for the others.
+func (h *hdfsFS) kmsTimeout(provider kms.Provider, left time.Duration) time.Duration {
+	share := max(left/time.Duration(provider.Hosts()), time.Second)
+	return min(share, h.backend.kmsTimeout)
 }

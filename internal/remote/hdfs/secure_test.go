@@ -45,6 +45,31 @@ func TestSecure(t *testing.T) {
 	}
 }
 
+// A Router has another principal than the configuration names, and tokens of its own.
+func TestTokensOfARouterAndItsKMS(t *testing.T) {
+	if os.Getenv("YARNFS_SOAK") == "" {
+		t.Skip("set YARNFS_SOAK")
+	}
+	c := hadooptest.New(t, hadooptest.Options{Secure: true, Router: true, KMS: true})
+	t.Setenv("KRB5_CONFIG", c.Krb5Conf())
+	t.Setenv("KRB5CCNAME", c.CCache("alice"))
+	check.OK(t, errors.Join(c.MakeZone("/data/zone", 256), c.Chown("/data/zone", "alice", "")))
+	client, data := newBackend(t, c.ConfDir), remotetest.RandomBytes(1, mib)
+	file := remotetest.Write(t, openFS(t, client, c.URL, remote.Identity{OwnLogin: true}), "/data/zone/file", data)
+	tokens, err := client.GetTokens(t.Context(), []string{c.URL}, c.Principal("bob"))
+	check.OK(t, err)
+	check.OK(t, errors.Join(c.StopDaemon("kms"), c.StartDaemon("kms")))
+	for _, who := range []remote.Identity{{Tokens: tokens}, tokenOf(t, c, "alice")} {
+		remotetest.WantContent(t, openFS(t, newBackend(t, c.ConfDir), c.URL, who), file, data)
+	}
+
+	renewer := newBackend(t, c.ConfDir, "yarnfs.kerberos.keytab="+c.Keytab("bob"), "yarnfs.kerberos.principal=bob")
+	_, err = renewer.RenewTokens(t.Context(), tokens)
+	check.OK(t, errors.Join(err, renewer.CancelTokens(t.Context(), tokens, nil)))
+	_, err = renewer.RenewTokens(t.Context(), tokens)
+	remotetest.WantError(t, err, remote.ErrCredentials, c.URL, c.KMSURI())
+}
+
 func tokenOf(t *testing.T, c *hadooptest.Cluster, user string) remote.Identity {
 	tokens, err := os.ReadFile(c.TokenFile(user))
 	check.OK(t, err)

@@ -30,7 +30,7 @@ func (h *hdfsFS) callForToken(ctx context.Context, method string, body wire.Mess
 	return h.callNameNode(ctx, h.firstRetrier("/"), ipc.NewRequest(method, body))
 }
 
-// kmsRetrier is for the KMS's calls about tokens. They give up early, because the NameNode's tokens wait behind them.
+// kmsRetrier is for renewing and cancelling at the KMS. It gives up early, because other tokens wait their turn.
 func (h *hdfsFS) kmsRetrier() *retrier {
 	return newRetrier(h.backend.log, h.url("/"), h.backend.patience)
 }
@@ -48,13 +48,12 @@ func (h *hdfsFS) getToken(ctx context.Context, renewer string) (issuedToken, err
 	return issuedToken{Token: token, issuer: h}, nil
 }
 
+// getKMSToken asks each host only once, so that a KMS that is down does not hold up the jobs that need no key.
 func (h *hdfsFS) getKMSToken(ctx context.Context, provider kms.Provider, renewer string) (issuedToken, error) {
-	t := issuedToken{issuer: h, provider: provider}
-	err := h.callKMS(ctx, h.kmsRetrier(), provider, func(ctx context.Context, session kms.Session) (err error) {
-		t.Token, err = session.GetToken(ctx, renewer)
-		return err
-	})
-	return t, err
+	session := h.kmsSession(ctx, provider)
+	session.Timeout = h.kmsTimeout(provider, h.backend.patience)
+	token, err := session.GetToken(ctx, renewer)
+	return issuedToken{token, h, provider}, err
 }
 
 func (t issuedToken) renew(ctx context.Context) (expiry time.Time, err error) {

@@ -251,6 +251,11 @@ func (c *Cluster) FsShell(args ...string) (string, error) {
 	return c.run(append([]string{"fs"}, args...)...)
 }
 
+// FsShellAs is FsShell with the ticket of alice or bob, on a secure cluster.
+func (c *Cluster) FsShellAs(user string, args ...string) (string, error) {
+	return c.runAs(user, append([]string{"fs"}, args...)...)
+}
+
 // Java runs one of Hadoop's tools, such as org.apache.hadoop.hdfs.tools.DFSAdmin, as the superuser.
 func (c *Cluster) Java(class string, args ...string) (string, error) {
 	return c.run(append([]string{"java", class}, args...)...)
@@ -284,9 +289,12 @@ func (c *Cluster) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (c *Cluster) run(args ...string) (string, error) {
+func (c *Cluster) run(args ...string) (string, error) { return c.runAs("hdfs", args...) }
+
+func (c *Cluster) runAs(user string, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := c.command(args...)
+	cmd.Env = append(cmd.Env, "AS="+user)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	// The watchdog waits for the script too, which may be about to start a daemon.
 	cmd.ExtraFiles = []*os.File{c.lifeline}

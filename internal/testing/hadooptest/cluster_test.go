@@ -106,3 +106,22 @@ func TestEveryOptionTogether(t *testing.T) {
 		})
 	}
 }
+
+func TestFiveSecureDataNodes(t *testing.T) {
+	if os.Getenv("YARNFS_SOAK") == "" {
+		t.Skip("set YARNFS_SOAK")
+	}
+	c := New(t, Options{DataNodes: 5, Proxied: true, Secure: true})
+	_, err := c.FsShell("-D", "dfs.replication=5", "-put", c.Krb5Conf(), "/file")
+	Require(t, err)
+	var accepted int64
+	for n := 1; n <= 5; n++ {
+		accepted += c.DataNodeProxy(n).Accepted()
+		if !strings.Contains(c.Log(fmt.Sprint("datanode", n)), "op: HDFS_WRITE") {
+			t.Errorf("datanode%d got no block", n)
+		}
+	}
+	if accepted == 0 {
+		t.Error("the client passed no proxy")
+	}
+}

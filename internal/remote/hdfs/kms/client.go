@@ -60,9 +60,6 @@ type Session struct {
 	Login *kerberos.Login
 }
 
-// Hosts is how many hosts a call may wait for.
-func (p Provider) Hosts() int { return len(p.hosts) }
-
 // call asks one host after the other, until one gives the result.
 func (s Session) call(ctx context.Context, r request, result any) error {
 	hosts := s.Provider.hosts

@@ -55,6 +55,9 @@ func isBadHost(host string) bool {
 	return err != nil || host == "" || u.Host != host
 }
 
+// Hosts is how many hosts a call may wait for.
+func (p Provider) Hosts() int { return len(p.hosts) }
+
 // url is the address of a resource below /v1/, whose path is already escaped.
 func (p Provider) url(host, resource string, query url.Values) string {
 	base := url.URL{Scheme: p.scheme, Host: net.JoinHostPort(host, p.port), Path: p.path}
