@@ -21,13 +21,15 @@ func TestEncryptionZoneWithKerberos(t *testing.T) {
 	c.run("the container's tokens", func(c *cluster) {
 		login := []string{"HADOOP_CONF_DIR=" + c.ConfDir, "KRB5_CONFIG=" + c.Krb5Conf(), "KRB5CCNAME=FILE:" + c.CCache("alice")}
 		a := c.submit("alice", "default")
-		for name, kind := range map[string]string{"env.zip": "ARCHIVE", "file.zip": "FILE"} {
+		push := func(name, kind string) hadooptest.YarnResource {
 			r := hadooptest.YarnResource{URL: c.URL + zone + "/" + name, Link: name, Type: kind, Visibility: "PRIVATE"}
 			c.rig.Yarnfs("push", c.pack(name), r.URL).Env(login...).Output()
-			want := a.downloaded(r)
-			k := a.start(1, nil, readOn, r).awaitPause()
-			c.killServer(k.mount) // the next server must ask the KMS again
-			k.resume().want(want, r.Link)
+			return r
 		}
+		archive, file := push("env.zip", "ARCHIVE"), push("file.zip", "FILE")
+		want := a.downloaded(archive, file)
+		k := a.start(1, nil, readOn, archive, file).awaitPause()
+		c.killServer(k.mount)
+		k.resume().want(want, archive.Link, file.Link)
 	})
 }
