@@ -158,7 +158,7 @@ func (p *Preparer) examine(ctx context.Context, e *entry) (err error) {
 	if e.from.Format == archive.Plain {
 		return e.from.FS.Verify(ctx, e.from.File)
 	}
-	var encoded io.Writer = io.Discard
+	encoded := io.Discard
 	if e.from.Format.NeedsPass() {
 		if e.encoded, err = scratchFile(); err != nil {
 			return err

@@ -55,7 +55,7 @@ func readRegexLink(entry string, to *link) (*regexLink, error) {
 	for interceptor := range strings.FieldsFuncSeq(settings, func(c rune) bool { return c == ';' }) {
 		parts := strings.Split(strings.TrimRight(interceptor, ":"), ":")
 		if len(parts) != 3 || !strings.EqualFold(strings.TrimSpace(parts[0]), "replaceresolveddstpath") {
-			return nil, errors.New("want replaceresolveddstpath:REGEX:TEXT before the #.")
+			return nil, errors.New(`want replaceresolveddstpath:REGEX:TEXT before "#." in the key`)
 		}
 		r.replacements = append(r.replacements, replacement{r.compile(parts[1]), goTemplate(parts[2])})
 	}

@@ -231,7 +231,7 @@ type namedBody struct {
 
 func (b namedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if err == io.EOF { //nolint:errorlint // only the bare error ends a stream
+	if err == io.EOF { // only the bare error ends a stream
 		return n, err
 	}
 	return n, b.view.named(b.name, err)
