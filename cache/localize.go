@@ -290,6 +290,7 @@ func (l *localizer) awaitStagedIndexes(ctx context.Context) {
 func (l *localizer) answer(i int) {
 	res, spec := &l.grant.Resources[i], l.items[i].Spec()
 	res.ID, res.Timestamp, res.Visibility = spec.ID, spec.Timestamp, spec.Visibility
+	res.Target = spec.Source.Target
 	if res.Path == "" {
 		res.Path = l.readOnlyPath(l.items[i])
 	}

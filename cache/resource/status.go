@@ -9,6 +9,8 @@ type Localized struct {
 	ID uint64 `json:"id"`
 	// Path is what the link must point at: in a writable layer, in the mount, or on disk.
 	Path string `json:"path,omitempty"`
+	// Target is the URL that the mount's own mount table has led to, where one applies.
+	Target string `json:"target,omitempty"`
 	// Refusal takes the place of ID and Path, only where the request asked for a best effort.
 	Refusal *Refusal `json:"refusal,omitempty"`
 }

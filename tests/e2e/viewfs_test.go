@@ -119,6 +119,18 @@ func TestCommandsThroughAView(t *testing.T) {
 	}
 }
 
+func TestRunRefusesAMountWithAnotherTable(t *testing.T) {
+	n := newNode(t)
+	n.put("mine/file", []byte("mine"))
+	unmapped := n.put("other/file", []byte("other"))
+	mine := confWith(n.Rig, t, overloaded, "link./apps="+n.url("mine"), "fs.viewfs.mounttable.127.0.0.1.link."+n.remote("other")+"="+n.url("mine"))
+	m := n.mountWith("link./apps=" + n.url("other"))
+	for _, location := range []string{"viewfs://t/apps/file", unmapped} {
+		m.Run("--conf", mine, "--files", location, "true").Run().Want(exitFailed, n.url("mine/file"), unmapped)
+	}
+	wantLines(t, m.Run("--conf", cluster.ConfDir, "--files", "viewfs://t/apps/file", "cat", "file").Output(), "other")
+}
+
 func TestAStoredMountTable(t *testing.T) {
 	n := newNode(t)
 	n.put("real/file", []byte("mapped"))

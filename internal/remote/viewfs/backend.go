@@ -32,6 +32,9 @@ func New(conf *hadoopconf.Config, direct remote.Client) *Backend {
 	return &Backend{own, newStoredTables(own, direct), direct}
 }
 
+// HasTables reports whether a configuration has any key of a mount table.
+func HasTables(conf *hadoopconf.Config) bool { return len(conf.Keys(tablePrefix)) > 0 }
+
 // Open returns the view that a viewfs or hdfs URL lies in, as who sees it.
 func (b *Backend) Open(u *url.URL, who remote.Identity) (remote.ReadWriter, error) {
 	return &view{backend: b, root: url.URL{Scheme: u.Scheme, Host: u.Host}, who: who}, nil

@@ -64,6 +64,9 @@ func (j *Job) Run() (status int, err error) {
 		return ExitFailed, err
 	}
 	defer j.release(held)
+	if err := checkTargets(ctx, j.Conf, held.Resources); err != nil {
+		return ExitFailed, err
+	}
 	for _, w := range held.Warnings {
 		j.Notify("warning: " + w)
 	}
