@@ -17,7 +17,7 @@ func TestRouter(t *testing.T) {
 	sites := map[string]hadooptest.Options{"Kerberos": {Router: true, Secure: true, KMS: true, DataProtection: "integrity"}}
 	if soak {
 		sites["simple"] = hadooptest.Options{Router: true, KMS: true}
-		sites["Hadoop 3.5"] = hadooptest.Options{Router: true, KMS: true, Version: "3.5.0"}
+		sites["Hadoop 3.3"] = hadooptest.Options{Router: true, Version: "3.3.6"}
 	}
 	for name, opts := range sites {
 		t.Run(name, func(t *testing.T) {
@@ -27,7 +27,10 @@ func TestRouter(t *testing.T) {
 			}
 			t.Run("twins", s.testTwinsOnTwoNameservices)
 			t.Run("audit", s.testAuditLog)
-			s.check(t, setup{dir: "/data/plain", facts: facts}, setup{dir: "/data/zone", zoneBits: 128, facts: []string{"128-bit key"}})
+			s.check(t, setup{dir: "/data/plain", facts: facts})
+			if opts.KMS {
+				s.check(t, setup{dir: "/data/zone", zoneBits: 128, facts: []string{"128-bit key"}})
+			}
 			if soak {
 				s.check(t, setup{dir: "/first", facts: facts})
 			}

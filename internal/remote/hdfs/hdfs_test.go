@@ -105,6 +105,18 @@ func TestReadsFollowARename(t *testing.T) {
 	check.OK(t, s.Verify(t.Context(), file))
 }
 
+func TestAnInodeOfAnotherNameserviceIsNeverRead(t *testing.T) {
+	s := hdfsSubject(t)
+	h, file := s.ReadWriter.(*hdfsFS), remotetest.Write(t, s, s.Dir+"/file", []byte("old"))
+	check.OK(t, s.CheckRead(t.Context(), file))
+	check.OK(t, s.Rename(t.Context(), file.Path, s.Dir+"/moved"))
+	check.OK(t, s.CheckRead(t.Context(), file))
+	for _, version := range h.backend.pools.Keys() {
+		h.backend.pools.Put(version, "the pool of another nameservice")
+	}
+	remotetest.WantError(t, s.CheckRead(t.Context(), file), remote.ErrChanged)
+}
+
 func TestAMoveIntoAClosedFolderIsAChange(t *testing.T) {
 	s := hdfsSubject(t)
 	file := remotetest.Write(t, s, s.Dir+"/file", []byte("old"))

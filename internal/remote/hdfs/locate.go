@@ -25,16 +25,16 @@ type fileVersion struct {
 	authority     string
 	id            uint64
 	size, modTime int64
+	path          string // a file shares its id with its snapshots, and with files of a Router's other nameservices
 }
 
 type fileKey struct {
 	caller caller
 	fileVersion
-	path string // a file shares its id with its snapshots, and with files of a Router's other nameservices
 }
 
 func (h *hdfsFS) fileKey(file remote.Info) fileKey {
-	return fileKey{h.caller, fileVersion{h.authority, file.FileID, file.Size, file.ModTime.UnixNano()}, file.Path}
+	return fileKey{h.caller, fileVersion{h.authority, file.FileID, file.Size, file.ModTime.UnixNano(), file.Path}}
 }
 
 // location is all that one caller needs to read one version of a file without the NameNode. It never changes.
@@ -78,12 +78,15 @@ func (h *hdfsFS) locateAfresh(ctx context.Context, retries *retrier, file remote
 }
 
 func (h *hdfsFS) askLocation(ctx context.Context, retries *retrier, file remote.Info) (*location, error) {
-	located, err := h.open(ctx, retries, file)
+	name, located, err := h.open(ctx, retries, file)
 	if err != nil {
 		return nil, err
 	}
 	found := &location{open: located.Uint(locatedOpen) != 0}
 	if found.blocks, err = h.blocksIn(located, file.Size); err != nil {
+		return nil, err
+	}
+	if err := h.checkPool(file, name, found.blocks); err != nil {
 		return nil, err
 	}
 	if found.nodes, err = h.dataNodes(ctx, retries); err != nil {
@@ -93,49 +96,43 @@ func (h *hdfsFS) askLocation(ctx context.Context, retries *retrier, file remote.
 	return found, err
 }
 
-// open returns the LocatedBlocksProto of this version of a file. It takes two calls. getBlockLocations checks the right to
-// read and is audited as an open, but does not say whose blocks it gives. getLocatedFileInfo says that, and checks nothing.
-func (h *hdfsFS) open(ctx context.Context, retries *retrier, file remote.Info) (wire.Message, error) {
+// open returns the path at which it has found this version of a file, and its LocatedBlocksProto. It takes two calls.
+// getBlockLocations checks the right to read and is audited as an open, but does not say whose blocks it gives.
+// getLocatedFileInfo says that, and checks nothing.
+func (h *hdfsFS) open(ctx context.Context, retries *retrier, file remote.Info) (string, wire.Message, error) {
 	if file.Mode.IsDir() {
-		return nil, remote.ErrIsDirectory
+		return "", nil, remote.ErrIsDirectory
 	}
 	name, status, err := h.find(ctx, retries, "getLocatedFileInfo", file)
 	if refusal, ok := errors.AsType[*ipc.RemoteError](err); ok && refusal.Class == "RpcNoSuchMethodException" {
 		return h.openOnHadoop2(ctx, retries, file)
 	}
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	located, err := h.getBlockLocations(ctx, retries, name, file.Size)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errChanging
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !sameBlocks(status.Bytes(statusLocations), located) {
+		err = errChanging
 	}
-	if err != nil {
-		return nil, err
-	}
-	own, err := h.blocksIn(status.Bytes(statusLocations), file.Size)
-	if err != nil {
-		return nil, err
-	}
-	given, err := h.blocksIn(located, file.Size)
-	if err != nil || !slices.EqualFunc(own, given, func(a, b *block.Block) bool { return a.ID == b.ID }) {
-		return nil, errChanging
-	}
-	return located, nil
+	return name, located, err
+}
+
+func sameBlocks(a, b wire.Message) bool {
+	return slices.EqualFunc(a.All(locatedBlocks), b.All(locatedBlocks), func(a, b wire.Message) bool { return block.IDOf(a) == block.IDOf(b) })
 }
 
 // openOnHadoop2 can only see that the file is at the same path before and after its blocks are asked for.
-func (h *hdfsFS) openOnHadoop2(ctx context.Context, retries *retrier, file remote.Info) (wire.Message, error) {
+func (h *hdfsFS) openOnHadoop2(ctx context.Context, retries *retrier, file remote.Info) (string, wire.Message, error) {
 	before, _, err := h.find(ctx, retries, "getFileInfo", file)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	located, refusal := h.getBlockLocations(ctx, retries, before, file.Size)
 	after, _, err := h.find(ctx, retries, "getFileInfo", file)
 	if err == nil && after != before {
 		err = errChanging
 	}
-	return located, cmp.Or(err, refusal)
+	return before, located, cmp.Or(err, refusal)
 }
 
 func (h *hdfsFS) getBlockLocations(ctx context.Context, retries *retrier, name string, size int64) (wire.Message, error) {

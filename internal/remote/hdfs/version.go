@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/block"
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
 
@@ -66,4 +67,19 @@ func (h *hdfsFS) findRenamed(ctx context.Context, retries *retrier, method strin
 		err = errMovedAway
 	}
 	return name, status, err
+}
+
+// checkPool guards against a proxy for several nameservices that isRouter does not recognise.
+// A file that has been renamed must lie in the block pool in which it was seen at its own path.
+func (h *hdfsFS) checkPool(file remote.Info, foundAt string, blocks []*block.Block) error {
+	if len(blocks) == 0 {
+		return nil
+	}
+	version, pool := h.fileKey(file).fileVersion, blocks[0].Pool
+	if foundAt == file.Path {
+		h.backend.pools.Put(version, pool)
+	} else if seen, known := h.backend.pools.Get(version); known && seen != pool {
+		return remote.GoneIfMissing(fs.ErrNotExist)
+	}
+	return nil
 }

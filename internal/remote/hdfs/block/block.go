@@ -32,6 +32,12 @@ type ID struct {
 	Number, Generation uint64
 }
 
+// IDOf reads the ID in a LocatedBlockProto.
+func IDOf(message wire.Message) ID {
+	id := message.Bytes(blockID)
+	return ID{id.Text(idPool), id.Uint(idNumber), id.Uint(idGeneration)}
+}
+
 // Block is what the NameNode says of one block. It never changes.
 type Block struct {
 	ID
@@ -55,7 +61,7 @@ type Replica struct {
 func Parse(message wire.Message, policy *erasure.Policy, byName bool) (*Block, error) {
 	id := message.Bytes(blockID)
 	b := &Block{
-		ID:      ID{id.Text(idPool), id.Uint(idNumber), id.Uint(idGeneration)},
+		ID:      IDOf(message),
 		Offset:  int64(message.Uint(blockOffset)),
 		Size:    int64(id.Uint(idSize)),
 		Policy:  policy,
