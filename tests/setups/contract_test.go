@@ -55,15 +55,17 @@ func (s *site) subject(t *testing.T, u setup) remotetest.Subject {
 	subject := remotetest.Subject{
 		ReadWriter: s.open(t, me), User: me.User, Dir: s.newDir(t, u.dir), URL: s.URL, Encrypted: u.zoneBits > 0,
 		AsStranger: func(t *testing.T) remote.ReadWriter { return s.open(t, s.stranger(t)) },
-		// FsShell takes a name with a percent sign as it is.
-		Put:    func(name string, data []byte) error { return s.upload(t, name, data, "-put", "-d") },
-		Get:    func(name string) ([]byte, error) { return s.get(t, name) },
-		Append: func(name string, data []byte) error { return s.upload(t, name, data, "-appendToFile", "-n") },
-	}
-	if u.policy == "" {
-		subject.Truncate = func(name string, size int64) error {
+		Put:        func(name string, data []byte) error { return s.upload(t, name, data, "-put", "-d") },
+		Get:        func(name string) ([]byte, error) { return s.get(t, name) },
+		Append:     func(name string, data []byte) error { return s.upload(t, name, data, "-appendToFile") },
+		Truncate: func(name string, size int64) error {
 			return s.java.Run(hadooptest.FsShell, "-truncate", "-w", fmt.Sprint(size), name)
-		}
+		},
+	}
+	if u.policy != "" {
+		// A striped file can only get a new group, which leaves a short one in its middle.
+		subject.Append = func(name string, data []byte) error { return s.upload(t, name, data, "-appendToFile", "-n") }
+		subject.Truncate = nil
 	}
 	return subject
 }

@@ -1,12 +1,15 @@
 package setups
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/testing/check"
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 	"github.com/yarnfs/yarnfs/internal/testing/remotetest"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
@@ -129,4 +132,20 @@ func (s *site) testUnreachableDataNodes(t *testing.T) {
 			t.Errorf("the job has started: %v", result)
 		}
 	}
+}
+
+// testUploadsPastDeadDataNodes needs two of five to be down, and the NameNode not to know.
+func (s *site) testUploadsPastDeadDataNodes(t *testing.T) {
+	fsys, dir, data := s.open(t, s.superuser(t)), s.newDir(t, "/plain"), remotetest.RandomBytes(10, 2*mib+1)
+	for i := range 4 {
+		file := remotetest.Write(t, fsys, fmt.Sprint(dir, "/", i), data)
+		remotetest.WantContent(t, fsys, file, data)
+	}
+	check.Equal(t, "replicas of the first blocks", len(s.replicasOf(t, data[:mib])), 4*3)
+
+	s.refuse(t, 1<<s.opts.DataNodes-1)
+	w, err := fsys.Create(t.Context(), dir+"/nowhere", 0o644)
+	check.OK(t, err)
+	_, err = w.Write(data)
+	remotetest.WantError(t, errors.Join(err, w.Close()), remote.ErrUnavailable, "no DataNode takes the block")
 }

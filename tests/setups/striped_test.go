@@ -39,6 +39,7 @@ func (s *site) testStriping(t *testing.T) {
 	t.Run("checksums", s.testStripedChecksums)
 	t.Run("refusals", s.testStripedRefusals)
 	t.Run("DataNodes die under a job", s.testDeathUnderAJob)
+	t.Run("uploads go round them", s.testUploadsPastDeadDataNodes)
 }
 
 func (s *site) eachProxy(t *testing.T, pattern uint, fault func(*faultproxy.Proxy)) {

@@ -1,70 +1,120 @@
 package hdfs
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"sync"
 
+	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/hdfs/block"
 	"github.com/yarnfs/yarnfs/internal/remote/hdfs/datanode"
+	"github.com/yarnfs/yarnfs/internal/remote/hdfs/ipc"
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
 
-// writeBlockOp begins a request to write a block: the protocol's version, and the operation.
-const writeBlockOp = "\x00\x1c\x50"
+// pipelineTries is how many pipelines one block may take. Each failure excludes one DataNode.
+const pipelineTries = 8
 
-// pipelines dials the DataNodes for the library's writes of one file. It makes the login, and adds the types of
-// storage to each request: the library names none, and a block token for an SSD is then refused.
+// The fields of AddBlockRequestProto.
+const addPath, addHolder, addExcluded, addFileID = 1, 2, 4, 5
+
+// pipelines adds the blocks of one file. It sets each one's pipeline up before the library hears of the block, since
+// the library cannot log in as a cluster asks, name a type of storage, or go round a DataNode that is down.
 type pipelines struct {
-	byName bool
+	fs       *hdfsFS
+	excluded []wire.Message // DatanodeInfoProtos; only add touches them
 
-	// mu guards the rest, against cancellation.
-	mu      sync.Mutex
-	nodes   dataNodes
-	token   wire.Message      // of the block that is being written
-	storage map[string]uint64 // by DataNode, for that block
-	conn    net.Conn
+	mu   sync.Mutex // guards conn against cancellation
+	conn net.Conn
 }
 
-// expect takes the NameNode's LocatedBlockProto for the next pipeline. That of a recovery has only a new token.
-func (p *pipelines) expect(located wire.Message, nodes dataNodes) error {
-	const tokenField = 5
-	next, err := block.Parse(located, nil, p.byName)
-	if err != nil {
-		return err
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.nodes, p.token = nodes, located.Bytes(tokenField)
-	if len(next.Replicas) > 0 {
-		p.storage = map[string]uint64{}
-	}
-	for _, replica := range next.Replicas {
-		p.storage[replica.Address] = replica.Storage
-	}
-	return nil
-}
-
-func (p *pipelines) dial(ctx context.Context, address string) (net.Conn, error) {
-	p.mu.Lock()
-	nodes, token, storage := p.nodes, p.token, p.storage
-	p.mu.Unlock()
-	conn, err := nodes.client.Dial(ctx, nodes.login, datanode.Replica{Address: address, Token: token})
+// add answers the library's request to add a block with a LocatedBlockProto.
+func (p *pipelines) add(ctx context.Context, retries *retrier, request wire.Message) (wire.Message, error) {
+	nodes, err := p.fs.dataNodes(ctx, retries)
 	if err != nil {
 		return nil, err
+	}
+	var failures block.Error
+	for range pipelineTries {
+		located, err := p.fs.call(ctx, retries, "addBlock", p.withExcluded(request))
+		if _, refused := errors.AsType[*ipc.RemoteError](err); refused && failures != nil {
+			failures = append(failures, err)
+			break // most likely no DataNode is left
+		}
+		if err != nil {
+			return nil, err
+		}
+		err = p.open(ctx, nodes, located, request.Text(addHolder))
+		if _, faulty := errors.AsType[*datanode.Error](err); !faulty {
+			return located, err
+		}
+		failures = append(failures, err)
+		if err := p.fs.abandonBlock(ctx, retries, request, located); err != nil {
+			return nil, err
+		}
+	}
+	return nil, fmt.Errorf("%w: no DataNode takes the block (%s)", remote.ErrUnavailable, failures.Error())
+}
+
+func (p *pipelines) withExcluded(request wire.Message) wire.Message {
+	request = slices.Clone(request)
+	for _, node := range p.excluded {
+		request = request.WithBytes(addExcluded, node)
+	}
+	return request
+}
+
+// open excludes the DataNode that is to blame for a failure.
+func (p *pipelines) open(ctx context.Context, nodes dataNodes, located wire.Message, holder string) error {
+	const disk = 1
+	b, err := block.Parse(located, nil, p.fs.backend.dataNodeHostnames)
+	if err != nil || len(b.Replicas) == 0 {
+		return cmp.Or(err, errors.New("the NameNode offers no DataNode"))
+	}
+	pipeline := datanode.Pipeline{First: b.Replicas[0].Replica, Holder: holder}
+	for _, replica := range b.Replicas {
+		pipeline.Nodes = append(pipeline.Nodes, replica.Node)
+		pipeline.Storage = append(pipeline.Storage, cmp.Or(replica.Storage, disk))
+	}
+	conn, badLink, err := nodes.client.OpenPipeline(ctx, nodes.login, pipeline)
+	if err != nil {
+		blamed := slices.IndexFunc(pipeline.Nodes, func(node wire.Message) bool {
+			return badLink == block.Address(node, false) || badLink == block.Address(node, true)
+		})
+		p.excluded = append(p.excluded, pipeline.Nodes[max(blamed, 0)])
+		return err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if ctx.Err() != nil {
 		_ = conn.Close()
-		return nil, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
 	p.conn = conn
-	return &pipelineConn{Conn: conn, address: address, storage: storage, byName: p.byName}, nil
+	return nil
+}
+
+// abandonBlock gives back the block that a request to add one has been granted.
+func (h *hdfsFS) abandonBlock(ctx context.Context, retries *retrier, added, located wire.Message) error {
+	const idField = 1
+	request := wire.Message{}.WithBytes(1, located.Bytes(idField)).
+		WithText(2, added.Text(addPath)).WithText(3, added.Text(addHolder)).WithUint(4, added.Uint(addFileID))
+	_, err := h.call(ctx, retries, "abandonBlock", request)
+	return err
+}
+
+// dial is the library's. It dials once after each block that it has added.
+func (p *pipelines) dial(context.Context, string, string) (net.Conn, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.conn == nil {
+		return nil, errors.New("no pipeline is open")
+	}
+	return p.conn, nil
 }
 
 // interrupt ends whatever the library is waiting for.
@@ -74,38 +124,4 @@ func (p *pipelines) interrupt() {
 	if p.conn != nil {
 		_ = p.conn.Close()
 	}
-}
-
-// pipelineConn leads to the first DataNode of a pipeline. The library's first write is its whole request.
-type pipelineConn struct {
-	net.Conn
-	address   string
-	storage   map[string]uint64
-	byName    bool
-	requested bool
-}
-
-func (c *pipelineConn) Write(b []byte) (int, error) {
-	if c.requested {
-		return c.Conn.Write(b)
-	}
-	c.requested = true
-	body, isRequest := bytes.CutPrefix(b, []byte(writeBlockOp))
-	ops, err := wire.Split(body, 1)
-	if !isRequest || err != nil || len(ops) == 0 {
-		return 0, fmt.Errorf("the request to write a block: %w", wire.ErrMalformed)
-	}
-	if _, err := c.Conn.Write(wire.Join([]byte(writeBlockOp), c.withStorage(ops[0]))); err != nil {
-		return 0, err
-	}
-	return len(b), nil
-}
-
-func (c *pipelineConn) withStorage(op wire.Message) wire.Message {
-	const targetsField, storageField, targetStorageField, disk = 2, 11, 12, 1
-	request := slices.Clone(op).WithUint(storageField, cmp.Or(c.storage[c.address], disk))
-	for _, target := range op.All(targetsField) {
-		request = request.WithUint(targetStorageField, cmp.Or(c.storage[block.Address(target, c.byName)], disk))
-	}
-	return request
 }

@@ -157,12 +157,10 @@ func addReplicas(found map[string]bool, located wire.Message) error {
 
 // addOffered asks for a block of an open file, notes its DataNodes, and gives it back. None of them hears of it.
 func (h *hdfsFS) addOffered(ctx context.Context, name, holder string, found map[string]bool) error {
-	const idField = 1
-	retries := h.fullRetrier(name)
-	located, err := h.call(ctx, retries, "addBlock", wire.Message{}.WithText(1, name).WithText(2, holder))
+	retries, request := h.fullRetrier(name), wire.Message{}.WithText(addPath, name).WithText(addHolder, holder)
+	located, err := h.call(ctx, retries, "addBlock", request)
 	if err != nil {
 		return err
 	}
-	_, err = h.call(ctx, retries, "abandonBlock", wire.Message{}.WithBytes(1, located.Bytes(idField)).WithText(2, name).WithText(3, holder))
-	return cmp.Or(err, addReplicas(found, located))
+	return cmp.Or(h.abandonBlock(ctx, retries, request, located), addReplicas(found, located))
 }

@@ -39,7 +39,7 @@ type session struct {
 // newSession returns a session that stops waiting for anything when ctx ends.
 func (h *hdfsFS) newSession(ctx context.Context, retries *retrier) (*session, error) {
 	s := &session{fs: h, ctx: ctx, retries: retries}
-	s.pipelines.byName = h.backend.dataNodeHostnames
+	s.pipelines.fs = h
 	var err error
 	s.client, err = hdfs.NewClient(hdfs.ClientOptions{
 		Addresses: []string{h.authority},
@@ -47,9 +47,7 @@ func (h *hdfsFS) newSession(ctx context.Context, retries *retrier) (*session, er
 		NamenodeDialFunc: func(context.Context, string, string) (net.Conn, error) {
 			return &relay{session: s, renewed: time.Now()}, nil
 		},
-		DatanodeDialFunc:    func(_ context.Context, _, address string) (net.Conn, error) { return s.pipelines.dial(ctx, address) },
-		DatanodeRecovery:    true,
-		UseDatanodeHostname: h.backend.dataNodeHostnames,
+		DatanodeDialFunc: s.pipelines.dial,
 	})
 	if err != nil {
 		return nil, err
@@ -125,8 +123,9 @@ func (s *session) answer(retries *retrier, request ipc.Request) (wire.Message, e
 		return wire.Message{}.WithBytes(1, defaults.Without(defaultsEncryptTransfer)), err
 	case "create":
 		return s.create(retries, request)
-	case "addBlock", "updateBlockForPipeline":
-		return s.preparePipeline(retries, request)
+	case "addBlock":
+		located, err := s.pipelines.add(s.ctx, retries, request.Body)
+		return wire.Message{}.WithBytes(1, located), err
 	case "complete":
 		request.Body = s.withLastBlock(request.Body)
 	}
@@ -142,18 +141,6 @@ func (s *session) create(retries *retrier, request ipc.Request) (wire.Message, e
 	defer s.mu.Unlock()
 	s.created = reply.Bytes(1)
 	return wire.Message{}.WithBytes(1, s.created.Without(statusEncryption)), err
-}
-
-func (s *session) preparePipeline(retries *retrier, request ipc.Request) (wire.Message, error) {
-	nodes, err := s.fs.dataNodes(s.ctx, retries)
-	if err != nil {
-		return nil, err
-	}
-	reply, err := s.fs.callNameNode(s.ctx, retries, request)
-	if err != nil {
-		return nil, err
-	}
-	return reply, s.pipelines.expect(reply.Bytes(1), nodes)
 }
 
 // withLastBlock names a file's last block in each request to complete it. The library does so only in the first,

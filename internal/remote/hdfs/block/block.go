@@ -51,6 +51,8 @@ type Block struct {
 // Replica is a copy of a block, or of one of its units.
 type Replica struct {
 	datanode.Replica
+	// Node is the DatanodeInfoProto.
+	Node wire.Message
 	// Unit is 0 for a block that is replicated.
 	Unit int
 	// Storage is a StorageTypeProto, such as SSD.
@@ -69,7 +71,7 @@ func Parse(message wire.Message, policy *erasure.Policy, byName bool) (*Block, e
 	}
 	storage := message.Uints(blockStorageTypes)
 	for i, node := range message.All(blockNodes) {
-		replica := Replica{Replica: datanode.Replica{Address: Address(node, byName), Block: id, Token: message.Bytes(blockToken)}}
+		replica := Replica{Replica: datanode.Replica{Address: Address(node, byName), Block: id, Token: message.Bytes(blockToken)}, Node: node}
 		if i < len(storage) {
 			replica.Storage = storage[i]
 		}

@@ -16,6 +16,7 @@ import (
 const (
 	maxIdle = 64
 
+	opWriteBlock    = 80
 	opReadBlock     = 81
 	opBlockChecksum = 85
 )
@@ -65,17 +66,6 @@ func NewClient(stallTimeout, keepIdle time.Duration) *Client {
 
 // Close closes the idle connections, and each other one when its use ends.
 func (c *Client) Close() { c.idle.Close() }
-
-// Dial returns a connection that is logged in, for the library's writes. Its reads wait without a limit,
-// since acknowledgements pause whenever the writer does.
-func (c *Client) Dial(ctx context.Context, login Login, to Replica) (net.Conn, error) {
-	opened, err := c.dial(ctx, login, to)
-	if err != nil {
-		return nil, c.explain(ctx, to.Address, err)
-	}
-	opened.socket.liftReadLimit()
-	return plainConn{opened.socket.Conn, opened}, nil
-}
 
 func (c *Client) dial(ctx context.Context, login Login, to Replica) (*conn, error) {
 	socket, err := (&net.Dialer{Timeout: c.stallTimeout}).DialContext(ctx, "tcp", to.Address)

@@ -2,12 +2,14 @@ package datanode
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"syscall"
 	"time"
 
@@ -24,7 +26,7 @@ const (
 
 var errMalformed = errors.New("malformed block transfer")
 
-var statusNames = map[uint64]string{1: "error", 3: "invalid request", 5: "the block token is refused", 7: "unsupported request"}
+var statusNames = map[uint64]string{1: "the request has failed", 3: "invalid request", 5: "the block token is refused", 7: "unsupported request"}
 
 // conn is a connection that serves one request at a time. in and out carry plain text, whatever the login has chosen.
 type conn struct {
@@ -73,7 +75,8 @@ func (c *conn) exchange(op byte, body wire.Message) (wire.Message, error) {
 	}
 	response, err := c.readMessage()
 	if status := response.Uint(statusField); err == nil && status != 0 {
-		return nil, refusal(fmt.Sprintf("%s (status %d) %.300q", statusNames[status], status, response.Text(messageField)))
+		name := cmp.Or(statusNames[status], fmt.Sprint("status ", status))
+		return response, refusal(strings.TrimSuffix(fmt.Sprintf("%s: %.300q", name, response.Text(messageField)), `: ""`))
 	}
 	return response, err
 }
@@ -115,20 +118,8 @@ func (s *timedSocket) Write(b []byte) (int, error) {
 	return s.Conn.Write(b)
 }
 
-func (s *timedSocket) liftReadLimit() {
-	s.readLimit = 0
+// setReadLimit takes 0 for none.
+func (s *timedSocket) setReadLimit(limit time.Duration) {
+	s.readLimit = limit
 	_ = s.SetReadDeadline(time.Time{})
 }
-
-// plainConn shows a connection's plain text as a net.Conn.
-type plainConn struct {
-	net.Conn
-	opened *conn
-}
-
-func (p plainConn) Read(b []byte) (int, error) { return p.opened.in.Read(b) }
-
-func (p plainConn) Write(b []byte) (int, error) { return p.opened.out.Write(b) }
-
-// SetDeadline ignores the library, which would clear the limit on a write.
-func (plainConn) SetDeadline(time.Time) error { return nil }
