@@ -114,7 +114,7 @@ func TestUsageErrors(t *testing.T) {
 		"cache lss":                             `"lss"`,
 		"mount":                                 "MOUNTPOINT",
 		"index":                                 "URL",
-		"push a":                                "LOCAL URL",
+		"push a":                                "LOCAL... URL",
 		"cache stat":                            "PATH",
 		"run":                                   "no command",
 		"run --nope true":                       "--nope",

@@ -123,7 +123,9 @@ func TestRunRefusesAMountWithAnotherTable(t *testing.T) {
 	n := newNode(t)
 	n.put("mine/file", []byte("mine"))
 	unmapped := n.put("other/file", []byte("other"))
-	mine := confWith(n.Rig, t, overloaded, "link./apps="+n.url("mine"), "fs.viewfs.mounttable.127.0.0.1.link."+n.remote("other")+"="+n.url("mine"))
+	const byHost = "fs.viewfs.mounttable.127.0.0.1."
+	mine := confWith(n.Rig, t, overloaded, "link./apps="+n.url("mine"),
+		byHost+"link."+n.remote("other")+"="+n.url("mine"), byHost+"linkFallback="+cluster.URL)
 	m := n.mountWith("link./apps=" + n.url("other"))
 	for _, location := range []string{"viewfs://t/apps/file", unmapped} {
 		m.Run("--conf", mine, "--files", location, "true").Run().Want(exitFailed, n.url("mine/file"), unmapped)
