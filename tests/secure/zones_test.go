@@ -55,6 +55,7 @@ func testZone(n *node) {
 	if r := n.mount.Resource(dir + "/big"); r.Visibility == resource.Public {
 		n.t.Errorf("an encrypted file is cached for all: %+v", r)
 	}
+	n.mount.Run("--visibility", "public", "--files", dir+"/big", "true").Env(n.tokenFile(alice)).Run().Want(exitFailed, "encryption zone")
 
 	// The mount now holds the key and the plain bytes, for this very Unix user.
 	bob, _ := n.delegate("bob")

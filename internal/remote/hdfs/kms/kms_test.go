@@ -32,12 +32,12 @@ import (
 
 func TestParseProvider(t *testing.T) {
 	for uri, want := range map[string]string{
-		"kms://http@one:9600/kms":          "http://one:9600/kms/v1/x?",
-		" kms://https@one;two:16000/a/b/ ": "https://two:16000/a/b/v1/x?",
-		"kms://https@one#name":             "https://one:443/v1/x?",
-		"kms://http@one:1/a?b":             "http://one:1/a%3Fb/v1/x?",
+		"kms://http@one:9600/kms":        "http://one:9600/kms/v1/x?",
+		"kms://https@one;two:16000/a/b/": "https://two:16000/a/b/v1/x?",
+		"kms://https@one#name":           "https://one:443/v1/x?",
+		"kms://http@one:1/a?b":           "http://one:1/a%3Fb/v1/x?",
 	} {
-		p, err := ParseProvider(uri)
+		p, err := ParseProvider(" " + uri + "\n")
 		check.OK(t, err)
 		check.Equal(t, uri, p.url(p.hosts[p.Hosts()-1], "x", nil), want)
 	}
