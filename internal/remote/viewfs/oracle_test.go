@@ -53,8 +53,8 @@ func (d dice) regexLink() (entry, target string) {
 // configuration gives keys, and the root of the view that they describe.
 func (d dice) configuration() (keys map[string]string, root string) {
 	keys = map[string]string{}
-	table := "t"
-	switch root = "viewfs://t"; d.IntN(9) {
+	root, table := "viewfs://t", "t"
+	switch d.IntN(9) {
 	case 0:
 		root, table = "viewfs://", "default"
 	case 1:
