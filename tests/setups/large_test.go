@@ -67,6 +67,17 @@ func TestFiveSecureDataNodes(t *testing.T) {
 	}
 }
 
+// Hadoop's client skips SASL on such ports, but not encryption.
+func TestEncryptionWithoutAESOnPrivilegedPorts(t *testing.T) {
+	if !soak {
+		t.Skip("set YARNFS_SOAK")
+	}
+	s := newSite(t, hadooptest.Options{PrivilegedPorts: true, DaemonSite: map[string]string{
+		"dfs.block.access.token.enable": "true", "dfs.encrypt.data.transfer": "true", "dfs.encrypt.data.transfer.algorithm": "3des",
+	}})
+	s.check(t, setup{dir: "/plain", facts: []string{"wire encryption"}})
+}
+
 func TestNineDataNodes(t *testing.T) {
 	if !soak {
 		t.Skip("set YARNFS_SOAK")

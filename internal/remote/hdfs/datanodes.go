@@ -16,12 +16,12 @@ type dataNodes struct {
 // dataNodes follows Hadoop's client: the server decides on encryption, and otherwise the configuration on SASL.
 func (h *hdfsFS) dataNodes(ctx context.Context, retries *retrier) (dataNodes, error) {
 	backend := h.backend
+	defaults, err := h.serverDefaults(ctx, retries) // first, as its login may find a cluster without Kerberos
 	login := datanode.Login{
 		Owner:      h.caller,
-		SASL:       backend.dataSASL && (backend.kerberos || len(h.tokens) > 0),
+		SASL:       backend.dataSASL && (h.usesKerberos() || len(h.tokens) > 0),
 		Protection: backend.dataProtection,
 	}
-	defaults, err := h.serverDefaults(ctx, retries)
 	if err == nil && defaults.Uint(defaultsEncryptTransfer) != 0 {
 		login.Key, err = h.transferKey(ctx, retries)
 	}

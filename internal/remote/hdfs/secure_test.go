@@ -194,7 +194,7 @@ func TestFallingBackToSimpleAuthentication(t *testing.T) {
 	c, kdc := sharedCluster(t), hadooptest.NewKDC(t, "YARNFS.TEST")
 	t.Setenv("KRB5_CONFIG", kdc.Krb5Conf())
 	keys := []string{
-		"hadoop.security.authentication=kerberos",
+		"hadoop.security.authentication=kerberos", "dfs.data.transfer.protection=privacy",
 		"yarnfs.kerberos.keytab=" + kdc.Keytab("alice"), "yarnfs.kerberos.principal=alice",
 	}
 	own, dir := remote.Identity{User: "unix-name", OwnLogin: true}, testDir(t)

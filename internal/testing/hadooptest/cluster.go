@@ -37,6 +37,8 @@ type Options struct {
 	Router bool
 	// KMS starts the daemon "kms", which the NameNode announces and ConfDir does not name. See MakeZone.
 	KMS bool
+	// PrivilegedPorts puts the daemons on ports below 1024, which takes root.
+	PrivilegedPorts bool
 	// SSD gives each DataNode a folder of the storage type SSD, beside its DISK.
 	SSD bool
 	// Secure starts a KDC too, with the users alice and bob and the superuser hdfs.

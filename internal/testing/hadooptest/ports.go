@@ -15,7 +15,8 @@ const (
 	proxyHost = "127.0.0.2"
 
 	// Ranges of ports lie below those that the kernel hands out.
-	firstPort, lastPort, portsPerCluster = 21000, 32000, 100
+	firstPort, lastPort, portsPerCluster    = 21000, 32000, 100
+	firstPrivilegedPort, lastPrivilegedPort = 700, 1000
 	// These offsets into a range are those of tests/hadoop/cluster.
 	dataNodePorts, dataNodeIPCPorts          = 30, 40
 	kdcPort                                  = 88
@@ -52,7 +53,11 @@ func (c *Cluster) startProxies() error {
 
 // reservePorts claims a range against other test processes by listening on its last port.
 func (c *Cluster) reservePorts() error {
-	for port := firstPort; port < lastPort; port += portsPerCluster {
+	first, last := firstPort, lastPort
+	if c.opts.PrivilegedPorts {
+		first, last = firstPrivilegedPort, lastPrivilegedPort
+	}
+	for port := first; port < last; port += portsPerCluster {
 		lock, err := listen(port + portsPerCluster - 1)
 		if err != nil {
 			continue

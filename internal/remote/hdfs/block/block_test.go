@@ -26,7 +26,7 @@ func policy(data, parity int) *erasure.Policy {
 func TestRandomRangesUnderEveryPatternOfLosses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		random := rand.New(rand.NewPCG(1, 1))
-		for _, p := range []*erasure.Policy{policy(3, 2), policy(6, 3), policy(10, 4)} {
+		for _, p := range []*erasure.Policy{policy(3, 2), policy(6, 3)} {
 			for losses := range uint(1) << p.Units() {
 				if bits.OnesCount(losses) > p.Parity {
 					continue

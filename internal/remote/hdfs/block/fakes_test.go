@@ -80,7 +80,8 @@ func stripe(data []byte, p erasure.Policy) [][]byte {
 	}
 	padded := make([][]byte, len(units))
 	for unit := range units {
-		padded[unit] = append(units[unit], make([]byte, len(units[0])-len(units[unit]))...)
+		padded[unit] = make([]byte, len(units[0]))
+		copy(padded[unit], units[unit])
 	}
 	coder, err := reedsolomon.New(p.Data, p.Parity, reedsolomon.WithCauchyMatrix())
 	if err != nil || coder.Encode(padded) != nil {
