@@ -72,9 +72,10 @@ func (d dice) configuration() (keys map[string]string, root string) {
 	set := func(entry, target string) { keys[tablePrefix+table+"."+entry] = target }
 	if d.IntN(12) == 0 {
 		set("linkMergeSlash", d.target())
-		if d.IntN(4) > 0 {
-			return keys, root
+		if d.IntN(4) == 0 {
+			set(d.oneOf("link./a", "linkFallback"), d.target())
 		}
+		return keys, root
 	}
 	for range d.IntN(6) {
 		set("link."+d.path(1, 3)+d.oneOf("", "", "", "", "", "/"), d.target())

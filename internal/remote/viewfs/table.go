@@ -75,8 +75,11 @@ func readTable(conf *hadoopconf.Config, name string, nested bool) (*table, error
 			points = append(points, *point)
 		}
 	}
-	if merged := t.root.link; merged != nil && (len(points)+len(t.regexes) > 0 || t.fallback != nil) {
-		return nil, fmt.Errorf("%s: %s: its table must have no other link", conf.Origin(merged.key), merged.key)
+	if merged := t.root.link; merged != nil {
+		if len(points) > 0 || t.fallback != nil {
+			return nil, fmt.Errorf("%s: %s: its table must have no other link", conf.Origin(merged.key), merged.key)
+		}
+		t.regexes = nil // Hadoop ignores or refuses them, by the order of its hash table
 	}
 	slices.SortStableFunc(t.regexes, func(a, b *regexLink) int { return strings.Compare(a.source, b.source) })
 	slices.SortStableFunc(points, func(a, b mountPoint) int { return strings.Compare(a.path, b.path) })
