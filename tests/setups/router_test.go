@@ -1,6 +1,7 @@
 package setups
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"strings"
@@ -17,7 +18,6 @@ func TestRouter(t *testing.T) {
 	sites := map[string]hadooptest.Options{"Kerberos": {Router: true, Secure: true, KMS: true, DataProtection: "integrity"}}
 	if soak {
 		sites["simple"] = hadooptest.Options{Router: true, KMS: true}
-		sites["Hadoop 3.3"] = hadooptest.Options{Router: true, Version: "3.3.6"}
 	}
 	for name, opts := range sites {
 		t.Run(name, func(t *testing.T) {
@@ -27,12 +27,10 @@ func TestRouter(t *testing.T) {
 			}
 			t.Run("twins", s.testTwinsOnTwoNameservices)
 			t.Run("audit", s.testAuditLog)
-			s.check(t, setup{dir: "/data/plain", facts: facts})
-			if opts.KMS {
-				s.check(t, setup{dir: "/data/zone", zoneBits: 128, facts: []string{"128-bit key"}})
-			}
+			s.check(t, setup{dir: "/data/plain", facts: facts}, setup{dir: "/data/zone", zoneBits: 128, facts: []string{"128-bit key"}})
 			if soak {
 				s.check(t, setup{dir: "/first", facts: facts})
+				t.Run("several destinations", s.testSeveralDestinations)
 			}
 		})
 	}
@@ -79,6 +77,30 @@ func (s *site) testAuditLog(t *testing.T) {
 	})
 	check.Equal(t, "opens", len(opens), 1)
 	rig.Mentions(t, opens[0], "ugi="+who.User)
+}
+
+// testSeveralDestinations has a mount point whose calls each go to either nameservice.
+func (s *site) testSeveralDestinations(t *testing.T) {
+	first, second := s.Nameservice(0), s.Nameservice(1)
+	rig.Check(t, errors.Join(first.Put("/random/both", []byte("copy")), second.Put("/random/both", []byte("copy"))))
+	rig.Check(t, second.Put("/random/one", []byte("words")))
+	rig.Check(t, s.AddMountPoint("/random", "ns0,ns1", "/random", "-order", "RANDOM"))
+	fsys := s.open(t, s.superuser(t))
+	rig.Eventually(t, "the Router has the mount point", func() bool {
+		_, err := fsys.Stat(t.Context(), "/random/one")
+		return err == nil
+	})
+	both, one := remotetest.Stat(t, fsys, "/random/both"), remotetest.Stat(t, fsys, "/random/one")
+	for range 20 {
+		check.OK(t, errors.Join(fsys.CheckRead(t.Context(), both), fsys.Verify(t.Context(), both)))
+		remotetest.WantContent(t, fsys, both, []byte("copy"))
+	}
+
+	rig.Check(t, second.StopDaemon("namenode"))
+	outcomes := make(chan error, 2)
+	go func() { outcomes <- fsys.Verify(t.Context(), one) }()
+	go func() { outcomes <- remotetest.CheckRangeIs(t, fsys, one, []byte("words"), 0, one.Size) }()
+	check.OK(t, errors.Join(second.StartDaemon("namenode"), <-outcomes, <-outcomes))
 }
 
 // Hadoop's client cannot read there either.

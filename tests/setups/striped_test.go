@@ -6,7 +6,10 @@ import (
 	"math/bits"
 	"os"
 	"regexp"
+	"slices"
 	"testing"
+
+	"github.com/colinmarc/hdfs/v2"
 
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/testing/check"
@@ -24,8 +27,6 @@ const ownPolicies = `<configuration><layoutversion>1</layoutversion><schemas>
 <policy><schema>legacy</schema><cellsize>131072</cellsize></policy>
 <policy><schema>usual</schema><cellsize>33554432</cellsize></policy>
 </policies></configuration>`
-
-var noneLacking = regexp.MustCompile(`Under-erasure-coded block groups:\s+0 `)
 
 // testStriping ends by stopping DataNodes.
 func (s *site) testStriping(t *testing.T) {
@@ -64,11 +65,26 @@ func (s *site) putStriped(t *testing.T, policy string, data []byte) string {
 	s.put(t, dir+"/file", data, "-Ddfs.blocksize=2m")
 	// The writer returns before the NameNode has heard of every unit.
 	rig.Eventually(t, "the NameNode knows of every unit", func() bool {
-		report, err := s.java.Output(hadooptest.Fsck, dir)
-		rig.Check(t, err)
-		return noneLacking.MatchString(report)
+		var counts []int
+		rig.Check(t, s.Do(func(client *hdfs.Client) (err error) {
+			counts, err = client.BlockReplicaCounts(dir + "/file")
+			return err
+		}))
+		return slices.Equal(counts, unitCounts(policy, len(data)))
 	})
 	return dir + "/file"
+}
+
+var policyShape = regexp.MustCompile(`(\d+)-(\d+)-(\d+)k$`)
+
+// unitCounts is how many DataNodes hold each group of a file that putStriped has stored.
+func unitCounts(policy string, size int) (counts []int) {
+	var data, parity, cellKiB int
+	_, _ = fmt.Sscanf(policyShape.FindString(policy), "%d-%d-%dk", &data, &parity, &cellKiB)
+	for ; size > 0; size -= data * 2 * mib {
+		counts = append(counts, min(data, (size-1)/(cellKiB*kib)+1)+parity)
+	}
+	return counts
 }
 
 func (s *site) testLosses(t *testing.T, policy string, parity int) {

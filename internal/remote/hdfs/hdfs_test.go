@@ -117,6 +117,14 @@ func TestAnInodeOfAnotherNameserviceIsNeverRead(t *testing.T) {
 	remotetest.WantError(t, s.CheckRead(t.Context(), file), remote.ErrChanged)
 }
 
+func TestReadsFollowARenameWhoseOldPathIsClosed(t *testing.T) {
+	s := hdfsSubject(t)
+	check.OK(t, s.MkdirAll(t.Context(), s.Dir+"/env", 0o755))
+	file := remotetest.Write(t, s, s.Dir+"/env/file", []byte("old"))
+	check.OK(t, errors.Join(s.Rename(t.Context(), s.Dir+"/env", s.Dir+"/old"), s.MkdirAll(t.Context(), s.Dir+"/env", 0o700)))
+	remotetest.WantContent(t, s.AsStranger(t), file, []byte("old"))
+}
+
 func TestAMoveIntoAClosedFolderIsAChange(t *testing.T) {
 	s := hdfsSubject(t)
 	file := remotetest.Write(t, s, s.Dir+"/file", []byte("old"))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -137,12 +138,18 @@ func (e stallError) Error() string {
 func isTransient(e *ipc.RemoteError) bool {
 	switch e.Class {
 	case "StandbyException", "RetriableException", "SafeModeException", "ObserverRetryOnActiveException",
-		"NotReplicatedYetException", "NoNamenodesAvailableException":
+		"NotReplicatedYetException":
+		return true
+	// A Router passes on its own failures to reach a NameNode.
+	case "NoNamenodesAvailableException", "SubClusterTimeoutException", "ConnectException", "ConnectTimeoutException",
+		"SocketException", "SocketTimeoutException", "NoRouteToHostException", "EOFException", "ConnectionNullException":
 		return true
 	}
-	// A NameNode that has just started has yet to hear from its DataNodes.
-	return e.Class == "IOException" && strings.Contains(e.Message, "There are 0 datanode(s) running")
+	return e.Class == "IOException" && passingTrouble.MatchString(e.Message)
 }
+
+// passingTrouble matches a NameNode that has yet to hear from its DataNodes, and a Router that has lost a nameservice.
+var passingTrouble = regexp.MustCompile(`There are 0 datanode\(s\) running|Cannot locate a registered namenode|No namenodes? (available|to invoke)`)
 
 func permanentError(e *ipc.RemoteError) error {
 	var kind error

@@ -13,7 +13,14 @@ import (
 	"github.com/yarnfs/yarnfs/internal/remote/wire"
 )
 
-var errMovedAway = fmt.Errorf("%w: it was moved into a folder that is closed to this user", remote.ErrChanged)
+// routerTries bounds the search for a file on a mount point whose order is RANDOM. Each nameservice may have a copy of
+// its own there, and each call goes to any of them.
+const routerTries = 40
+
+var (
+	errMovedAway = fmt.Errorf("%w: it was moved into a folder that is closed to this user", remote.ErrChanged)
+	errReplaced  = fmt.Errorf("another file has its path (%w)", fs.ErrNotExist)
+)
 
 func (h *hdfsFS) Verify(ctx context.Context, file remote.Info) error {
 	ctx, cancel := h.backend.bind(ctx)
@@ -33,9 +40,13 @@ func (h *hdfsFS) Verify(ctx context.Context, file remote.Info) error {
 // path, which a Router can resolve and the audit log can show, unless the file has been renamed.
 func (h *hdfsFS) find(ctx context.Context, retries *retrier, method string, file remote.Info) (string, wire.Message, error) {
 	name := file.Path
-	status, err := h.getStatus(ctx, retries, method, name)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && status.Uint(statusFileID) != file.FileID {
-		name, status, err = h.findRenamed(ctx, retries, method, file)
+	status, err := h.statusAt(ctx, retries, method, name, file)
+	if closed := errors.Is(err, fs.ErrPermission); closed || errors.Is(err, fs.ErrNotExist) {
+		refusal := err
+		name, status, err = h.findElsewhere(ctx, retries, method, file)
+		if closed && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, errMovedAway)) {
+			err = refusal
+		}
 	}
 	if err != nil {
 		return "", nil, remote.GoneIfMissing(err)
@@ -47,26 +58,51 @@ func (h *hdfsFS) find(ctx context.Context, retries *retrier, method string, file
 	return name, status, remote.SameContent(file, now)
 }
 
-func (h *hdfsFS) findRenamed(ctx context.Context, retries *retrier, method string, file remote.Info) (string, wire.Message, error) {
-	// A snapshot's file shares its inode with the live one, and a raw path gives other bytes than the inode does.
-	if strings.Contains(file.Path+"/", "/.snapshot/") || strings.HasPrefix(file.Path, "/.reserved/") || file.FileID == 0 {
-		return "", nil, fs.ErrNotExist
+// statusAt gives errReplaced if name is another file's.
+func (h *hdfsFS) statusAt(ctx context.Context, retries *retrier, method, name string, file remote.Info) (wire.Message, error) {
+	status, err := h.getStatus(ctx, retries, method, name)
+	if err == nil && status.Uint(statusFileID) != file.FileID {
+		return nil, errReplaced
 	}
+	return status, err
+}
+
+func (h *hdfsFS) findElsewhere(ctx context.Context, retries *retrier, method string, file remote.Info) (string, wire.Message, error) {
 	router, err := h.isRouter(ctx, retries)
 	if err != nil {
 		return "", nil, err
 	}
-	name := "/.reserved/.inodes/" + strconv.FormatUint(file.FileID, 10)
-	// A Router sends every inode path to its default nameservice, where the same number is another file's.
-	// So only the rename that a push makes can be followed there.
 	if router {
-		name = remote.AsidePath(file)
+		return h.findBehindRouter(ctx, retries, file)
 	}
+	// A snapshot's file shares its inode with the live one, and a raw path gives other bytes than the inode does.
+	if strings.Contains(file.Path+"/", "/.snapshot/") || strings.HasPrefix(file.Path, "/.reserved/") || file.FileID == 0 {
+		return "", nil, fs.ErrNotExist
+	}
+	name := "/.reserved/.inodes/" + strconv.FormatUint(file.FileID, 10)
 	status, err := h.getStatus(ctx, retries, method, name)
 	if errors.Is(err, fs.ErrPermission) {
 		err = errMovedAway
 	}
 	return name, status, err
+}
+
+// findBehindRouter can follow only the rename that a push makes. A Router sends every inode path to its default
+// nameservice, where the same number is another file's.
+func (h *hdfsFS) findBehindRouter(ctx context.Context, retries *retrier, file remote.Info) (string, wire.Message, error) {
+	// Where a path has several nameservices and one is down, getFileInfo says that the file is missing. This call does not.
+	const method = "getLocatedFileInfo"
+	aside := remote.AsidePath(file)
+	status, err := h.statusAt(ctx, retries, method, aside, file)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return aside, status, err
+	}
+	for range routerTries {
+		if status, err = h.statusAt(ctx, retries, method, file.Path, file); !errors.Is(err, errReplaced) {
+			break
+		}
+	}
+	return file.Path, status, err
 }
 
 // checkPool guards against a proxy for several nameservices that isRouter does not recognise.

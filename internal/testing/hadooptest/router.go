@@ -19,6 +19,12 @@ const mountPoint = "/data"
 // NameNode, the DataNodes, their proxies and their logs. It stops with the Router, and has no token files.
 func (c *Cluster) Nameservice(n int) *Cluster { return c.nameservices[n] }
 
+// AddMountPoint takes the arguments of `hdfs dfsrouteradmin -add`. The nameservices are ns0 and ns1.
+func (c *Cluster) AddMountPoint(args ...string) error {
+	_, err := c.run(append([]string{"mount"}, args...)...)
+	return err
+}
+
 // holder is the cluster whose NameNode has the file.
 func (c *Cluster) holder(name string) *Cluster {
 	switch {

@@ -15,7 +15,6 @@ import (
 const (
 	FsShell            = "org.apache.hadoop.fs.FsShell"
 	ECAdmin            = "org.apache.hadoop.hdfs.tools.ECAdmin"
-	Fsck               = "org.apache.hadoop.hdfs.tools.DFSck"
 	StoragePolicyAdmin = "org.apache.hadoop.hdfs.tools.StoragePolicyAdmin"
 )
 
@@ -46,24 +45,18 @@ func (c *Cluster) Shell(tb testing.TB) *Shell {
 
 // Run fails with the tool's output unless that exits with 0.
 func (s *Shell) Run(tool string, args ...string) error {
-	_, err := s.Output(tool, args...)
-	return err
-}
-
-// Output is Run for a tool whose output matters.
-func (s *Shell) Output(tool string, args ...string) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	command := strings.Join(append([]string{tool}, args...), "\t")
 	if _, err := fmt.Fprintln(s.in, command); err != nil {
-		return "", err
+		return err
 	}
 	output, err := s.out.ReadString(0)
 	if err != nil {
-		return "", fmt.Errorf("%s: %w\n%s", command, err, output)
+		return fmt.Errorf("%s: %w\n%s", command, err, output)
 	}
 	if status, _ := s.out.ReadString('\n'); status != "0\n" {
-		return "", fmt.Errorf("%s: exit status %s%s", command, status, output)
+		return fmt.Errorf("%s: exit status %s%s", command, status, output)
 	}
-	return output, nil
+	return nil
 }

@@ -92,7 +92,8 @@ var errMalformed = errors.New("the NameNode's description of a block is malforme
 
 // assignUnits gives each replica the id and the token of the unit that it holds.
 func (b *Block) assignUnits(units []byte, tokens []wire.Message) error {
-	if len(units) != len(b.Replicas) || len(tokens) != len(b.Replicas) {
+	// When a DataNode's disk has failed, the NameNode leaves out the replica, and pads the other two lists.
+	if len(units) < len(b.Replicas) || len(tokens) < len(b.Replicas) {
 		return errMalformed
 	}
 	for i := range b.Replicas {

@@ -156,6 +156,14 @@ func TestAUnitIsNeverTakenForAReplica(t *testing.T) {
 	check.Error(t, err, errMalformed)
 }
 
+func TestAGroupWithAUnitOnAFailedDiskIsRead(t *testing.T) {
+	padded := locatedGroup().WithBytes(blockUnits, []byte{1, 0}).WithBytes(blockUnitTokens, nil)
+	b, err := Parse(padded, policy(3, 2), false)
+	check.OK(t, err)
+	check.Equal(t, "replicas", len(b.Replicas), 1)
+	check.Equal(t, "the unit's id", b.Replicas[0].Block.Uint(idNumber), 1601)
+}
+
 func TestACorruptBlockIsRefused(t *testing.T) {
 	b, err := Parse(wire.Message{}.WithBytes(blockNodes, nil).WithUint(blockCorrupt, 1), nil, false)
 	check.OK(t, err)
