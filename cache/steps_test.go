@@ -77,6 +77,23 @@ func TestLostWriteIsFoundWhereSyncHidesIt(t *testing.T) {
 	equal(t, "the lost and the sound one are believed after a reboot", [2]bool{n.cached(lost), n.cached(sound)}, [2]bool{false, true})
 }
 
+func TestLostWriteIsRepairedOnceFound(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	n.items.SyncHidesErrors = true
+	s := n.sample("a.zip")
+	n.warm(s)
+	h := n.lease("job", none, s)
+	unseal(n.folders()[0])
+	eachFile(t, n.folders()[0], func(name string, size int64) {
+		info, err := os.Stat(name)
+		must(t, err)
+		must(t, errors.Join(os.Truncate(name, 0), os.Truncate(name, size), os.Chtimes(name, info.ModTime(), info.ModTime())))
+	})
+	n.items.MakeDurable(context.Background(), 0)
+	must(t, n.readAll(h))
+}
+
 // The first lease waits for its start pack, after its copy has been built and before it is the item's.
 func TestRoomIsPromisedFromTheChoiceOfADisk(t *testing.T) {
 	t.Parallel()

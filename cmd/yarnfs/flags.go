@@ -145,6 +145,11 @@ func (f *targetFlags) target(g *globals, conf *hadoopconf.Config, otherwise func
 	if t.LocalDirs, err = absoluteDirs(t.LocalDirs); err != nil {
 		return t, err
 	}
+	if len(f.localDirs) > 0 && job.NamesDefault(t.LocalDirs) {
+		if t, err = job.DefaultTarget(); err != nil {
+			return t, err
+		}
+	}
 	for i, dir := range t.LocalDirs {
 		t.LocalDirs[i] = job.OnThisNode(dir)
 	}
@@ -156,7 +161,7 @@ func (f *targetFlags) target(g *globals, conf *hadoopconf.Config, otherwise func
 		}
 		args[2] += dir
 	}
-	if _, set := conf.Lookup(diskhealth.MaxUtilizationKey); !set {
+	if mayFillDisk(conf, t.LocalDirs) {
 		args = append(args, "-D", diskhealth.MaxUtilizationKey+"="+ownCacheUtilization)
 	}
 	for _, o := range g.overrides {
@@ -165,6 +170,12 @@ func (f *targetFlags) target(g *globals, conf *hadoopconf.Config, otherwise func
 	args = append(args, "--local-dirs", strings.Join(t.LocalDirs, ","))
 	t.MountCommand = func(mountPoint, socket string) []string { return append(args, "--socket", socket, mountPoint) }
 	return t, nil
+}
+
+// mayFillDisk reports whether ownCacheUtilization applies to a private mount.
+func mayFillDisk(conf *hadoopconf.Config, localDirs []string) bool {
+	_, set := conf.Lookup(diskhealth.MaxUtilizationKey)
+	return !set && !slices.ContainsFunc(localDirs, job.IsFallback)
 }
 
 // absoluteDirs reads local dirs as YARN does, where they may be file: URLs.

@@ -26,7 +26,8 @@ With --workdir, CMD runs in DIR, which is kept. Runs on many nodes may share DIR
 one removes the links.
 
 Without --socket it starts a mount of its own, which runs at the same time share. Under a
-mount that root runs, CMD may write in its private resources, and no other job sees that.
+mount that root runs, CMD may write in its private resources. Only runs with the same --app
+see that, or without one, those that are in the same --workdir at the same time.
 
 ` + resourceHelp,
 		Example: `  yarnfs run --archives hdfs://namenode:8020/apps/env.tar.gz#env -- env/bin/python -c 'import numpy'
@@ -48,9 +49,12 @@ mount that root runs, CMD may write in its private resources, and no other job s
 			if j.Lease, err = resources.request(conf); err != nil {
 				return err
 			}
+			if workDir != "" { // without --app, the directory names the application, so that its tasks share one
+				j.Lease.App = resources.app
+			}
 			j.Lease.EndsApp = true
 			j.Lease.Writable, j.Lease.MountsLayers = writable, writable
-			if j.Target, err = mount.target(g, conf, ownCacheOfStep); err != nil {
+			if j.Target, err = mount.target(g, conf, job.DefaultTarget); err != nil {
 				return err
 			}
 			status, err := j.Run()
@@ -82,14 +86,6 @@ func ownCache() (job.Target, error) {
 		return job.Target{}, err
 	}
 	return job.Target{LocalDirs: []string{dir}}, nil
-}
-
-func ownCacheOfStep() (job.Target, error) {
-	dir, err := job.OwnCache()
-	if err == nil {
-		dir, err = job.ForThisStep(dir)
-	}
-	return job.Target{LocalDirs: []string{dir}}, err
 }
 
 func checkCommand(cmd *cobra.Command, args []string) error {

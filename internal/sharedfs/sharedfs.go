@@ -10,18 +10,23 @@ import (
 )
 
 var (
-	sharedTypes = []string{
-		"nfs", "nfs4", "lustre", "gpfs", "beegfs", "ceph", "cifs", "smb3", "afs", "panfs", "wekafs", "pvfs2", "gfs2", "ocfs2", "dvs",
-		"fuse.glusterfs", "fuse.ceph-fuse", "fuse.sshfs", "fuse.juicefs", "fuse.daos", "fuse.quobyte",
+	// lockingTypes are known to pass fcntl's locks between nodes, unless they have one of localLockOptions.
+	lockingTypes = []string{
+		"nfs", "nfs4", "lustre", "gpfs", "ceph", "cifs", "smb3", "panfs", "wekafs", "gfs2",
+		"fuse.glusterfs", "fuse.ceph-fuse", "fuse.juicefs",
 	}
-	// The options of NFS, Lustre and SMB under which a lock succeeds, and other nodes do not see it.
-	localLockOptions = []string{"nolock", "local_lock=all", "local_lock=posix", "localflock", "nobrl"}
+	// The locks of otherSharedTypes stay on the node, or depend on a setting that the mount table does not show.
+	otherSharedTypes = []string{
+		"beegfs", "afs", "pvfs2", "ocfs2", "dvs", "fuse.sshfs", "fuse.daos", "fuse.quobyte", "fuse.s3fs", "fuse.gcsfuse", "fuse.rclone",
+	}
+	// The options of NFS, Lustre, SMB and GFS2 under which a lock succeeds, and other nodes do not see it.
+	localLockOptions = []string{"nolock", "local_lock=all", "local_lock=posix", "localflock", "nobrl", "localflocks"}
 )
 
 // Kind describes a file system. The zero value is a node's own.
 type Kind struct {
 	Shared bool
-	// LocalLocks says that it is shared, but that its locks are not.
+	// LocalLocks says that it is shared, but that its locks may not be.
 	LocalLocks bool
 }
 
@@ -52,7 +57,10 @@ func kindAt(path string, mounts []*mountinfo.Info) Kind {
 			top = m
 		}
 	}
-	if !slices.Contains(sharedTypes, top.FSType) {
+	if slices.Contains(otherSharedTypes, top.FSType) {
+		return Kind{Shared: true, LocalLocks: true}
+	}
+	if !slices.Contains(lockingTypes, top.FSType) {
 		return Kind{}
 	}
 	isLocalLock := func(option string) bool { return slices.Contains(localLockOptions, option) }

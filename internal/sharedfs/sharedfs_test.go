@@ -16,11 +16,14 @@ func TestKindIsThatOfTheInnermostMount(t *testing.T) {
 4 3 0:42 / /home/alice/tmp rw - tmpfs tmpfs rw
 5 1 0:43 / /old rw - nfs filer:/old rw,vers=3,nolock,local_lock=all
 6 1 0:44 / /scratch rw - lustre mds@tcp:/fs rw,localflock
+7 1 0:45 / /bee rw - beegfs beegfs_nodev rw,cfgFile=/etc/beegfs/beegfs-client.conf
+8 1 0:46 / /ssh rw - fuse.sshfs alice@login: rw,user_id=1000
 `), nil)
 	check.OK(t, err)
 	for path, want := range map[string]Kind{
 		"/": {}, "/homely": {}, "/home/alice/tmp/x": {},
 		"/home": {Shared: true}, "/home/alice/.cache": {Shared: true},
+		"/bee/x": {Shared: true, LocalLocks: true}, "/ssh/x": {Shared: true, LocalLocks: true},
 		"/old/x": {Shared: true, LocalLocks: true}, "/scratch/x": {Shared: true, LocalLocks: true},
 	} {
 		check.Equal(t, path, kindAt(path, mounts), want)

@@ -1,6 +1,8 @@
 package workdir
 
 import (
+	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -10,7 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/sharedfs"
@@ -23,6 +26,10 @@ const (
 
 	// A record is a symlink, since that is made with its content in one step. Its target is the name of what was made.
 	linkRecord, dirRecord = "link-", "dir-"
+	// The target of a job's record is an entry of its environment. The record stays only if its run is killed.
+	jobRecord = "job-"
+	// The target of tokenRecord makes the relay's name one that no other user can foresee.
+	tokenRecord = "token"
 	// holderSuffix names a symlink in the relay whose target says which lease keeps a link's resource in place.
 	holderSuffix = ".holder"
 )
@@ -38,51 +45,98 @@ var ErrRelayTaken = errors.New("other runs on this node use that link for anothe
 type Kept struct {
 	// Dir is absolute, and has no symlinks.
 	Dir string
+	// Relay is the folder that the links lead through. Join sets it.
+	Relay string
 }
 
 func digest(text string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(text))) }
 
 // ID is the same for all of this user's runs in the directory.
-func (k Kept) ID() string { return fmt.Sprintf("%d-%s", os.Geteuid(), digest(k.Dir)) }
-
-// Relay returns the folder that the links lead through.
-func (k Kept) Relay() string { return relayPrefix + k.ID() }
+func (k *Kept) ID() string { return fmt.Sprintf("%d-%s", os.Geteuid(), digest(k.Dir)) }
 
 // records returns the folder that lists what runs have made in the directory.
-func (k Kept) records() string { return filepath.Join(k.Dir, fmt.Sprint(recordsPrefix, os.Geteuid())) }
+func (k *Kept) records() string { return filepath.Join(k.Dir, fmt.Sprint(recordsPrefix, os.Geteuid())) }
 
-// Join must come before Link. The links stay until all who have joined have left, or been killed.
+// Join must come before Link. The links stay until all who have joined have left, or been killed with their jobs.
+// The job is what this process starts next, and mark is an entry that only its environment has.
 // A run must hold its lease from before it joins until it has left, so that what the relay leads to always has a holder.
-func (k Kept) Join() (leave func() error, err error) {
-	records := &share{dir: k.records(), check: k.checkRecords, clear: k.removeLinks, unlocked: sharedfs.Of(k.Dir).LocalLocks}
-	if err := records.join(); err != nil {
+func (k *Kept) Join(ctx context.Context, mark string) (leave func() error, err error) {
+	records := &share{
+		dir: k.records(), check: func() error { return checkOwnAsShown(k.records()) },
+		clear: k.removeLinks, inUse: k.hasJobHere, unlocked: sharedfs.Of(k.Dir).LocalLocks,
+	}
+	if err := records.join(ctx); err != nil {
 		return nil, err
 	}
-	relay := &share{dir: k.Relay(), check: func() error { return CheckOwn(k.Relay()) }, clear: k.clearRelay}
-	if err := relay.join(); err != nil {
+	relay, err := k.joinRelay(ctx)
+	if err != nil {
 		return nil, errors.Join(err, records.leave())
 	}
-	return func() error {
+	leave = func() error {
+		_ = os.Remove(filepath.Join(k.records(), jobRecord+digest(mark))) // or the last run does
 		err := errors.Join(relay.leave(), records.leave())
 		if err == nil && records.unlocked {
 			return fmt.Errorf("the links stay in %s, since its file system has no locks that would show the runs on other nodes", k.Dir)
 		}
 		return err
-	}, nil
+	}
+	if err := errors.Join(k.record(jobRecord, mark), records.passOn(), relay.passOn()); err != nil {
+		return nil, errors.Join(err, leave())
+	}
+	return leave, nil
 }
 
-// checkRecords does not ask for the owner, whom a network file system may show as another.
-func (k Kept) checkRecords() error {
-	info, err := os.Lstat(k.records())
-	if err == nil && !info.IsDir() {
-		return syscall.ENOTDIR
+// joinRelay also removes the relays that killed runs have left on this node under earlier tokens.
+func (k *Kept) joinRelay(ctx context.Context) (*share, error) {
+	token, err := ensureSymlink(rand.Text(), filepath.Join(k.records(), tokenRecord))
+	if err != nil {
+		return nil, err
 	}
-	return err
+	prefix := relayPrefix + k.ID() + "-"
+	k.Relay = prefix + digest(token)
+	found, _ := filepath.Glob(prefix + "*")
+	for _, dir := range found {
+		if old := k.relayAt(dir); dir != k.Relay && old.join(ctx) == nil {
+			_ = old.leave()
+		}
+	}
+	relay := k.relayAt(k.Relay)
+	return relay, relay.join(ctx)
+}
+
+func (k *Kept) relayAt(dir string) *share {
+	return &share{
+		dir: dir, check: func() error { return CheckOwn(dir) }, inUse: k.hasJobHere,
+		clear: func() error { return takeSymlinks(dir, func(_, _ string) error { return nil }) },
+	}
+}
+
+// hasJobHere finds a job on this node that has outlived its run, as the mount does for the job's lease.
+// Such a job may hold no lock: Python's subprocess, for one, closes the descriptors that a child would inherit.
+func (k *Kept) hasJobHere() bool {
+	marks := map[string]bool{}
+	records, _ := os.ReadDir(k.records())
+	for _, record := range records {
+		if !strings.HasPrefix(record.Name(), jobRecord) {
+			continue
+		}
+		if mark, err := os.Readlink(filepath.Join(k.records(), record.Name())); err == nil {
+			marks[mark] = true
+		}
+	}
+	if len(marks) == 0 {
+		return false
+	}
+	processes, _ := procfs.AllProcs()
+	return slices.ContainsFunc(processes, func(p procfs.Proc) bool {
+		environment, _ := p.Environ()
+		return slices.ContainsFunc(environment, func(entry string) bool { return marks[entry] })
+	})
 }
 
 // Link makes the resources' links, and returns the paths that belong on the class path. Runs with the same
 // holder must keep each other's paths to a resource valid: they have the same mount and application.
-func (k Kept) Link(holder string, resources []resource.Localized) (classPath []string, err error) {
+func (k *Kept) Link(holder string, resources []resource.Localized) (classPath []string, err error) {
 	root, err := os.OpenRoot(k.Dir + "/.") // as in Enter
 	if err != nil {
 		return nil, err
@@ -92,7 +146,7 @@ func (k Kept) Link(holder string, resources []resource.Localized) (classPath []s
 		if isSource(filepath.Join(k.Dir, l.name), r.Resource) {
 			return nil
 		}
-		relayed := filepath.Join(k.Relay(), digest(l.name))
+		relayed := filepath.Join(k.Relay, digest(l.name))
 		if err := relay(relayed, l.target, digest(fmt.Sprint(holder, " ", r.ID))); err != nil {
 			return err
 		}
@@ -139,7 +193,7 @@ func ensureSymlink(target, name string) (found string, err error) {
 }
 
 // place records each thing before it makes it, so that nothing is forgotten if the run is killed.
-func (k Kept) place(root *os.Root, name, target string) error {
+func (k *Kept) place(root *os.Root, name, target string) error {
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
 		if _, err := root.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
 			if err := k.record(dirRecord, dir); err != nil {
@@ -159,13 +213,13 @@ func (k Kept) place(root *os.Root, name, target string) error {
 	return nil
 }
 
-func (k Kept) record(kind, name string) error {
+func (k *Kept) record(kind, name string) error {
 	_, err := ensureSymlink(name, filepath.Join(k.records(), kind+digest(name)))
 	return err
 }
 
 // removeLinks spares whatever has taken a link's place, and a folder that has anything else in it.
-func (k Kept) removeLinks() error {
+func (k *Kept) removeLinks() error {
 	root, err := os.OpenRoot(k.Dir + "/.")
 	if err != nil {
 		return err
@@ -175,7 +229,7 @@ func (k Kept) removeLinks() error {
 	err = takeSymlinks(k.records(), func(record, name string) error {
 		if strings.HasPrefix(record, dirRecord) {
 			dirs = append(dirs, name)
-		} else if target, _ := root.Readlink(name); strings.HasPrefix(target, fmt.Sprint(relayPrefix, os.Geteuid(), "-")) {
+		} else if strings.HasPrefix(record, linkRecord) && leadsToRelay(root, name) {
 			return root.Remove(name)
 		}
 		return nil
@@ -189,6 +243,7 @@ func (k Kept) removeLinks() error {
 	return err
 }
 
-func (k Kept) clearRelay() error {
-	return takeSymlinks(k.Relay(), func(_, _ string) error { return nil })
+func leadsToRelay(root *os.Root, name string) bool {
+	target, _ := root.Readlink(name)
+	return strings.HasPrefix(target, fmt.Sprint(relayPrefix, os.Geteuid(), "-"))
 }

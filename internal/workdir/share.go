@@ -1,12 +1,14 @@
 package workdir
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,29 +17,36 @@ const (
 	lockName = "lock"
 	// maxJoinTries bounds the races that a run may lose to others that are just removing the folder.
 	maxJoinTries = 1000
+	lockPause    = 20 * time.Millisecond
+	// firstInheritedFD lies above the descriptors that scripts name, as in `exec 3<file`.
+	firstInheritedFD = 100
 )
 
 // errRemoved means that the folder's last user has removed it meanwhile.
 var errRemoved = errors.New("it is removed again and again")
 
-// share is a run's hold on a folder that runs use together. Each holds a read lock on a file in it, which the
-// kernel releases if the run is killed. So one that gets the write lock is alone, and clears the folder: at its
-// end, and at its start for the killed ones. The locks are those of fcntl, which network file systems pass
-// between nodes more often than those of flock.
+// share is a run's hold on a folder that runs use together. Each holds a read lock on a file in it, which its job
+// inherits, and which the kernel releases if both are killed. So one that gets the write lock is alone, and clears
+// the folder: at its end, and at its start for the killed ones. The locks are those of fcntl, which network file
+// systems pass between nodes more often than those of flock.
 type share struct {
 	dir string
 	// check refuses a folder that cannot be trusted.
 	check func() error
 	clear func() error
+	// inUse finds the users that hold no lock.
+	inUse func() bool
 	// unlocked says that no run can know that it is alone. The folder is then never cleared.
 	unlocked bool
 
 	lock *os.File
+	// inherited is a copy of lock that stays open across exec.
+	inherited *os.File
 }
 
-func (s *share) join() (err error) {
+func (s *share) join(ctx context.Context) (err error) {
 	for range maxJoinTries {
-		err = s.tryToJoin()
+		err = s.tryToJoin(ctx)
 		if err == nil {
 			return nil
 		}
@@ -49,7 +58,7 @@ func (s *share) join() (err error) {
 	return fmt.Errorf("use the folder %s: %w", s.dir, err)
 }
 
-func (s *share) tryToJoin() (err error) {
+func (s *share) tryToJoin(ctx context.Context) (err error) {
 	if err := os.Mkdir(s.dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
@@ -65,7 +74,7 @@ func (s *share) tryToJoin() (err error) {
 			return err
 		}
 	}
-	err = s.setLock(unix.F_OFD_SETLKW, unix.F_RDLCK)
+	err = s.awaitReadLock(ctx)
 	if errors.Is(err, syscall.ENOLCK) || errors.Is(err, errors.ErrUnsupported) {
 		s.unlocked = true
 	} else if err != nil {
@@ -74,10 +83,36 @@ func (s *share) tryToJoin() (err error) {
 	return s.checkInPlace()
 }
 
+// awaitReadLock polls, since nothing could end a wait in the kernel. The holder may be a run that was stopped with Ctrl-Z.
+func (s *share) awaitReadLock(ctx context.Context) error {
+	for {
+		err := s.setLock(unix.F_RDLCK)
+		if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES) {
+			return err
+		}
+		select {
+		case <-time.After(lockPause):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// passOn has the programs that this process starts hold the lock too.
+func (s *share) passOn() error {
+	fd, err := unix.FcntlInt(s.lock.Fd(), unix.F_DUPFD, firstInheritedFD)
+	if err != nil {
+		return fmt.Errorf("pass %s on to the job: %w", s.lock.Name(), err)
+	}
+	s.inherited = os.NewFile(uintptr(fd), s.lock.Name())
+	return nil
+}
+
 // leave removes the folder, unless another run uses it.
 func (s *share) leave() error {
+	_ = s.inherited.Close() // it may be nil
 	// Unlocking comes first, or two that leave at once could each see the other's lock.
-	if s.unlocked || s.setLock(unix.F_OFD_SETLK, unix.F_UNLCK) != nil || !s.isAlone() {
+	if s.unlocked || s.setLock(unix.F_UNLCK) != nil || !s.isAlone() {
 		return s.lock.Close()
 	}
 	err := s.clear()
@@ -90,12 +125,12 @@ func (s *share) leave() error {
 }
 
 func (s *share) isAlone() bool {
-	return s.setLock(unix.F_OFD_SETLK, unix.F_WRLCK) == nil && s.checkInPlace() == nil
+	return s.setLock(unix.F_WRLCK) == nil && s.checkInPlace() == nil && !s.inUse()
 }
 
-func (s *share) setLock(command int, kind int16) error {
+func (s *share) setLock(kind int16) error {
 	for {
-		if err := unix.FcntlFlock(s.lock.Fd(), command, &unix.Flock_t{Type: kind}); !errors.Is(err, unix.EINTR) {
+		if err := unix.FcntlFlock(s.lock.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: kind}); !errors.Is(err, unix.EINTR) {
 			return err
 		}
 	}
@@ -136,16 +171,4 @@ func takeSymlinks(dir string, f func(name, target string) error) error {
 		}
 	}
 	return err
-}
-
-// CheckOwn fails unless dir is a directory of this user's, which is not a given under /tmp.
-func CheckOwn(dir string) error {
-	info, err := os.Lstat(dir)
-	if err != nil {
-		return err
-	}
-	if !info.IsDir() || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() || info.Mode()&0o022 != 0 {
-		return fmt.Errorf("it must be a directory that belongs to uid %d, and that no other can write", os.Geteuid())
-	}
-	return nil
 }

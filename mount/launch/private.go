@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/internal/workdir"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
@@ -48,7 +49,8 @@ func privateDir(localDirs []string) string {
 // Socket returns the mount's control socket.
 func (p *Private) Socket() string { return filepath.Join(p.dir, privateSocket) }
 
-func lock(dir, name string, how int) (*os.File, error) {
+// Lock makes a file if need be, and takes flock's lock on it until it is closed.
+func Lock(dir, name string, how int) (*os.File, error) {
 	f, err := os.OpenFile(filepath.Join(dir, name), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
@@ -62,13 +64,13 @@ func lock(dir, name string, how int) (*os.File, error) {
 	}
 }
 
-// awaitLock is lock for as long as ctx lasts. The holder may be a run that was stopped with Ctrl-Z.
+// awaitLock is Lock for as long as ctx lasts. The holder may be a run that was stopped with Ctrl-Z.
 func awaitLock(ctx context.Context, dir, name string) (*os.File, error) {
 	var f *os.File
 	locked := make(chan error)
 	go func() {
 		var err error
-		f, err = lock(dir, name, unix.LOCK_EX)
+		f, err = Lock(dir, name, unix.LOCK_EX)
 		select {
 		case locked <- err:
 		case <-ctx.Done():
@@ -98,7 +100,7 @@ func JoinPrivate(ctx context.Context, localDirs []string, command func(mountPoin
 		return nil, fmt.Errorf("keep a cache in %s: %w; give other --local-dirs", localDirs[0], err)
 	}
 	defer gate.Close()
-	if p.users, err = lock(p.dir, usersLock, unix.LOCK_SH); err != nil {
+	if p.users, err = Lock(p.dir, usersLock, unix.LOCK_SH); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -113,7 +115,7 @@ func JoinPrivate(ctx context.Context, localDirs []string, command func(mountPoin
 		} else if err == nil && stats.Leases > 0 {
 			return nil, fmt.Errorf("the mount over %s (pid %d) is draining; wait for its jobs, or give other --local-dirs", localDirs[0], stats.KeeperPID)
 		} else if err != nil && ctx.Err() == nil {
-			if held, err := lock(p.dir, keeperLock, unix.LOCK_EX|unix.LOCK_NB); err == nil {
+			if held, err := Lock(p.dir, keeperLock, unix.LOCK_EX|unix.LOCK_NB); err == nil {
 				defer held.Close()
 				return p, p.start(held, command(filepath.Join(p.dir, "mnt"), p.Socket()))
 			}
@@ -187,13 +189,32 @@ func (p *Private) endKeeper(ctx context.Context, stats control.Stats) error {
 
 // privateUnused reports whether a mount has neither users nor leases. It needs the gate.
 func privateUnused(ctx context.Context, dir string) (stats control.Stats, unused bool) {
-	alone, err := lock(dir, usersLock, unix.LOCK_EX|unix.LOCK_NB)
+	alone, err := Lock(dir, usersLock, unix.LOCK_EX|unix.LOCK_NB)
 	if err != nil {
 		return stats, false
 	}
 	defer alone.Close()
 	stats, err = privateStats(ctx, dir)
 	return stats, err == nil && stats.Leases == 0 && !stats.Draining
+}
+
+// EmptyIfUnused deletes the cache in a local dir, and fails if a private mount uses it. The mount's own folder
+// stays, since others may wait for its locks.
+func EmptyIfUnused(localDir string) error {
+	dir := privateDir([]string{localDir})
+	for _, name := range []string{gateLock, usersLock, keeperLock} {
+		held, err := Lock(dir, name, unix.LOCK_EX|unix.LOCK_NB)
+		if err != nil {
+			return err
+		}
+		defer held.Close()
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), takeOverTimeout)
+	defer cancel()
+	if _, err := privateStats(ctx, dir); err == nil || ctx.Err() != nil {
+		return errors.New("its mount is between two keepers")
+	}
+	return workdir.Prune(localDir, filepath.Base(cacheapi.DiskRoot(localDir)), []string{filepath.Base(dir)})
 }
 
 // InheritPrivate keeps what the keeper was given from its own children. It closes the other descriptors
@@ -224,7 +245,7 @@ func WatchPrivate(localDirs []string) <-chan *os.File {
 	unused, dir := make(chan *os.File), privateDir(localDirs)
 	go func() {
 		for range time.Tick(unusedInterval) {
-			gate, err := lock(dir, gateLock, unix.LOCK_EX|unix.LOCK_NB)
+			gate, err := Lock(dir, gateLock, unix.LOCK_EX|unix.LOCK_NB)
 			if errors.Is(err, os.ErrNotExist) { // the folder was deleted, so nobody can reach us
 				unused <- nil
 				return

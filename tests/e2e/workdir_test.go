@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 
 	fusefs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -147,6 +149,85 @@ func TestNextRunClearsUpAfterAKilledOne(t *testing.T) {
 	equal(t, "the relay is gone", os.IsNotExist(err), true)
 }
 
+// The job that closes its descriptors is known only on its own node.
+func TestJobKeepsItsLinksWhenItsRunIsKilled(t *testing.T) {
+	const closeAll = `for fd in $(ls /proc/$$/fd); do [ "$fd" -le 2 ] || eval "exec $fd>&-"; done; `
+	for name, start := range map[string]string{"inherits": "", "closes": closeAll} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := rig.New(t)
+			m, dir := r.Mount(rig.MountOptions{}), r.Dir()
+			first, second := packed(r, "a.zip", twoFiles)+"#x", packed(r, "b.zip", `echo other >small`)+"#x"
+			killed := m.Run("--workdir", dir, "--archives", first, "bash", "-c", start+`echo "ready $$"; exec sleep 600`).Start()
+			killed.Await("\n")
+			var survivor int
+			_, err := fmt.Sscanf(killed.Stdout(), "ready %d", &survivor)
+			rig.Check(t, err)
+			killed.Signal(syscall.SIGKILL)
+			rig.Eventually(t, "the run to end", func() bool { return rig.Ended(killed.PID) })
+
+			wantLines(t, m.Run("--workdir", dir, "--archives", second, "cat", "x/small").Output(), "other")
+			if start == "" {
+				onAnotherNode(t, r, "run", "--socket", m.Socket, "--workdir", dir, "--archives", second, "true").Run().Want(0)
+			}
+			equal(t, "what the job reads", string(read(t, dir+"/x/small")), "hello\n")
+
+			rig.Check(t, syscall.Kill(survivor, syscall.SIGKILL))
+			rig.Eventually(t, "the job to end", func() bool { return rig.Ended(survivor) })
+			m.Run("--workdir", dir, "--archives", second, "true").Run().Want(0)
+			equal(t, "what is left", contents(r, dir), "")
+		})
+	}
+}
+
+func TestWorkDirTrustsNoFolderOfAnotherUser(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	m, archive, dir := r.Mount(rig.MountOptions{}), packed(r, "a.zip", twoFiles), r.Dir()
+	run := func() *rig.Command { return m.Run("--workdir", dir, "--archives", archive+"#x") }
+
+	relay := filepath.Dir(run().Args("readlink", "x").Output())
+	rig.Check(t, os.Mkdir(relay, 0o755))
+	t.Cleanup(func() { _ = os.Remove(relay) })
+	rig.Check(t, os.Chown(relay, rig.Nobody, rig.Nobody))
+	wantLines(t, run().Args("cat", "x/small").Output(), "hello")
+
+	records := dir + "/.yarnfs-links-0"
+	for owner, mode := range map[int]os.FileMode{rig.Nobody: 0o700, 0: 0o777} {
+		rig.Check(t, errors.Join(os.MkdirAll(records, 0o700), os.Chown(records, owner, owner), os.Chmod(records, mode)))
+		run().Args("true").Run().Want(exitFailed, records, "belongs to uid 0")
+		wantLines(t, contents(r, dir), "./.yarnfs-links-0")
+	}
+}
+
+func TestSignalEndsTheWaitForAWorkDir(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	m, dir := r.Mount(rig.MountOptions{}), r.Dir()
+	rig.Check(t, os.Mkdir(dir+"/.yarnfs-links-0", 0o700))
+	lock, err := os.Create(dir + "/.yarnfs-links-0/lock")
+	rig.Check(t, err)
+	defer lock.Close()
+	rig.Check(t, unix.FcntlFlock(lock.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}))
+	waiting := m.Run("--workdir", dir, "--files", r.File("a", nil), "true").Start()
+	rig.Eventually(t, "the run to open the lock", func() bool {
+		return strings.Contains(r.Bash(`ls -l "/proc/$1/fd" || true`, fmt.Sprint(waiting.PID)).Output(), lock.Name())
+	})
+	waiting.Signal(syscall.SIGTERM)
+	waiting.Wait().Want(128 + int(syscall.SIGTERM))
+}
+
+func TestTasksShareResourcesOfApplicationVisibility(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	m := r.Mount(rig.MountOptions{})
+	flags := []string{"--workdir", r.Dir(), "--visibility", "application", "--archives", packed(r, "a.zip", twoFiles) + "#x"}
+	first, second := m.Run(flags...).Hold(), m.Run(flags...).Hold()
+	equal(t, "the copies", len(m.List()), 1)
+	first.Finish().Want(0)
+	second.Finish().Want(0)
+}
+
 // Short runs keep making and removing the links under each other.
 func TestRunsComeAndGoInOneWorkDir(t *testing.T) {
 	t.Parallel()
@@ -188,10 +269,43 @@ func TestCacheIsNotSharedByNodes(t *testing.T) {
 	archive, home, tmp := packed(r, "a.zip", twoFiles), sharedDir(t, r), r.Dir()
 	where := []string{"--archives", archive + "#x", "readlink", "x"}
 	rig.Mentions(t, r.Yarnfs("run").Args(where...).Env("HOME="+home, "TMPDIR="+tmp).Output(), tmp+"/yarnfs-cache-0/yarnfs/")
+	rig.Mentions(t, r.Yarnfs("cache", "ls", "--local-dirs", home+"/.cache").Env("HOME="+home, "TMPDIR="+tmp).Output(), archive)
 	equal(t, "the home", contents(r, home), "")
 	host, err := os.Hostname()
 	rig.Check(t, err)
 	rig.Mentions(t, r.Yarnfs("run", "--local-dirs", home).Args(where...).Output(), home+"/yarnfs-node-"+host+"/yarnfs/")
+}
+
+func TestCacheLeavesRoomAmongTemporaryFiles(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	tmp := r.Dir()
+	rig.Check(t, unix.Mount("tmpfs", tmp, "tmpfs", 0, "size=64m"))
+	t.Cleanup(func() { r.Unmount(tmp) })
+	r.Bash(`fallocate -l 59M "$1/others"`, tmp).Output()
+	file := r.File("a", []byte("hello"))
+	r.Yarnfs("run", "--files", file, "true").Env("HOME=", "TMPDIR="+tmp).Run().Want(exitFailed, "is full")
+	r.Yarnfs("run", "--files", file, "--local-dirs", tmp, "true").Run().Want(0)
+}
+
+func TestOnlyAFewFreeStepsKeepTheirCaches(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	file := r.File("a", []byte("hello"))
+	r.Yarnfs("cache", "warm", "--local-dirs", r.Home+"/.cache", "--files", r.File("warmed", nil)).Env("SLURM_JOB_ID=9").Output()
+	var steps []*rig.Job
+	for job := range 5 {
+		steps = append(steps, r.Yarnfs("run", "--files", file).Env(fmt.Sprint("SLURM_JOB_ID=", job)).Hold())
+	}
+	rig.Mentions(t, r.Yarnfs("cache", "ls", "--local-dirs", r.Home+"/.cache").Env("SLURM_JOB_ID=0").Output(), "warmed", file)
+	caches := r.Bash(`dirname */yarnfs/filecache | cut -d/ -f1`).In(r.Home + "/.cache/yarnfs-steps")
+	for _, step := range steps[:4] {
+		step.Finish().Want(0)
+	}
+	wantLines(t, caches.Output(), "0 1 2 4")
+	steps[4].Finish().Want(0)
+	wantLines(t, caches.Output(), "0 1 2")
+	wantLines(t, r.Yarnfs("run", "--files", file, "--local-dirs", r.Home+"/.cache/yarnfs-steps/4", "cat", "a").Output(), "hello")
 }
 
 func TestEachSlurmStepHasAMountOfItsOwn(t *testing.T) {

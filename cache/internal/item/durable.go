@@ -67,6 +67,10 @@ func (it *Item) isOnDisk(ctx context.Context, c *localcopy.Copy) bool {
 	if len(damage.Files) > 0 {
 		it.env.Log.Warn(syncFailed, "dir", c.Folder.Disk().Path(), "error", fmt.Sprintf("%d files differ on the disk", len(damage.Files)))
 		c.MarkUnsynced()
+		c.Distrust(lay, damage)
+		it.TryMend(func() { it.recordFaults(c) }) // now, since no repair starts if the cache is closing
+		// The repair may wait for the source, which must not hold up the other copies.
+		it.env.Work.Go(func() { it.Verify(it.parent.Life) })
 	}
 	return len(damage.Files) == 0
 }

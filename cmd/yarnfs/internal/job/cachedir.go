@@ -1,13 +1,10 @@
 package job
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -24,7 +21,7 @@ func OwnCache() (string, error) {
 		return home, nil
 	}
 	for _, tmp := range []string{os.Getenv("TMPDIR"), "/var/tmp", "/tmp"} {
-		dir := filepath.Join(tmp, fmt.Sprint("yarnfs-cache-", os.Geteuid()))
+		dir := filepath.Join(tmp, fallbackName())
 		if isLocal(dir) {
 			_ = os.Mkdir(dir, 0o700) // or the check fails
 			if workdir.CheckOwn(dir) == nil {
@@ -55,77 +52,34 @@ func OnThisNode(localDir string) string {
 	return filepath.Join(localDir, own)
 }
 
-// ForThisStep returns a local dir within dir that no other step of Slurm's uses while this process lives.
-// Outside Slurm it returns dir.
-//
-// Slurm kills all that a step has started when the step ends, and so would kill a mount that another step shares.
-// The folders are numbered, and a later step takes a free one with all that is cached there.
-func ForThisStep(dir string) (string, error) {
+// DefaultTarget returns the private mount of a user who names none.
+func DefaultTarget() (Target, error) {
+	dir, err := OwnCache()
+	if err != nil {
+		return Target{}, err
+	}
 	if os.Getenv("SLURM_JOB_ID") == "" {
-		return dir, nil
+		return Target{LocalDirs: []string{dir}}, nil
 	}
 	steps := filepath.Join(OnThisNode(dir), "yarnfs-steps")
-	chosen, err := takeFolder(steps, os.Getenv("SLURM_JOB_ID")+"."+os.Getenv("SLURM_STEP_ID"))
+	step, err := takeStepFolder(steps, os.Getenv("SLURM_JOB_ID")+"."+os.Getenv("SLURM_STEP_ID"))
 	if err != nil {
-		return "", fmt.Errorf("keep a cache in %s: %w; give --local-dirs", steps, err)
+		return Target{}, fmt.Errorf("keep a cache in %s: %w; give --local-dirs", steps, err)
 	}
-	return chosen, nil
+	return Target{LocalDirs: []string{step.dir}, step: step}, nil
 }
 
-// takeFolder goes by a file beside each folder, which names its step and is locked by that step's runs.
-func takeFolder(steps, step string) (string, error) {
-	if err := os.MkdirAll(steps, 0o755); err != nil {
-		return "", err
-	}
-	gate, err := lockFile(filepath.Join(steps, "gate.lock"), unix.LOCK_EX)
-	if err != nil {
-		return "", err
-	}
-	defer unix.Close(gate)
-	folder, err := chooseFolder(steps, step)
-	if err != nil {
-		return "", err
-	}
-	if err := os.WriteFile(folder+".lock", []byte(step), 0o600); err != nil {
-		return "", err
-	}
-	_, err = lockFile(folder+".lock", unix.LOCK_SH) // until this process ends
-	return folder, err
+// NamesDefault reports whether absolute local dirs are just the user's cache directory. That stands for
+// DefaultTarget, wherever its cache is.
+func NamesDefault(localDirs []string) bool {
+	home, err := os.UserCacheDir()
+	return err == nil && slices.Equal(localDirs, []string{filepath.Clean(home)})
 }
 
-// chooseFolder returns the folder that the step is using, or else the first free one.
-func chooseFolder(steps, step string) (free string, err error) {
-	for n := 0; ; n++ {
-		folder := filepath.Join(steps, strconv.Itoa(n))
-		user, missing := os.ReadFile(folder + ".lock")
-		if missing != nil {
-			return cmp.Or(free, folder), nil
-		}
-		fd, err := lockFile(folder+".lock", unix.LOCK_EX|unix.LOCK_NB)
-		switch {
-		case err == nil:
-			_ = unix.Close(fd)
-			free = cmp.Or(free, folder)
-		case !errors.Is(err, unix.EWOULDBLOCK):
-			return "", err
-		case string(user) == step:
-			return folder, nil
-		}
-	}
+// IsFallback reports whether a local dir lies in the folder that OwnCache makes among the temporary files,
+// on a disk that all users need.
+func IsFallback(localDir string) bool {
+	return slices.Contains(strings.Split(localDir, "/"), fallbackName())
 }
 
-// lockFile returns a plain descriptor, which the garbage collector does not close.
-func lockFile(name string, how int) (int, error) {
-	fd, err := unix.Open(name, unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o600)
-	if err != nil {
-		return 0, err
-	}
-	for {
-		err := unix.Flock(fd, how)
-		if err == nil {
-			return fd, nil
-		} else if !errors.Is(err, unix.EINTR) {
-			return 0, errors.Join(err, unix.Close(fd))
-		}
-	}
-}
+func fallbackName() string { return fmt.Sprint("yarnfs-cache-", os.Geteuid()) }

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/internal/overlay"
-	"github.com/yarnfs/yarnfs/internal/workdir"
 )
 
 // An ordinary user can mount layers only in a user namespace. So the job starts as this binary, in such a
@@ -96,7 +95,7 @@ func Enter(command []string) (status int, err error) {
 		}
 	}
 	if at.sharesLinks() {
-		if err := mountOwnRelay(workdir.Kept{Dir: at.Dir}.Relay()); err != nil {
+		if err := mountOwnRelay(at.Kept.Relay); err != nil {
 			return ExitFailed, err
 		}
 	}

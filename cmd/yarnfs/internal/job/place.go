@@ -14,8 +14,8 @@ import (
 // place is a job's working directory, and what is to be linked there.
 type place struct {
 	Dir string
-	// Kept says that the directory is the user's. Holder is then for workdir.Kept's Link.
-	Kept   bool
+	// Kept is set if the directory is the user's. Holder is then for its Link.
+	Kept   *workdir.Kept
 	Holder string
 	Lease  control.Lease
 }
@@ -30,19 +30,19 @@ func (j *Job) makePlace() (place, error) {
 	if err != nil {
 		return place{}, fmt.Errorf("--workdir: %w", err)
 	}
-	return place{Dir: dir, Kept: true}, nil
+	return place{Dir: dir, Kept: &workdir.Kept{Dir: dir}}, nil
 }
 
 // remove spares the user's own directory.
 func (p place) remove() error {
-	if p.Kept {
+	if p.Kept != nil {
 		return nil
 	}
 	return workdir.Remove(p.Dir)
 }
 
 // sharesLinks reports whether the job has links in a directory that other runs may use.
-func (p place) sharesLinks() bool { return p.Kept && len(p.Lease.Resources) > 0 }
+func (p place) sharesLinks() bool { return p.Kept != nil && len(p.Lease.Resources) > 0 }
 
 // makeFreshDir returns the path as /proc will show it, since the mount may look for the job there.
 func makeFreshDir() (string, error) {
@@ -73,11 +73,11 @@ func resolve(dir string) (string, error) {
 
 // describe tells the mount of the working directory.
 func (p place) describe(req *control.LeaseRequest) {
-	if !p.Kept {
+	if p.Kept == nil {
 		req.WorkDir = p.Dir // never the user's own, where a shell would pass for a process of the job
 	} else if req.App == "" {
 		// A node's runs in that directory share their links, and so the layers that those lead to.
-		req.App = "workdir-" + workdir.Kept{Dir: p.Dir}.ID()
+		req.App = "workdir-" + p.Kept.ID()
 	}
 }
 
@@ -97,8 +97,8 @@ func (p place) enter() error {
 }
 
 func (p place) link() (classPath []string, err error) {
-	if p.Kept {
-		return workdir.Kept{Dir: p.Dir}.Link(p.Holder, p.Lease.Resources)
+	if p.Kept != nil {
+		return p.Kept.Link(p.Holder, p.Lease.Resources)
 	}
 	return workdir.Link(p.Dir, p.Lease.Resources)
 }

@@ -72,7 +72,7 @@ func (j *Job) Run() (status int, err error) {
 	}
 	at.Lease, at.Holder = held.Lease, session.socket+" "+j.Lease.App
 	if at.sharesLinks() {
-		leave, err := workdir.Kept{Dir: at.Dir}.Join()
+		leave, err := at.Kept.Join(ctx, control.LeaseEnv+"="+held.ID)
 		if err != nil {
 			return ExitFailed, fmt.Errorf("--workdir: %w", err)
 		}

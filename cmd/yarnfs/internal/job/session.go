@@ -28,6 +28,8 @@ const (
 type Target struct {
 	Socket    string
 	LocalDirs []string
+	// step is set if the local dir is that of a step of Slurm's.
+	step *stepFolder
 	// MountCommand gives the arguments that start a private mount.
 	MountCommand func(mountPoint, socket string) []string
 }
@@ -36,13 +38,14 @@ type Target struct {
 type Session struct {
 	*control.Client
 	private *launch.Private
+	step    *stepFolder
 	socket  string
 	leaseID string // of the one lease that it may hold
 }
 
 // Connect reaches the target, starting it if it is private.
 func Connect(ctx context.Context, t Target) (_ *Session, err error) {
-	s := &Session{leaseID: "run-" + strings.ToLower(rand.Text())}
+	s := &Session{step: t.step, leaseID: "run-" + strings.ToLower(rand.Text())}
 	if t.Socket == "" {
 		if s.private, err = launch.JoinPrivate(ctx, t.LocalDirs, t.MountCommand); err != nil {
 			return nil, err
@@ -61,7 +64,11 @@ func (s *Session) Close() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	return s.private.Leave(ctx)
+	err := s.private.Leave(ctx)
+	if s.step != nil {
+		s.step.leave()
+	}
+	return err
 }
 
 // TokensFor returns the user's token file, or else tokens that are made from a Kerberos login and
