@@ -66,7 +66,7 @@ func nodeToCheck(g *globals, named targetFlags) (doctor.Node, error) {
 	}
 	own, _ := ownCache() // without one the check is skipped
 	n.LocalDirs, n.OwnCache = own.LocalDirs, true
-	if _, set := conf.Lookup(diskhealth.MaxUtilizationKey); !set {
+	if mayFillDisk(conf, n.LocalDirs) {
 		n.Conf = conf.Set(diskhealth.MaxUtilizationKey, ownCacheUtilization)
 	}
 	return n, loadErr
