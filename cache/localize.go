@@ -39,6 +39,8 @@ type localizer struct {
 	warnings [][]string
 	// checked is set once a source has been asked, and so an item may be new.
 	checked atomic.Bool
+	// tablesAway is set once a mount table has not come in time, so that each further resource does not wait for it too.
+	tablesAway atomic.Bool
 }
 
 // run fills the grant in, and returns the ids of the items that the lease is to keep.
@@ -182,9 +184,15 @@ func isSameSource(spec *record.Spec, version string, top remote.Info) bool {
 
 // isRedirected reports whether mount tables now lead an item's URL to another place than it came from.
 func (l *localizer) isRedirected(ctx context.Context, it *item.Item) bool {
+	if l.tablesAway.Load() {
+		return false
+	}
 	ctx, cancel := context.WithTimeout(ctx, tableWait)
 	defer cancel()
 	on, name, err := l.resolver.Files.Follow(ctx, it.Spec().URL)
+	if err != nil && ctx.Err() != nil {
+		l.tablesAway.Store(true)
+	}
 	return err == nil && on.URL(name) != it.Spec().SourceURL()
 }
 

@@ -71,6 +71,16 @@ func withPort(address string) (string, bool) {
 	return net.JoinHostPort(u.Hostname(), port), err == nil && number != 0 && u.Hostname() != "" && !strayColon
 }
 
+// isConfigured reports whether the configuration names the cluster, and not only a user.
+func (c cluster) isConfigured(conf *hadoopconf.Config) bool {
+	home, err := url.Parse(conf.Get("fs.defaultFS"))
+	if err != nil || c.nameservice {
+		return c.nameservice
+	}
+	address, _ := withPort(home.Host)
+	return address == c.authority
+}
+
 // tokenService is the name under which a delegation token for the cluster is filed.
 func (c cluster) tokenService() string {
 	if c.nameservice {

@@ -26,6 +26,9 @@ type caller struct {
 	user      string
 	tokens    [sha256.Size]byte // a hash that includes the passwords, since anyone may know a token's identifier
 	ownLogin  bool
+	// distrusts is set where a user has chosen the address at which a daemon shows its own login. The server there could
+	// advertise a real NameNode's principal and pass the login on, so its principal must be that of its own host.
+	distrusts bool
 }
 
 // credentials is an Identity, as HDFS sees it.
@@ -92,7 +95,7 @@ func (h *hdfsFS) logIn(ctx context.Context, socket net.Conn, address string) (*i
 	case hasToken && (offer.HasToken() || !offer.HasSimple()):
 		conn, err := offer.Login(ipc.Token(token.Identifier, token.Password), backend.rpcProtection)
 		return conn, loginError(err, "the delegation token has expired, was cancelled or is not this cluster's; get a new one")
-	case offer.HasSimple() && backend.kerberos && !backend.fallBackToSimple:
+	case offer.HasSimple() && backend.kerberos && (!backend.fallBackToSimple || h.caller.distrusts):
 		return nil, fmt.Errorf("%w: the NameNode does not use Kerberos; check hadoop.security.authentication, "+
 			"or set ipc.client.fallback-to-simple-auth-allowed", remote.ErrCredentials)
 	case offer.HasSimple():
@@ -116,8 +119,12 @@ func (h *hdfsFS) logIn(ctx context.Context, socket net.Conn, address string) (*i
 // usesKerberos is false without Kerberos in the configuration, and once this cluster's NameNode has had a
 // client fall back to simple authentication.
 func (h *hdfsFS) usesKerberos() bool {
+	return h.backend.kerberos && !h.hasFallenBack()
+}
+
+func (h *hdfsFS) hasFallenBack() bool {
 	_, fellBack := h.backend.withoutKerberos.Load(h.authority)
-	return h.backend.kerberos && !fellBack
+	return fellBack
 }
 
 func (h *hdfsFS) logInByName(ctx context.Context, logIn func(user string) (*ipc.Conn, error)) (*ipc.Conn, error) {
@@ -151,13 +158,15 @@ func (h *hdfsFS) serviceTicket(ctx context.Context, advertised, address string) 
 	if err != nil {
 		return kerberos.Ticket{}, err
 	}
-	if pattern := h.backend.principalPattern; pattern != nil {
-		if !pattern.MatchString(ticket.Service) {
-			return kerberos.Ticket{}, fmt.Errorf("%w: the NameNode's principal %s does not match %s.pattern", remote.ErrCredentials, ticket.Service, key)
-		}
-		return ticket, nil
+	pattern := h.backend.principalPattern
+	if pattern != nil && !pattern.MatchString(ticket.Service) {
+		return kerberos.Ticket{}, fmt.Errorf("%w: the NameNode's principal %s does not match %s.pattern", remote.ErrCredentials, ticket.Service, key)
 	}
 	host, _, _ := net.SplitHostPort(address)
+	service, _, _ := strings.Cut(advertised, "/")
+	if pattern != nil && (!h.caller.distrusts || advertised == kerberos.ExpandHost(ctx, service+"/_HOST", host)) {
+		return ticket, nil
+	}
 	expected := kerberos.ExpandHost(ctx, cmp.Or(h.backend.conf.Get(key+"."+h.authority), h.backend.conf.Get(key)), host)
 	if expected != ticket.Service && expected != advertised {
 		return kerberos.Ticket{}, fmt.Errorf("%w: the NameNode's principal is %s, and %s says %q", remote.ErrCredentials, ticket.Service, key, expected)

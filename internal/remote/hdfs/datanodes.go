@@ -19,7 +19,7 @@ func (h *hdfsFS) dataNodes(ctx context.Context, retries *retrier) (dataNodes, er
 	defaults, err := h.serverDefaults(ctx, retries) // first, as its login may find a cluster without Kerberos
 	login := datanode.Login{
 		Owner:      h.caller,
-		SASL:       backend.dataSASL && (h.usesKerberos() || len(h.tokens) > 0),
+		SASL:       backend.dataSASL && (backend.kerberos || len(h.tokens) > 0) && !h.hasFallenBack(),
 		Protection: backend.dataProtection,
 	}
 	if err == nil && defaults.Uint(defaultsEncryptTransfer) != 0 {

@@ -78,9 +78,11 @@ func (b *Backend) eachToken(ctx context.Context, file []byte, do func(issuedToke
 			failures = append(failures, err)
 			continue
 		}
-		err = do(issuedToken{Token: t, issuer: b.issuer(c)})
+		issuer := b.issuer(c)
+		issuer.caller.distrusts = !c.isConfigured(b.conf)
+		err = do(issuedToken{Token: t, issuer: issuer})
 		if !errors.Is(err, remote.ErrUnavailable) {
-			issuers = append(issuers, b.issuer(c))
+			issuers = append(issuers, issuer)
 		}
 		failures = append(failures, err)
 	}

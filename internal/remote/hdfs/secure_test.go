@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/tokenfile"
 	"github.com/yarnfs/yarnfs/internal/testing/check"
+	"github.com/yarnfs/yarnfs/internal/testing/faultproxy"
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 	"github.com/yarnfs/yarnfs/internal/testing/remotetest"
 )
@@ -40,6 +42,7 @@ func TestSecure(t *testing.T) {
 			t.Run("principal", func(t *testing.T) { testAdvertisedPrincipal(t, c) })
 			t.Run("host names", func(t *testing.T) { testTokenHostNames(t, c) })
 			t.Run("Red Hat", func(t *testing.T) { testRedHatFiles(t, c, file, data) })
+			t.Run("a token for a stranger's address", func(t *testing.T) { testRelayedRenewal(t, c) })
 			t.Run("refusals", func(t *testing.T) { testRefusals(t, c, level) })
 		})
 	}
@@ -254,4 +257,24 @@ func testRefusals(t *testing.T, c *hadooptest.Cluster, level string) {
 		t.Setenv("KRB5CCNAME", cache)
 		refused(newBackend(t, c.ConfDir), own, "kinit")
 	}
+}
+
+// testRelayedRenewal has a server at another host pass everything on to the NameNode, whose principal it so advertises.
+func testRelayedRenewal(t *testing.T, c *hadooptest.Cluster) {
+	nameNode := strings.TrimPrefix(c.URL, "hdfs://")
+	relay, err := faultproxy.Start("127.0.0.3:0", nameNode)
+	check.OK(t, err)
+	defer relay.Close()
+	renewAt := func(address string) error {
+		tokens, err := tokenfile.Parse(tokenOf(t, c, "alice").Tokens)
+		check.OK(t, err)
+		token := tokens[slices.IndexFunc(tokens, func(t tokenfile.Token) bool { return t.Kind != tokenfile.KindKMS })]
+		token.Service = address
+		manager := newBackend(t, c.ConfDir, "fs.defaultFS=file:///", "dfs.namenode.kerberos.principal=other/_HOST",
+			"yarnfs.kerberos.keytab="+c.Keytab("hdfs"), "yarnfs.kerberos.principal=hdfs/localhost")
+		_, err = manager.RenewTokens(t.Context(), tokenfile.Marshal([]tokenfile.Token{token}))
+		return err
+	}
+	check.OK(t, renewAt(nameNode))
+	remotetest.WantError(t, renewAt(relay.Addr()), remote.ErrCredentials, "the NameNode's principal is hdfs/localhost")
 }

@@ -57,7 +57,8 @@ func (s *storedTables) location() (*url.URL, error) {
 	return s.own.urlAt(&link{key: storedKey, target: text}, "/")
 }
 
-// get returns the configuration's own tables, with the file's keys on top.
+// get returns the configuration's own tables, with the file's keys on top. Under ViewDistributedFileSystem it gives nil
+// to a user who cannot read the file, since Hadoop then goes without any table.
 func (s *storedTables) get(ctx context.Context, who remote.Identity) (*tables, error) {
 	if known, ok := s.loaded.Get(struct{}{}); ok {
 		return known, nil
@@ -74,6 +75,10 @@ func (s *storedTables) get(ctx context.Context, who remote.Identity) (*tables, e
 		return known, nil
 	}
 	fresh, err := s.load(ctx, u, who)
+	unreadable := errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
+	if unreadable && s.own.conf.Get(overloadKey) == lenientClass {
+		return nil, nil
+	}
 	if errors.Is(err, fs.ErrNotExist) { // it must not pass for the absence of the caller's own file
 		err = errors.New(err.Error())
 	}

@@ -132,6 +132,7 @@ func TestHDFSURLs(t *testing.T) {
 		{"hdfs://old/b/x", []string{overloadKey, overloadClass, storedKey, stored + "/mount-table.9.xml"}},
 		{"hdfs://real/b/x", []string{overloadKey, overloadClass, storedKey, folderWith(t)}},
 		{"refused", []string{overloadKey, overloadClass, storedKey, stored + "/missing"}},
+		{"hdfs://t:8020/a/x", []string{overloadKey, lenientClass, storedKey, stored + "/missing"}},
 		{"refused", []string{overloadKey, overloadClass, storedKey, stored, loaderKey, "com.example.Loader"}},
 	} {
 		b := backendFor(t, append(c.keys, link, "hdfs://real/b")...)
