@@ -122,7 +122,7 @@ func (b *Backend) tableFor(ctx context.Context, u *url.URL, who remote.Identity)
 	case u.Scheme == scheme.ViewFS.Name:
 		ts = b.own
 	case u.Scheme == scheme.HDFS.Name && b.overloads():
-		if ts, err = b.stored.get(ctx, who); ts == nil {
+		if ts, err = b.stored.get(ctx, who); err != nil || ts == nil {
 			return nil, nil, err
 		}
 	default:
