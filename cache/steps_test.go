@@ -91,7 +91,10 @@ func TestLostWriteIsRepairedOnceFound(t *testing.T) {
 		must(t, errors.Join(os.Truncate(name, 0), os.Truncate(name, size), os.Chtimes(name, info.ModTime(), info.ModTime())))
 	})
 	n.items.MakeDurable(context.Background(), 0)
-	must(t, n.readAll(h))
+	equal(t, "the job is linked straight to the disk", h.direct(), true)
+	// No read goes through the mount, whose own check would repair the file.
+	eventually(t, "the copy can be linked", func() bool { return n.items.Catalog.Entries()[0].Item.Copy().Linkable() })
+	must(t, n.readLinked(h, s.files.names()...))
 }
 
 // The first lease waits for its start pack, after its copy has been built and before it is the item's.
