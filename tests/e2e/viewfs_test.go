@@ -106,6 +106,10 @@ func TestCommandsThroughAView(t *testing.T) {
 			at := kind + ":///"
 			m.Yarnfs("push", packed(n.Rig, "v1.tgz", "echo member >small"), at+"apps/").Output()
 			m.Yarnfs("push", n.File("a", []byte("jar\n")), at+"apps/lib/").Output()
+			m.Yarnfs("doctor", "--timeout=2m", at+"apps/lib/a", at+"s3/file").Diagnose().
+				Has("sources", "ok", kind+"://t/ is a directory, with a mount table").
+				Has("sources", "ok", "can be read, with a mount table that leads to "+n.url("real/lib/a")).
+				Has("sources", "failed", "s3a", "not supported")
 			rig.Mentions(t, m.Yarnfs("index", at+"current.tgz#env", "--", "cat", "env/small").Output(),
 				n.url("real/.v1.tgz.yarnfs-index")+" (up to date)", n.url("real/.v1.tgz.yarnfs-pack"))
 

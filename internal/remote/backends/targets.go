@@ -9,6 +9,9 @@ import (
 	"github.com/yarnfs/yarnfs/internal/remote/scheme"
 )
 
+// OwnFolderOfTable is all that DescribeSetup says of a folder that has no cluster behind it.
+const OwnFolderOfTable = "a mount table"
+
 // DescribeSetup lists, in words for an operator, how the way to a URL differs from that on a plain HDFS.
 func (s *Set) DescribeSetup(ctx context.Context, location string, who remote.Identity) ([]string, error) {
 	u, err := url.Parse(location)
@@ -20,7 +23,7 @@ func (s *Set) DescribeSetup(ctx context.Context, location string, who remote.Ide
 		return nil, err
 	}
 	if target == nil {
-		return []string{"a mount table"}, nil
+		return []string{OwnFolderOfTable}, nil
 	}
 	var facts []string
 	if target != u {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
@@ -83,7 +84,7 @@ func (e *exam) source(ctx context.Context, home, text string) Finding {
 		return okf("%s can be read%s", found.URL, through)
 	case remote.IsLocal(found.URL):
 		return okf("%s is a directory", found.URL)
-	case strings.HasPrefix(found.URL, scheme.ViewFS.Name+":"):
+	case slices.Contains(setup, backends.OwnFolderOfTable):
 		return okf("%s is a directory%s; name a file to try the DataNodes", found.URL, through)
 	default:
 		return okf("the NameNode of %s answers%s; name a file to try the DataNodes too", found.URL, through)

@@ -102,7 +102,7 @@ func (b *Block) assignUnits(units []byte, tokens []wire.Message) error {
 		if replica.Unit >= b.Policy.Units() {
 			return errMalformed
 		}
-		replica.Block = slices.Clone(replica.Block).
+		replica.Block = wire.Message{}.WithText(idPool, b.Pool).WithUint(idGeneration, b.Generation).
 			WithUint(idNumber, b.Number+uint64(replica.Unit)).
 			WithUint(idSize, uint64(b.unitSize(replica.Unit)))
 	}
