@@ -20,23 +20,30 @@ type handover struct {
 	dst  remote.FS
 	name string
 	keep time.Duration
+	// replaces says that setAside found the name in use.
+	replaces bool
 	// aside is where the old version may lie by now, or empty.
 	aside string
 }
 
-// setAside is the last step before uploaded takes the name. The name is missing from then on, unless the file
-// system has hard links.
-func (h *handover) setAside(ctx context.Context, uploaded remote.Info) error {
-	if h.keep == 0 {
+// setAside is the last step before the file at temp takes the name. The name is missing from then on, unless the
+// file system has hard links.
+func (h *handover) setAside(ctx context.Context, temp string) error {
+	old, err := h.dst.Stat(ctx, h.name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	h.replaces = true
+	if h.keep == 0 || old.Mode.IsDir() {
 		return nil
 	}
-	old, err := h.dst.Stat(ctx, h.name)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil
-	case err != nil:
+	uploaded, err := h.dst.Stat(ctx, temp)
+	if err != nil {
 		return err
-	case old.Mode.IsDir(), old.Path != path.Join(path.Dir(uploaded.Path), path.Base(h.name)):
+	}
+	if old.Path != path.Join(path.Dir(uploaded.Path), path.Base(h.name)) {
 		return nil // no file is lost if a symlink is replaced
 	}
 	aside := remote.AsidePath(old)
@@ -45,11 +52,16 @@ func (h *handover) setAside(ctx context.Context, uploaded remote.Info) error {
 	}
 	h.aside = aside
 	ctx = context.WithoutCancel(ctx) // undo must not overtake a step that is still under way
-	linker, canLink := h.dst.Writer.(remote.Linker)
-	if canLink && linker.Link(ctx, old.Path, aside) == nil {
+	if h.link(ctx, old.Path, aside) {
 		return nil
 	}
 	return h.dst.Rename(ctx, old.Path, aside)
+}
+
+// link reports whether it could give a file a second name.
+func (h *handover) link(ctx context.Context, from, to string) bool {
+	linker, canLink := h.dst.Writer.(remote.Linker)
+	return canLink && linker.Link(ctx, from, to) == nil
 }
 
 // makeFolder lets anyone in, so that the file's own permissions decide, as they did before.
@@ -67,19 +79,23 @@ func (h *handover) makeFolder(ctx context.Context, folder, owner string) error {
 	return h.dst.SetAccess(ctx, folder, 0o755, "", "")
 }
 
-// undo gives the name back to the old version.
+// undo gives the name back to the version that was set aside. Where it can, it leaves that aside too: a local file
+// has a new change time by now, and only the folder vouches for the one that running jobs know.
 func (h *handover) undo(ctx context.Context) error {
-	if h.aside == "" {
-		return nil
+	if second := remote.UploadPath(h.aside); h.link(ctx, h.aside, second) {
+		defer h.dst.Discard(ctx, second) // a rename leaves it if the name is still the same file's
+		return h.dst.Rename(ctx, second, h.name)
 	}
-	ctx = context.WithoutCancel(ctx)
-	if _, err := h.dst.Stat(ctx, h.aside); !errors.Is(err, fs.ErrNotExist) {
-		if err := h.dst.Rename(ctx, h.aside, h.name); err != nil {
-			return fmt.Errorf("the old version may be left at %s: %w", h.dst.URL(h.aside), err)
-		}
+	_, err := h.dst.Stat(ctx, h.aside)
+	if err == nil {
+		err = h.dst.Rename(ctx, h.aside, h.name)
+	} else if errors.Is(err, fs.ErrNotExist) {
+		err = nil // it never left
 	}
-	h.dst.Discard(ctx, path.Dir(h.aside))
-	return nil
+	if err == nil {
+		h.dst.Discard(ctx, path.Dir(h.aside))
+	}
+	return err
 }
 
 // dropSidecars takes those of the old version away from the name. The new file is in place, so a failure is
@@ -107,9 +123,26 @@ func (h *handover) expire(ctx context.Context, stored remote.Info, siblings map[
 		return nil // this push keeps nothing, which says nothing of what others have kept
 	}
 	for name, child := range siblings {
-		if remote.IsAsideFolder(name, child) && child.Owner == stored.Owner && stored.ModTime.Sub(child.ModTime) > h.keep {
-			err = errors.Join(err, h.dst.RemoveAll(ctx, path.Join(path.Dir(h.name), name)))
+		folder := path.Join(path.Dir(h.name), name)
+		isDue := remote.IsAsideFolder(name, child) && child.Owner == stored.Owner && stored.ModTime.Sub(child.ModTime) > h.keep
+		if isDue && !h.holdsCurrent(ctx, folder, siblings) {
+			err = errors.Join(err, h.dst.RemoveAll(ctx, folder))
 		}
 	}
 	return err
+}
+
+// holdsCurrent reports whether undo has left a link in folder to a file that still has its name. Removing that
+// would give the file a new change time under its readers.
+func (h *handover) holdsCurrent(ctx context.Context, folder string, siblings map[string]remote.Info) bool {
+	if _, canLink := h.dst.Writer.(remote.Linker); !canLink {
+		return false
+	}
+	kept, _ := h.dst.List(ctx, folder) // if this fails, so does the removal
+	for name, file := range kept {
+		if current, found := siblings[name]; found && current.FileID == file.FileID {
+			return true
+		}
+	}
+	return false
 }

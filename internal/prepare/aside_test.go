@@ -29,6 +29,8 @@ type site struct {
 	keys       map[string]string
 	hasLinks   bool
 	beforeSwap func() error
+	// beforeRemove may delay or fail a removal.
+	beforeRemove func(context.Context) error
 }
 
 func newSite(t *testing.T, hasLinks bool) *site {
@@ -50,12 +52,21 @@ func (s *site) Link(ctx context.Context, from, to string) error {
 }
 
 func (s *site) Rename(ctx context.Context, from, to string) error {
-	if s.beforeSwap != nil && to == s.name && strings.Contains(from, "upload") {
+	if s.beforeSwap != nil && to == s.name && strings.Contains(from, "upload") && !strings.Contains(from, ".yarnfs-old-") {
 		if err := s.beforeSwap(); err != nil {
 			return err
 		}
 	}
 	return s.ReadWriter.Rename(ctx, from, to)
+}
+
+func (s *site) RemoveAll(ctx context.Context, name string) error {
+	if s.beforeRemove != nil {
+		if err := s.beforeRemove(ctx); err != nil {
+			return err
+		}
+	}
+	return s.ReadWriter.RemoveAll(ctx, name)
 }
 
 func (s *site) files() remote.Files { return remote.Client{scheme.File: s}.As(remote.Identity{}) }
@@ -134,7 +145,7 @@ func TestFailedPushLeavesTheOldVersionInPlace(t *testing.T) {
 		}
 		check.Error(t, s.tryPush(ctx, "new"), context.Canceled)
 		remotetest.WantContent(t, s, old, []byte("old"))
-		s.wantEntries(2)
+		check.Equal(t, "the directory", s.tree(), ".app.yarnfs-pack= app=old")
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/yarnfs/yarnfs/internal/archive"
@@ -26,8 +25,6 @@ type entry struct {
 	temp string
 	// inside says that it lies in a new folder, and so takes its name when that does.
 	inside bool
-	// replaces says that a file had its name when the push began.
-	replaces bool
 	// children is what a folder that is there already holds, if that can be listed.
 	children map[string]remote.Info
 
@@ -104,9 +101,6 @@ func (pl *plan) addTree(ctx context.Context, src remote.FS, name, url string, pa
 		return err
 	}
 	for _, part := range parts {
-		if part.Name != "" && isSidecar(part) {
-			continue // it is bound to the original, and the copy gets its own
-		}
 		e := &entry{url: remote.Join(url, part.Name), from: sidecar.Archive{FS: src, File: part.Info}}
 		if part.Name != "" {
 			parent = pl.byURL[remote.Join(e.url, "..")]
@@ -122,12 +116,6 @@ func (pl *plan) addTree(ctx context.Context, src remote.FS, name, url string, pa
 		pl.entries, pl.byURL[e.url] = append(pl.entries, e), e
 	}
 	return nil
-}
-
-func isSidecar(part resolve.Part) bool {
-	name := path.Base(part.Name)
-	endsIn := func(kind sidecar.Kind) bool { return strings.HasSuffix(name, string(kind)) }
-	return !part.Info.Mode.IsDir() && strings.HasPrefix(name, ".") && slices.ContainsFunc(sidecar.Kinds, endsIn)
 }
 
 // warnOfDanglingLinks names what a listing leaves out, such as the missing parts of a download.
@@ -178,7 +166,7 @@ func (pl *plan) place(ctx context.Context, e, parent *entry) (err error) {
 	case exists && e.isFolder():
 		e.children, _ = e.dst.List(ctx, e.name) // otherwise each name is asked for
 	default:
-		e.temp, e.replaces = remote.UploadPath(e.name), exists
+		e.temp = remote.UploadPath(e.name)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package prepare
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"path"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/background"
@@ -17,11 +17,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/sidecar"
 )
 
-const (
-	parallelFiles = 8
-	// cleanupTime bounds the removal of what a failed push has written, since the NameNode may be the cause.
-	cleanupTime = 10 * time.Second
-)
+const parallelFiles = 8
 
 // Pushed describes a push.
 type Pushed struct {
@@ -33,7 +29,9 @@ type Pushed struct {
 
 // state is how far an entry has come.
 type state struct {
-	// uploaded describes the file at temp. It is asked for only where it is needed.
+	// begun says that something may lie at temp.
+	begun bool
+	// uploaded describes an archive at temp.
 	uploaded remote.Info
 	encoded  *os.File // an archive's index
 	named    bool
@@ -43,11 +41,14 @@ type state struct {
 // Push uploads files and folders, each archive with its index where it needs one. They go into target if that is a
 // directory, ends in a slash or gets several. Otherwise the one becomes target. A folder that is there is added to.
 //
-// All is written under hidden names first, so a damaged archive or a full quota changes nothing. A file that is
+// All is written under hidden names first, so a damaged archive or a full quota changes no file. A file that is
 // replaced stays readable for the jobs that have it.
 func (p *Preparer) Push(ctx context.Context, locals []string, target string) (*Pushed, error) {
 	pl, err := p.planPush(ctx, locals, target)
 	if err != nil {
+		return nil, err
+	}
+	if err := pl.checkOriginals(ctx); err != nil {
 		return nil, err
 	}
 	defer pl.closeIndexes()
@@ -104,29 +105,52 @@ func (pl *plan) closeIndexes() {
 	}
 }
 
+// checkOriginals finds faults before anything is written, since even a hidden file changes its folder's time, which
+// is YARN's timestamp. A tar is read twice for that only where a folder is pushed again.
+func (pl *plan) checkOriginals(ctx context.Context) error {
+	again := slices.ContainsFunc(pl.entries, func(e *entry) bool { return e.temp == "" })
+	checker := pl.withOneBar("check")
+	return each(ctx, pl.pick(isFile), func(ctx context.Context, e *entry) error {
+		if e.from.Format == archive.Plain || e.from.Format.NeedsPass() && !again {
+			return e.from.FS.CheckRead(ctx, e.from.File)
+		}
+		_, err := checker.makeIndex(ctx, e.from, e.from.File, io.Discard)
+		return err
+	})
+}
+
+// withOneBar returns a Preparer whose passes over all the archives share one progress bar.
+func (pl *plan) withOneBar(label string) *Preparer {
+	var bytes int64
+	for _, e := range pl.entries {
+		if e.from.Format.NeedsPass() {
+			bytes += e.from.File.Size
+		}
+	}
+	bar := sync.OnceValue(func() func(int) { return pl.progress(label, bytes) })
+	shared := *pl.Preparer
+	shared.progress = func(string, int64) func(int) { return bar() }
+	return &shared
+}
+
 func (pl *plan) upload(ctx context.Context) error {
 	for _, group := range byFolder(pl.pick(needsName)) {
 		if err := group[0].dst.MkdirAll(ctx, path.Dir(group[0].name), 0o755); err != nil {
 			return err
 		}
 	}
-	var bytes, archiveBytes int64
+	var bytes int64
 	for _, e := range pl.entries {
 		bytes += e.from.File.Size
-		if e.from.Format.NeedsPass() {
-			archiveBytes += e.from.File.Size
-		}
 		if !e.isFolder() || e.temp == "" {
 			continue
 		}
+		e.begun = true
 		if err := e.dst.MkdirAll(ctx, e.temp, e.from.File.Mode.Perm()&0o755|0o700); err != nil {
 			return remote.OpError("upload", e.url, err)
 		}
 	}
-	// All files share one bar of each kind.
-	sent, indexer := pl.progress("upload", bytes), *pl.Preparer
-	indexed := sync.OnceValue(func() func(int) { return pl.progress("index", archiveBytes) })
-	indexer.progress = func(string, int64) func(int) { return indexed() }
+	sent, indexer := pl.progress("upload", bytes), pl.withOneBar("index")
 	return each(ctx, pl.pick(isFile), func(ctx context.Context, e *entry) error {
 		if err := e.write(ctx, sent); err != nil {
 			return remote.OpError("upload", e.url, err)
@@ -141,6 +165,7 @@ func (e *entry) write(ctx context.Context, sent func(int)) error {
 		return err
 	}
 	defer body.Close()
+	e.begun = true
 	return e.dst.Write(ctx, e.temp, e.from.File.Mode.Perm()&0o755, func(w io.Writer) error {
 		_, err := io.Copy(w, body)
 		return err
@@ -150,13 +175,11 @@ func (e *entry) write(ctx context.Context, sent func(int)) error {
 // examine checks that the original has not changed, and makes an archive's index from it.
 func (p *Preparer) examine(ctx context.Context, e *entry) (err error) {
 	e.done = &Prepared{}
-	if e.replaces || e.from.Format != archive.Plain {
-		if e.uploaded, err = e.dst.Stat(ctx, e.temp); err != nil {
-			return err
-		}
-	}
 	if e.from.Format == archive.Plain {
 		return e.from.FS.Verify(ctx, e.from.File)
+	}
+	if e.uploaded, err = e.dst.Stat(ctx, e.temp); err != nil {
+		return err
 	}
 	encoded := io.Discard
 	if e.from.Format.NeedsPass() {
@@ -172,43 +195,20 @@ func (p *Preparer) examine(ctx context.Context, e *entry) (err error) {
 	return err
 }
 
+// giveNames lets neither another entry's failure nor an interrupt cut a rename short, or takeBack could not know
+// how it ended.
 func (pl *plan) giveNames(ctx context.Context) error {
-	// One entry's failure does not cut the others' steps short, or takeBack could not know how those ended.
-	return each(ctx, pl.pick(needsName), func(_ context.Context, e *entry) error {
-		if e.replaces {
-			if err := e.setAside(ctx, e.uploaded); err != nil {
+	err := each(ctx, pl.pick(needsName), func(_ context.Context, e *entry) error {
+		if isFile(e) { // even a name that was free may have been taken during the upload
+			if err := e.setAside(ctx, e.temp); err != nil {
 				return err
 			}
 		}
-		err := e.dst.Rename(ctx, e.temp, e.name)
+		err := e.dst.Rename(context.WithoutCancel(ctx), e.temp, e.name)
 		e.named = err == nil
 		return err
 	})
-}
-
-// takeBack leaves the target as it was, as far as the old files have been kept.
-func (pl *plan) takeBack(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTime)
-	defer cancel()
-	entries := pl.pick(needsName)
-	failures := make([]error, len(entries))
-	_ = background.ForEach(context.WithoutCancel(ctx), len(entries), parallelFiles, func(_ context.Context, i int) error {
-		failures[i] = entries[i].takeBack(ctx)
-		return nil // the others are still to be taken back
-	})
-	return errors.Join(failures...)
-}
-
-func (e *entry) takeBack(ctx context.Context) error {
-	switch {
-	case !e.named:
-		_ = e.dst.RemoveAll(ctx, e.temp) // a hidden leftover harms no job
-	case !e.replaces:
-		return e.dst.RemoveAll(ctx, e.name)
-	case e.aside == "":
-		return fmt.Errorf("%s has been replaced", e.url)
-	}
-	return e.undo(ctx)
+	return cmp.Or(err, context.Cause(ctx))
 }
 
 // finish does what is left once every file has its name.

@@ -9,9 +9,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/resolve"
 	"github.com/yarnfs/yarnfs/internal/testing/check"
 	"github.com/yarnfs/yarnfs/internal/testing/remotetest"
 )
@@ -139,4 +141,34 @@ func TestFailedPushOfSeveralChangesNothing(t *testing.T) {
 	}
 	_, err = s.pushFrom(makeTree(t, "a=1", "b=2"), "a b", "d/a")
 	check.Error(t, err, nil, "is a file")
+}
+
+func TestEveryPartOfAFolderOutlastsASecondPush(t *testing.T) {
+	s := newSite(t, true)
+	from := makeTree(t, "m/env.tar="+tarOf(t))
+	_, err := s.pushFrom(from, "m", "")
+	check.OK(t, err)
+	parts, err := resolve.List(t.Context(), s.fs(), remotetest.Stat(t, s, s.dir+"/m"), 10)
+	check.OK(t, err)
+	_, err = s.pushFrom(from, "m", "")
+	check.OK(t, err)
+	for _, part := range parts[1:] {
+		s.wantReadable(part.Info, tarOf(t))
+	}
+	check.Equal(t, "the parts", len(parts), 2)
+}
+
+func TestDamagedArchiveLeavesAFoldersTimestamp(t *testing.T) {
+	s := newSite(t, true)
+	check.OK(t, os.Mkdir(s.dir+"/d", 0o755))
+	check.OK(t, os.Chtimes(s.dir+"/d", time.Time{}, time.UnixMilli(1234)))
+	for _, c := range []struct{ damaged, locals, target string }{
+		{"d/z.tar.gz", "d", ""},
+		{"d/new/z.tar", "d", ""},
+		{"d/z.jar", "d/a d/z.jar", "d"},
+	} {
+		_, err := s.pushFrom(makeTree(t, "d/a=new", c.damaged+"=damaged"), c.locals, c.target)
+		check.Error(t, err, nil, c.damaged)
+		check.Equal(t, "the timestamp after "+c.damaged, remotetest.Stat(t, s, s.dir+"/d").ModTime.UnixMilli(), 1234)
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/sidecar"
 )
 
 const (
@@ -75,6 +76,7 @@ func List(ctx context.Context, src remote.FS, top remote.Info, maxEntries int) (
 			return err
 		}
 		maps.DeleteFunc(children, remote.IsPassing)
+		maps.DeleteFunc(children, sidecar.Is) // they come and go while the content stays, and are of no use in a copy
 		listed += len(children)
 		if err := checkSize(listed, len(above), bytes+int64(listed-len(parts))*partBytes); err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
@@ -43,6 +44,12 @@ func (k Kind) String() string { return map[Kind]string{Index: "index", Pack: "st
 func (k Kind) Path(archivePath string) string {
 	dir, name := path.Split(archivePath)
 	return dir + "." + name + string(k)
+}
+
+// Is reports whether a directory's child is a sidecar.
+func Is(name string, info remote.Info) bool {
+	endsIn := func(kind Kind) bool { return strings.HasSuffix(name, string(kind)) }
+	return !info.Mode.IsDir() && strings.HasPrefix(name, ".") && slices.ContainsFunc(Kinds, endsIn)
 }
 
 // Untrusted is the error for a sidecar that someone else than the archive's owner may have written,

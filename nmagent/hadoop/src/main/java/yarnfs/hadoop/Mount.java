@@ -34,6 +34,8 @@ final class Mount {
   private static final Logger LOG = LoggerFactory.getLogger(Mount.class);
   private static final String PREFIX = "/yarnfs/v1";
   private static final String SCHEMES_HEADER = "Yarnfs-Schemes";
+  /** What every release serves, and so what a mount serves that names no schemes. */
+  private static final List<String> BASIC_SCHEMES = Arrays.asList("hdfs", "file");
   private static final int BUFFER_BYTES = 8192;
   private static final int ATTEMPTS = 3;
   // A call that is unanswered for this long looks at the last health check.
@@ -44,8 +46,7 @@ final class Mount {
   private final Counters counters;
   /** Why the last health check failed, if it did. */
   private volatile Fallback problem;
-  /** Until a mount has named its schemes, those that every release serves. */
-  private volatile List<String> schemes = Arrays.asList("hdfs", "file");
+  private volatile List<String> schemes = BASIC_SCHEMES;
 
   Mount(String socket, Supplier<Settings> settings, Counters counters) {
     this.socketFile = new File(socket);
@@ -57,7 +58,7 @@ final class Mount {
     return counters.mountUp.value() == 1;
   }
 
-  /** Does no I/O, and so may run on the dispatcher. The answer is that of the last health check that had one. */
+  /** Does no I/O, and so may run on the dispatcher. The answer is that of the last health check that got through. */
   boolean serves(String scheme) {
     return schemes.contains(scheme);
   }
@@ -67,9 +68,7 @@ final class Mount {
     Fallback found = null;
     try (Socket socket = connect()) {
       Header served = send(socket, "GET", "/healthz", null).receiveResponseHeader().getFirstHeader(SCHEMES_HEADER);
-      if (served != null) {
-        schemes = Arrays.asList(StringUtils.getTrimmedStrings(served.getValue()));
-      }
+      schemes = served == null ? BASIC_SCHEMES : Arrays.asList(StringUtils.getTrimmedStrings(served.getValue()));
     } catch (SocketTimeoutException e) {
       found = silence();
     } catch (IOException | HttpException e) {

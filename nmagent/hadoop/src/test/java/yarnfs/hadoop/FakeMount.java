@@ -86,7 +86,10 @@ final class FakeMount implements Closeable {
       HttpResponse response =
           new BasicHttpResponse(HttpVersion.HTTP_1_1, "PUT".equals(method) ? leaseStatus : HttpStatus.SC_OK, "");
       response.setHeader("Transfer-Encoding", "chunked");
-      response.setHeader("Yarnfs-Schemes", schemes);
+      String named = schemes;
+      if (named != null) {
+        response.setHeader("Yarnfs-Schemes", named);
+      }
       response.setEntity(new ByteArrayEntity(answer.getBytes(StandardCharsets.UTF_8)));
       connection.sendResponseHeader(response);
       connection.sendResponseEntity(response);

@@ -91,6 +91,18 @@ public class LocalizerTest extends NodeTestBase {
   }
 
   @Test
+  public void forgetsTheSchemesOfAMountThatNoLongerNamesAny() throws Exception {
+    Mount client = new Mount(socket.getPath(), () -> new Settings(Collections.emptyMap(), ""), new Counters());
+    mount.schemes = "viewfs";
+    client.checkHealth();
+    assertTrue(client.serves("viewfs"));
+
+    mount.schemes = null;
+    client.checkHealth();
+    assertTrue(client.serves("hdfs") && client.serves("file") && !client.serves("viewfs"));
+  }
+
+  @Test
   public void leavesSomeContainersToYarn() throws Exception {
     for (String[] c : new String[][] {
         {"Off", "mode=off", "A", ""},
