@@ -22,8 +22,8 @@ func TestSmallImage(t *testing.T) {
 	}
 	url := n.url("a.tgz")
 	inImage("push", "/data/a.tgz", url).Env("HADOOP_USER_NAME=root").Output()
-	inImage("index", url+"#x", "--", "/bin/cat", "x/small").Env("HADOOP_USER_NAME=root").Output()
-	wantLines(t, inImage("run", "--archives", url+"#x", "/bin/cat", "x/small").Output(), "hello")
+	inImage("index", "-D", rig.AnyDiskWillDo, url+"#x", "--", "/bin/cat", "x/small").Env("HADOOP_USER_NAME=root").Output()
+	wantLines(t, inImage("run", "-D", rig.AnyDiskWillDo, "--archives", url+"#x", "/bin/cat", "x/small").Output(), "hello")
 
 	// A mount's namespace is its own here, so its job joins that.
 	mount := inImage("mount", "/mnt", "--local-dirs", "/data", "--socket", "/tmp/control.sock", "-D", rig.AnyDiskWillDo).Start()

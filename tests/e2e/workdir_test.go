@@ -268,7 +268,7 @@ func TestCacheIsNotSharedByNodes(t *testing.T) {
 	r := rig.New(t)
 	archive, home, tmp := packed(r, "a.zip", twoFiles), sharedDir(t, r), r.Dir()
 	where := []string{"--archives", archive + "#x", "readlink", "x"}
-	rig.Mentions(t, r.Yarnfs("run").Args(where...).Env("HOME="+home, "TMPDIR="+tmp).Output(), tmp+"/yarnfs-cache-0/yarnfs/")
+	rig.Mentions(t, r.Yarnfs("run", "-D", rig.AnyDiskWillDo).Args(where...).Env("HOME="+home, "TMPDIR="+tmp).Output(), tmp+"/yarnfs-cache-0/yarnfs/")
 	rig.Mentions(t, r.Yarnfs("cache", "ls", "--local-dirs", home+"/.cache").Env("HOME="+home, "TMPDIR="+tmp).Output(), archive)
 	equal(t, "the home", contents(r, home), "")
 	host, err := os.Hostname()

@@ -85,7 +85,7 @@ func (s *site) testCommands(t *testing.T, u setup) {
 		Args("--archives", s.URL+dir+"/env.tar.gz#env,"+s.URL+dir+"/pushed.tar.gz#pushed").
 		Script(`echo begun; read -r; for copy in data env/data pushed/data; do cmp "$copy" "$1"; done`, local).Start()
 	job.Await("begun")
-	r.Yarnfs("doctor", "--timeout=2m", "--local-dirs", r.Dir(), s.URL+dir+"/data").Diagnose().Passes().
+	r.Yarnfs("doctor", "--timeout=2m", "-D", rig.AnyDiskWillDo, "--local-dirs", r.Dir(), s.URL+dir+"/data").Diagnose().Passes().
 		Has("sources", "ok", append([]string{"/data can be read"}, u.facts...)...)
 	// The job has yet to read the version that this replaces.
 	r.Yarnfs("push", r.File("data", []byte("next")), s.URL+dir+"/data").Output()
