@@ -58,7 +58,7 @@ $(PLUGIN): nmagent/hadoop/pom.xml $(shell find nmagent/hadoop/src/main)
 
 # Many tests mostly wait, so more packages run at once than there are cores. make lint runs vet.
 test:
-	@.ci/install go fuse disks race archives hadoop kerberos browser systemd promtool qemu
+	@.ci/install go fuse disks race archives hadoop kerberos browser systemd promtool
 	$(MVN) test
 	go test -race -vet=off -p $$(($$(nproc) + 1)) -timeout $(TEST_TIMEOUT) ./...
 

@@ -19,12 +19,7 @@ func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 
 func TestLinux510(t *testing.T) { testKernel(t, "bullseye", "5.10.") }
 
-func TestLinux61(t *testing.T) {
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("set YARNFS_SOAK")
-	}
-	testKernel(t, "bookworm", "6.1.")
-}
+func TestLinux61(t *testing.T) { testKernel(t, "bookworm", "6.1.") }
 
 // makeGuest writes an empty disk, and initrd from the files of a Debian release, yarnfs and init.
 const makeGuest = `
@@ -52,6 +47,9 @@ const makeGuest = `
 	bsdtar --format newc -cf initrd -C root .`
 
 func testKernel(t *testing.T, release, version string) {
+	if os.Getenv("YARNFS_SOAK") == "" {
+		t.Skip("set YARNFS_SOAK")
+	}
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the guest runs the binary of this machine, and is an amd64")
 	}

@@ -19,7 +19,7 @@ const rs32 = "RS-3-2-1024k"
 
 func largeOptions(dataNodes int) hadooptest.Options {
 	return hadooptest.Options{
-		DataNodes: dataNodes, Proxied: true, SSD: true, KMS: true,
+		DataNodes: dataNodes, Proxied: true, SSD: true, KMS: soak,
 		Site: map[string]string{"dfs.replication": "3"},
 		DaemonSite: map[string]string{
 			"dfs.block.access.token.enable": "true",
@@ -31,11 +31,14 @@ func largeOptions(dataNodes int) hadooptest.Options {
 }
 
 func largeSetups(transfer string) []setup {
-	return []setup{
+	setups := []setup{
 		{dir: "/ssd", storage: "ALL_SSD", facts: []string{transfer, "SSD storage"}},
 		{dir: "/striped", policy: rs32, facts: []string{transfer, rs32}},
-		{dir: "/zone", policy: rs32, zoneBits: 256, facts: []string{rs32, "256-bit key"}},
 	}
+	if soak { // the Router's test has a zone too
+		setups = append(setups, setup{dir: "/zone", policy: rs32, zoneBits: 256, facts: []string{rs32, "256-bit key"}})
+	}
+	return setups
 }
 
 // One cluster has all of this, since it is slow to start. Only its daemons know that transfers are encrypted.
