@@ -21,7 +21,6 @@ type zoneCipher struct {
 
 // zoneCipher asks the KMS about a FileEncryptionInfoProto. It gives nil if there is none.
 func (h *hdfsFS) zoneCipher(ctx context.Context, retries *retrier, encryption wire.Message) (*zoneCipher, error) {
-	const ivField, keyNameField = 4, 5
 	if encryption == nil {
 		return nil, nil
 	}
@@ -29,7 +28,7 @@ func (h *hdfsFS) zoneCipher(ctx context.Context, retries *retrier, encryption wi
 	if err != nil {
 		return nil, err
 	}
-	z := &zoneCipher{keyName: encryption.Text(keyNameField), keyBits: 8 * len(key), iv: encryption.Bytes(ivField)}
+	z := &zoneCipher{keyName: encryption.Text(encryptionZoneKey), keyBits: 8 * len(key), iv: encryption.Bytes(encryptionIV)}
 	if len(z.iv) != aes.BlockSize {
 		return nil, errors.New("the NameNode's description of the file's encryption is malformed")
 	}
