@@ -3,6 +3,8 @@ package hdfs
 import (
 	"context"
 	"sync"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // callsPerCaller bounds the connections that one caller has open to a NameNode.
@@ -15,10 +17,11 @@ type callLimit struct {
 }
 
 type callerCalls struct {
-	taken chan struct{}
+	slots *semaphore.Weighted
 	users int // holders and waiters
 }
 
+// acquire refuses a context that has ended, even if a slot is free.
 func (k *callLimit) acquire(ctx context.Context, key caller) (release func(), err error) {
 	k.mu.Lock()
 	if k.byCaller == nil {
@@ -26,7 +29,7 @@ func (k *callLimit) acquire(ctx context.Context, key caller) (release func(), er
 	}
 	s := k.byCaller[key]
 	if s == nil {
-		s = &callerCalls{taken: make(chan struct{}, callsPerCaller)}
+		s = &callerCalls{slots: semaphore.NewWeighted(callsPerCaller)}
 		k.byCaller[key] = s
 	}
 	s.users++
@@ -40,11 +43,9 @@ func (k *callLimit) acquire(ctx context.Context, key caller) (release func(), er
 			delete(k.byCaller, key)
 		}
 	}
-	select {
-	case s.taken <- struct{}{}:
-		return func() { <-s.taken; leave() }, nil
-	case <-ctx.Done():
+	if s.slots.Acquire(ctx, 1) != nil {
 		leave()
 		return nil, context.Cause(ctx)
 	}
+	return func() { s.slots.Release(1); leave() }, nil
 }

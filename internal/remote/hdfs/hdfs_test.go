@@ -2,6 +2,7 @@ package hdfs
 
 import (
 	"bytes"
+	"context"
 	"crypto/aes"
 	"crypto/cipher"
 	"errors"
@@ -48,6 +49,24 @@ func TestUploadIntoAFolderThatIsDeleted(t *testing.T) {
 		remotetest.WantError(t, errors.Join(err, w.Close()), nil, "does not exist")
 		_, err = fsys.Stat(t.Context(), dir)
 		remotetest.WantError(t, err, fs.ErrNotExist)
+	}
+}
+
+func TestNothingIsSentForAnEndedContext(t *testing.T) {
+	c := sharedCluster(t)
+	backend := newBackend(t, c.ConfDir)
+	fsys := openFS(t, backend, c.URL, remotetest.Me(t))
+	file, _ := putFile(t, c, fsys, kib)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 30 {
+		remotetest.Stat(t, fsys, file.Path) // leaves a connection that needs no dial
+		before := backend.NameNodeCalls()
+		remotetest.WantError(t, fsys.RemoveAll(ended, file.Path), context.Canceled)
+		remotetest.WantError(t, fsys.CheckRead(ended, file), context.Canceled)
+		if sent := backend.NameNodeCalls() - before; sent != 0 {
+			t.Fatalf("%d calls were sent", sent)
+		}
 	}
 }
 

@@ -83,6 +83,10 @@ func (c *Client) dial(ctx context.Context, login Login, to Replica) (*conn, erro
 
 // request sends an operation, and returns its BlockOpResponseProto and the connection, which is now the caller's.
 func (c *Client) request(ctx context.Context, login Login, to Replica, op byte, body wire.Message) (*conn, wire.Message, error) {
+	// An idle connection is closed only a moment after ctx ends, which a quick answer could beat.
+	if ctx.Err() != nil {
+		return nil, nil, context.Cause(ctx)
+	}
 	used, ok := c.idle.Take(func(other *conn) bool { return other.address == to.Address && other.owner == login.Owner })
 	if ok {
 		response, err := used.request(ctx, op, body)

@@ -91,6 +91,13 @@ func TestNoDamagedOrMisplacedByteIsHandedOut(t *testing.T) {
 	}
 }
 
+func TestAnEndedContextGetsNoAnswerFromAnIdleConnection(t *testing.T) {
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := readScript(ended, soundScript)
+	check.Error(t, err, context.Canceled)
+}
+
 func TestWhenALoginIsMade(t *testing.T) {
 	token := wire.Message{}.WithText(1, "identifier").WithText(2, "password")
 	key, withSASL := Login{Key: wire.Message{}.WithUint(1, 1)}, Login{SASL: true}
