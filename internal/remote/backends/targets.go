@@ -55,7 +55,11 @@ func (s *Set) GetTokens(ctx context.Context, urls []string, renewer string) ([]b
 	return s.HDFS.GetTokens(ctx, reached, renewer)
 }
 
+// reach lists the URLs that need a token. Without Kerberos none does, so no mount table is read.
 func (s *Set) reach(ctx context.Context, urls []string) ([]string, error) {
+	if !s.HDFS.IssuesTokens() {
+		return nil, nil
+	}
 	self, err := remote.Self()
 	if err != nil {
 		return nil, err

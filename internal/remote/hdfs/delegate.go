@@ -41,9 +41,12 @@ func (b *Backend) Delegate(ctx context.Context, urls []string) (*Delegation, err
 	return d, nil
 }
 
+// IssuesTokens reports whether the configuration has Kerberos, without which there are no delegation tokens.
+func (b *Backend) IssuesTokens() bool { return b.kerberos }
+
 // issue gets tokens that renewer may renew, or this process's own login if it is empty.
 func (b *Backend) issue(ctx context.Context, urls []string, renewer string) (*Delegation, error) {
-	if !b.kerberos {
+	if !b.IssuesTokens() {
 		return nil, nil
 	}
 	d := &Delegation{stop: func() {}}
