@@ -22,6 +22,11 @@ NFPM := bin/tools/nfpm-$(NFPM_VERSION)/nfpm
 
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)'
 
+# Go's own flate only packs the tests' inputs, and that takes minutes under the race detector.
+UNWATCHED := -gcflags=compress/flate=-race=false
+# By default the detector maps new memory for each large buffer, and then spends much of its time in page faults.
+RACE_OPTIONS := clear_shadow_mmap_threshold=67108864 atexit_sleep_ms=0
+
 MVN := MAVEN_OPTS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC $$MAVEN_OPTS" mvn -B -q -f nmagent/hadoop/pom.xml
 PLUGIN := bin/yarnfs-hadoop.jar
 
@@ -60,7 +65,8 @@ $(PLUGIN): nmagent/hadoop/pom.xml $(shell find nmagent/hadoop/src/main)
 test:
 	@.ci/install go fuse disks race archives hadoop kerberos browser systemd promtool
 	$(MVN) test
-	go test -race -vet=off -p $$(($$(nproc) + 1)) -timeout $(TEST_TIMEOUT) ./...
+	GOFLAGS="$(UNWATCHED) $$(go env GOFLAGS)" GORACE='$(RACE_OPTIONS)' \
+		go test -race -vet=off -p $$(($$(nproc) + 1)) -timeout $(TEST_TIMEOUT) ./...
 
 # The long forms of the tests that have one. One package runs at a time, and each test bounds itself.
 soak:
@@ -68,10 +74,10 @@ soak:
 	YARNFS_SOAK=$(SOAK_TIME) go test -v -count 1 -p 1 -timeout 0 \
 		$$(grep -rl --include='*_test.go' YARNFS_SOAK . | xargs dirname | sort -u)
 
-# With -race, the linter and the tests share one compilation of each package.
+# With the same flags, the linter and the tests share one compilation of each package.
 lint: $(GOLANGCI)
 	@.ci/install go race lint hadoop
-	GOFLAGS="-race $$(go env GOFLAGS)" $(GOLANGCI) run
+	GOFLAGS="-race $(UNWATCHED) $$(go env GOFLAGS)" $(GOLANGCI) run
 	git grep --untracked -lzE '^#!.*\b(ba)?sh\b' -- ':!*.go' ':!*.md' | xargs -0 shellcheck
 	go mod tidy -diff
 	$(MVN) checkstyle:check

@@ -4,6 +4,7 @@ import (
 	"debug/buildinfo"
 	"debug/elf"
 	"fmt"
+	"os"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
@@ -63,7 +64,7 @@ func releases(t *testing.T) (old, next release) {
 		if !long {
 			cmd = developer(scratch, wrapPackages, checkout, runtime.GOARCH, binary, rig.Version)
 			if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-				cmd.Env = append(cmd.Env, "GOFLAGS=-race") // as all is compiled already
+				cmd.Env = append(cmd.Env, "GOFLAGS=-race "+os.Getenv("GOFLAGS")) // as all is compiled already
 			}
 		}
 		if output, err := cmd.CombinedOutput(); err != nil {

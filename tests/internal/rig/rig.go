@@ -68,7 +68,7 @@ func New(tb testing.TB) *Rig {
 	r.Env = []string{
 		r.marker(), "TMPDIR=" + r.TmpDir, "HOME=" + r.Home, "LC_ALL=C.UTF-8",
 		"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin:" + os.Getenv("PATH"),
-		"GORACE=atexit_sleep_ms=0 log_path=" + filepath.Join(r.sharedDir("races"), "report"),
+		"GORACE=" + os.Getenv("GORACE") + " atexit_sleep_ms=0 log_path=" + filepath.Join(r.sharedDir("races"), "report"),
 	}
 	return r
 }
