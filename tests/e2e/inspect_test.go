@@ -142,14 +142,18 @@ func TestVerifyMendsDamageOnDisk(t *testing.T) {
 		cached := n.mount.Resource(c.url)
 		rig.Mentions(t, n.cache("verify", c.url), c.url+" ok")
 
-		damage(t, cached.DiskPath+c.member, 500_000)
-		n.Command("cmp", cached.Path+c.member, original).Output() // the server checks what it reads back
+		// This comes before any long read, after which the server may find the damage by itself.
 		damage(t, cached.DiskPath+c.member, 500_000)
 		before := n.mount.Stats().SourceBytes
 		rig.Mentions(t, n.cache("verify", c.url), "damaged, and fetched again: "+path.Base(c.url)+c.member)
 		if n.mount.Stats().SourceBytes == before {
 			t.Errorf("%s: nothing was fetched", c.url)
 		}
+		n.Command("cmp", "--bytes=1M", cached.DiskPath+c.member, original).Output()
+
+		damage(t, cached.DiskPath+c.member, 500_000)
+		n.Command("cmp", cached.Path+c.member, original).Output() // the server checks what it reads back
+		rig.Mentions(t, n.cache("verify", c.url), c.url+" ok")
 		job.Bash(`cmp "$1" "$3"; cmp "$2" "$3"`, "x"+c.member, cached.Path+c.member, original).Output()
 		job.Finish().Want(0)
 	}
