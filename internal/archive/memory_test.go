@@ -156,7 +156,7 @@ func TestTheCensusAgreesWithTheTree(t *testing.T) {
 	})
 }
 
-func TestImpliedDirectoriesAreRefusedBeforeTheyAreMade(t *testing.T) {
+func TestHugeArchiveOfImpliedDirectoriesIsRefusedEarly(t *testing.T) {
 	const limit = maxUncountedEntries * 3 / 2
 	members := deepFiles(limit/250 + 1)
 	plain := tarOf(t, members...)
@@ -174,7 +174,7 @@ func TestImpliedDirectoriesAreRefusedBeforeTheyAreMade(t *testing.T) {
 	}
 }
 
-func TestAVeryLargeTarIsCountedFromTheOtherInput(t *testing.T) {
+func TestHugeArchiveIsCountedFromTheOtherInput(t *testing.T) {
 	t.Parallel()
 	const members = maxUncountedEntries/250 + 1
 	data := gzipOf(t, tarOf(t, deepFiles(members)...))
@@ -193,7 +193,7 @@ func TestAVeryLargeTarIsCountedFromTheOtherInput(t *testing.T) {
 }
 
 // Its index takes more than maxUncounted, but only once the pass has ended.
-func TestATarOfAMillionEntriesIsReadOnce(t *testing.T) {
+func TestHugeArchiveOfAMillionEntriesIsReadOnce(t *testing.T) {
 	t.Parallel()
 	const members = maxUncountedEntries / 250
 	data := gzipOf(t, tarOf(t, deepFiles(members)...))

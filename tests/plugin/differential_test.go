@@ -44,7 +44,11 @@ func testSameOutcomes(c *cluster) {
 	restart(usual[:1]) // the service user
 	c.later(func() { restart(usual) })
 
-	for _, j := range slices.Concat(pythonJobs(c), shellJobs(c)) {
+	jobs := shellJobs(c)
+	if os.Getenv("YARNFS_SOAK") != "" { // their environment takes minutes to build
+		jobs = append(jobs, pythonJobs(c)...)
+	}
+	for _, j := range jobs {
 		c.run(j.name, func(c *cluster) {
 			underYARN := j.outcome(c, false)
 			rig.Mentions(c.t, underYARN, j.want...)

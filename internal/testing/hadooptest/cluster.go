@@ -322,6 +322,9 @@ func (c *Cluster) environment() []string {
 		realmDir = c.router.Dir
 	}
 	flags := "-XX:TieredStopAtLevel=1"
+	if c.opts.NodeManagers == 0 { // Hadoop starts sooner, but the plug-in's classes must be verified
+		flags += " -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+	}
 	if c.opts.Benchmark {
 		flags = ""
 	}
