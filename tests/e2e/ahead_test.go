@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"testing"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -26,21 +25,14 @@ func isInKernel(t *testing.T, name string) bool {
 	return resident&1 != 0
 }
 
-// Nothing runs ahead while other tests take all cores, so each attempt starts a new job on a new archive.
 func TestImportsAreInTheKernelBeforeTheJobAsks(t *testing.T) {
-	n := newNode(t)
-	for attempt := range 15 {
-		script := fmt.Sprintf(`mkdir p; echo 'from . import b' >p/__init__.py; echo 'import c' >p/b.py; echo 'print(%d)' | tee c.py >unused.py`, attempt)
-		job := n.mount.Run("--archives", n.putFile(packed(n.Rig, fmt.Sprintf("code%d.zip", attempt), script))+"#code").Hold()
-		job.Bash("cat code/p/__init__.py").Output()
-		for range 100 {
-			if isInKernel(t, job.Path("code/c.py")) {
-				equal(t, "a module that nothing imports is there too", isInKernel(t, job.Path("code/unused.py")), false)
-				wantLines(t, job.Bash("cd code && python3 -B -c 'import p'").Output(), fmt.Sprint(attempt))
-				return
-			}
-			time.Sleep(20 * time.Millisecond)
-		}
-	}
-	t.Fatal("the import of an import never reached the kernel")
+	t.Parallel()
+	r := rig.NewIdle(t) // nothing runs ahead while other tests take all cores
+	const script = `mkdir p; echo 'from . import b' >p/__init__.py; echo 'import c' >p/b.py; echo 'print(42)' | tee c.py >unused.py`
+	job := r.Mount(rig.MountOptions{}).Run("--archives", packed(r, "code.zip", script)+"#code").Hold()
+	code := fmt.Sprintf("/proc/%d/root%s", job.PID, job.Bash(`printf %s "$(readlink -f code)"`).Output())
+	job.Bash("cat code/p/__init__.py").Output()
+	rig.Eventually(t, "the import of an import to reach the kernel", func() bool { return isInKernel(t, code+"/c.py") })
+	equal(t, "a module that nothing imports is there too", isInKernel(t, code+"/unused.py"), false)
+	wantLines(t, job.Bash("cd code && python3 -B -c 'import p'").Output(), "42")
 }

@@ -38,7 +38,7 @@ type Rig struct {
 	Env []string
 
 	user      int      // whom commands run as by default
-	namespace *Process // keeps the mount namespace of a rootless rig alive
+	namespace *Process // keeps the rig's mount namespace alive, if it has one
 	watchdog  *time.Timer
 }
 
@@ -88,14 +88,28 @@ func (r *Rig) Extend(by time.Duration) { r.watchdog.Reset(lifetime + by) }
 // The test itself cannot see into their mounts.
 func NewRootless(tb testing.TB) *Rig {
 	tb.Helper()
-	Need(tb, "unshare", "nsenter", "fusermount3")
+	Need(tb, "fusermount3")
+	r := newInNamespace(tb, `mount -t tmpfs tmpfs "$1" && cp -a /dev/fuse "$1" && chmod 666 "$1/fuse" &&
+		mount --bind "$1/fuse" /dev/fuse && umount -l "$1"`)
+	r.user = Nobody
+	return r
+}
+
+// NewIdle makes a rig whose commands are told that the cores are free, however many other tests run.
+// The test itself sees into their mounts only through /proc/PID/root.
+func NewIdle(tb testing.TB) *Rig {
+	tb.Helper()
+	return newInNamespace(tb, `echo '0.00 0.00 0.00 1/1 1' >"$1/loadavg" && mount --bind "$1/loadavg" /proc/loadavg`)
+}
+
+// newInNamespace makes a rig whose commands share a mount namespace. A script sets that up, with a folder as $1.
+func newInNamespace(tb testing.TB, script string) *Rig {
+	tb.Helper()
+	Need(tb, "unshare", "nsenter")
 	r := New(tb)
-	const script = `mount -t tmpfs tmpfs "$1" && cp -a /dev/fuse "$1" && chmod 666 "$1/fuse" &&
-		mount --bind "$1/fuse" /dev/fuse && umount -l "$1" && echo ready && read _`
-	holder := r.Command("unshare", "--mount", "--propagation", "private", "sh", "-c", script, "sh", r.Dir())
+	holder := r.Command("unshare", "--mount", "--propagation", "private", "sh", "-c", script+" && echo ready && read _", "sh", r.Dir())
 	r.namespace = holder.launch()
 	r.namespace.Await("ready")
-	r.user = Nobody
 	return r
 }
 
