@@ -2,8 +2,6 @@ package dev
 
 import (
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -73,12 +71,7 @@ func TestTablesAndDecommissioning(t *testing.T) {
 
 func testExamples(t *testing.T, c *cluster) {
 	rig.Need(t, "python3")
-	program := filepath.Join(c.Dir(), "master")
-	build := exec.Command("go", "build", "-buildvcs=false", "-trimpath", "-o", program, "../../examples/gomaster")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as `make build`, whose compiled packages it can then use
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
+	program := rig.ExampleBinary(t, "gomaster")
 	script, err := os.ReadFile("../../examples/pymaster/master.py")
 	rig.Check(t, err)
 	for _, example := range []*rig.Command{c.Command(program), c.Command("python3", c.File("master.py", script))} {

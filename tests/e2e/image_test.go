@@ -10,11 +10,15 @@ import (
 
 // The root has no getent, no shell, no /etc and no home: only yarnfs, cat, and what a container's runtime adds.
 func TestSmallImage(t *testing.T) {
+	binary := rig.Binary(t)
+	if soak { // it takes minutes to compile everything a second time
+		binary = rig.StaticBinary(t)
+	}
 	n := newNode(t)
 	root := n.Dir()
 	n.Bash(`mkdir proc dev data; mkdir -m 1777 tmp; install -D "$1" bin/yarnfs; cp "$2" data/a.tgz
-		for file in /bin/cat $(ldd /bin/cat | grep -o '/[^ ]*'); do install -D "$file" ".$file"; done`,
-		rig.StaticBinary(t), packed(n.Rig, "a.tgz", twoFiles)).In(root).Output()
+		for file in /bin/cat $(ldd /bin/cat "$1" | grep -v : | grep -o '/[^ ]*'); do install -D "$file" ".$file"; done`,
+		binary, packed(n.Rig, "a.tgz", twoFiles)).In(root).Output()
 	inImage := func(args ...string) *rig.Command {
 		const script = `mount --bind "$0" "$0"; mount -t proc proc "$0/proc"; mount --rbind /dev "$0/dev"; exec "$@"`
 		return n.Command("unshare", "--mount", "--propagation", "private", "sh", "-ec", script, root).

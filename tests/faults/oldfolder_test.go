@@ -11,9 +11,10 @@ import (
 // The last release counted an index among a folder's files.
 func TestFolderThatTheLastReleaseStoredKeepsItsIndex(t *testing.T) {
 	t.Parallel()
+	released := rig.ReleasedBinary(t, lastRelease)
 	n := newNode(t)
 	binary := filepath.Join(n.Dir(), "yarnfs")
-	n.Command("install", rig.ReleasedBinary(t, lastRelease), binary).Output()
+	n.Command("install", released, binary).Output()
 	n.mount = n.Mount(rig.MountOptions{Binary: binary})
 	folder, file := n.Dir(), freshName(kib)
 	rig.Check(t, os.WriteFile(filepath.Join(folder, file), contentOf(file), 0o644))

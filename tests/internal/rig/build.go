@@ -80,6 +80,14 @@ var buildStatic = sync.OnceValues(func() (string, error) {
 		install bin/test/static "$binary"`)
 })
 
+// ExampleBinary returns a Go program from the folder examples.
+func ExampleBinary(tb testing.TB, name string) string {
+	tb.Helper()
+	binary, err := buildWith(name, `go build -buildvcs=false -race=$race -o "$binary" ./examples/`+name)
+	Check(tb, err)
+	return binary
+}
+
 // StaticBinary returns yarnfs as it is shipped, for a root directory that has no libraries.
 func StaticBinary(tb testing.TB) string {
 	tb.Helper()
