@@ -26,8 +26,6 @@ GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)
 UNWATCHED := -gcflags=compress/flate=-race=false
 # By default the detector maps new memory for each large buffer, and then spends much of its time in page faults.
 RACE_OPTIONS := clear_shadow_mmap_threshold=67108864 atexit_sleep_ms=0
-# The archives of a million entries take minutes under it, and seconds without it.
-HUGE := ^TestHugeArchive
 
 MVN := MAVEN_OPTS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC $$MAVEN_OPTS" mvn -B -q -f nmagent/hadoop/pom.xml
 PLUGIN := bin/yarnfs-hadoop.jar
@@ -68,8 +66,7 @@ test:
 	@.ci/install go fuse disks race archives hadoop kerberos browser systemd promtool
 	$(MVN) test
 	GOFLAGS="$(UNWATCHED) $$(go env GOFLAGS)" GORACE='$(RACE_OPTIONS)' \
-		go test -race -vet=off -p $$(($$(nproc) + 1)) -timeout $(TEST_TIMEOUT) -skip $(HUGE) ./...
-	CGO_ENABLED=0 go test -vet=off -run $(HUGE) ./internal/archive
+		go test -race -vet=off -p $$(($$(nproc) + 1)) -timeout $(TEST_TIMEOUT) ./...
 
 # The long forms of the tests that have one. One package runs at a time, and each test bounds itself.
 soak:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path"
 	"reflect"
 	"runtime"
@@ -24,6 +25,14 @@ func deepFiles(count int) (members []member) {
 		members = append(members, file(fmt.Sprint(n, "/", strings.Repeat("a/", 248), "f"), ""))
 	}
 	return members
+}
+
+// soakOnly is for archives of a million entries, which take minutes under the race detector.
+func soakOnly(t *testing.T) {
+	t.Helper()
+	if os.Getenv("YARNFS_SOAK") == "" {
+		t.Skip("set YARNFS_SOAK")
+	}
 }
 
 // reserving returns limits that note the most memory that is asked for.
@@ -157,6 +166,7 @@ func TestTheCensusAgreesWithTheTree(t *testing.T) {
 }
 
 func TestHugeArchiveOfImpliedDirectoriesIsRefusedEarly(t *testing.T) {
+	soakOnly(t)
 	const limit = maxUncountedEntries * 3 / 2
 	members := deepFiles(limit/250 + 1)
 	plain := tarOf(t, members...)
@@ -175,6 +185,7 @@ func TestHugeArchiveOfImpliedDirectoriesIsRefusedEarly(t *testing.T) {
 }
 
 func TestHugeArchiveIsCountedFromTheOtherInput(t *testing.T) {
+	soakOnly(t)
 	t.Parallel()
 	const members = maxUncountedEntries/250 + 1
 	data := gzipOf(t, tarOf(t, deepFiles(members)...))
@@ -194,6 +205,7 @@ func TestHugeArchiveIsCountedFromTheOtherInput(t *testing.T) {
 
 // Its index takes more than maxUncounted, but only once the pass has ended.
 func TestHugeArchiveOfAMillionEntriesIsReadOnce(t *testing.T) {
+	soakOnly(t)
 	t.Parallel()
 	const members = maxUncountedEntries / 250
 	data := gzipOf(t, tarOf(t, deepFiles(members)...))
