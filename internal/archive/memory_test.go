@@ -165,7 +165,7 @@ func TestTheCensusAgreesWithTheTree(t *testing.T) {
 	})
 }
 
-func TestHugeArchiveOfImpliedDirectoriesIsRefusedEarly(t *testing.T) {
+func TestImpliedDirectoriesAreRefusedBeforeTheyAreMade(t *testing.T) {
 	soakOnly(t)
 	const limit = maxUncountedEntries * 3 / 2
 	members := deepFiles(limit/250 + 1)
@@ -184,7 +184,7 @@ func TestHugeArchiveOfImpliedDirectoriesIsRefusedEarly(t *testing.T) {
 	}
 }
 
-func TestHugeArchiveIsCountedFromTheOtherInput(t *testing.T) {
+func TestAVeryLargeTarIsCountedFromTheOtherInput(t *testing.T) {
 	soakOnly(t)
 	t.Parallel()
 	const members = maxUncountedEntries/250 + 1
@@ -204,7 +204,7 @@ func TestHugeArchiveIsCountedFromTheOtherInput(t *testing.T) {
 }
 
 // Its index takes more than maxUncounted, but only once the pass has ended.
-func TestHugeArchiveOfAMillionEntriesIsReadOnce(t *testing.T) {
+func TestATarOfAMillionEntriesIsReadOnce(t *testing.T) {
 	soakOnly(t)
 	t.Parallel()
 	const members = maxUncountedEntries / 250
