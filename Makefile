@@ -75,7 +75,7 @@ test:
 soak:
 	@.ci/install go fuse disks archives hadoop kerberos browser systemd promtool docker rpm qemu slurm
 	YARNFS_SOAK=$(SOAK_TIME) go test -v -count 1 -p 1 -timeout 0 \
-		$$(grep -rl --include='*_test.go' YARNFS_SOAK . | xargs dirname | sort -u)
+		$$(grep -rl --include='*_test.go' '"$(MODULE)/internal/testing/soak"' . | xargs dirname | sort -u)
 
 # With the same flags, the linter and the tests share one compilation of each package.
 lint: $(GOLANGCI)

@@ -24,6 +24,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/testing/failpoint"
 	"github.com/yarnfs/yarnfs/internal/testing/loopdisk"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 )
 
 const (
@@ -42,7 +43,7 @@ func TestModel(t *testing.T) {
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(512 * mib))
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	steps, wanted := 150, 1
-	if _, soak := os.LookupEnv("YARNFS_SOAK"); soak {
+	if soak.On() {
 		steps, wanted = 250, soakFaults
 	}
 	sum := tally{kinds: map[string]int{}}

@@ -6,13 +6,13 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
-	"os"
 	"testing"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -166,7 +166,7 @@ func TestOddRequestsAreSurvived(t *testing.T) {
 		t.Fatal(err)
 	}
 	seeds := uint64(1)
-	if os.Getenv("YARNFS_SOAK") != "" {
+	if soak.On() {
 		seeds = 100
 	}
 	files := map[string]string{

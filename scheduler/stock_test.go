@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 )
 
 const (
@@ -194,9 +195,7 @@ func TestSimulateNeedsNoSecrets(t *testing.T) {
 }
 
 func TestStockResourceManagerAgreesWithTheTable(t *testing.T) {
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("it starts a stock ResourceManager for each line; set YARNFS_SOAK")
-	}
+	soak.Only(t) // it starts a stock ResourceManager for each line
 	cases := stockCases(t)
 	home := t.TempDir()
 	// The script takes YARN's jars for a folder that has YARN's file.

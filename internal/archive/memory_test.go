@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
 	"reflect"
 	"runtime"
@@ -17,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/yarnfs/yarnfs/internal/filetree"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 )
 
 // deepFiles has 250 entries in each member.
@@ -25,14 +25,6 @@ func deepFiles(count int) (members []member) {
 		members = append(members, file(fmt.Sprint(n, "/", strings.Repeat("a/", 248), "f"), ""))
 	}
 	return members
-}
-
-// soakOnly is for archives of a million entries, which take minutes under the race detector.
-func soakOnly(t *testing.T) {
-	t.Helper()
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("set YARNFS_SOAK")
-	}
 }
 
 // reserving returns limits that note the most memory that is asked for.
@@ -166,7 +158,7 @@ func TestTheCensusAgreesWithTheTree(t *testing.T) {
 }
 
 func TestImpliedDirectoriesAreRefusedBeforeTheyAreMade(t *testing.T) {
-	soakOnly(t)
+	soak.Only(t) // a million entries take minutes under the race detector
 	const limit = maxUncountedEntries * 3 / 2
 	members := deepFiles(limit/250 + 1)
 	plain := tarOf(t, members...)
@@ -185,7 +177,7 @@ func TestImpliedDirectoriesAreRefusedBeforeTheyAreMade(t *testing.T) {
 }
 
 func TestAVeryLargeTarIsCountedFromTheOtherInput(t *testing.T) {
-	soakOnly(t)
+	soak.Only(t) // a million entries take minutes under the race detector
 	t.Parallel()
 	const members = maxUncountedEntries/250 + 1
 	data := gzipOf(t, tarOf(t, deepFiles(members)...))
@@ -205,7 +197,7 @@ func TestAVeryLargeTarIsCountedFromTheOtherInput(t *testing.T) {
 
 // Its index takes more than maxUncounted, but only once the pass has ended.
 func TestATarOfAMillionEntriesIsReadOnce(t *testing.T) {
-	soakOnly(t)
+	soak.Only(t) // a million entries take minutes under the race detector
 	t.Parallel()
 	const members = maxUncountedEntries / 250
 	data := gzipOf(t, tarOf(t, deepFiles(members)...))

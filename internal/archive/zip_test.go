@@ -8,7 +8,6 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/klauspost/compress/flate"
 
 	"github.com/yarnfs/yarnfs/internal/filetree"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 )
 
 // dosDate is 15 June 2010.
@@ -98,7 +98,7 @@ func TestMembersApplyAsInUnzip(t *testing.T) {
 func TestZipSizes(t *testing.T) {
 	t.Parallel()
 	cases := []struct{ members, ranges int }{{0, 1}, {100, 1}, {3000, 2}}
-	if os.Getenv("YARNFS_SOAK") != "" {
+	if soak.On() {
 		cases[2].members = 66_000 // more than the end record can count
 	}
 	for _, tc := range cases {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/httpd"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -156,7 +157,7 @@ func (f *faultyCluster) run(t *testing.T, job Job) {
 
 func TestEachTaskSucceedsOnceThroughFaults(t *testing.T) {
 	seeds := uint64(8)
-	if os.Getenv("YARNFS_SOAK") != "" {
+	if soak.On() {
 		seeds = 200
 	}
 	for seed := range seeds {

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -28,8 +28,6 @@ const (
 
 	mib = 1 << 20
 )
-
-var soak, _ = time.ParseDuration(os.Getenv("YARNFS_SOAK"))
 
 var hdfs *hadooptest.Cluster
 
@@ -79,7 +77,7 @@ func forTest(t *testing.T, shared *rig.Cluster) *cluster {
 	c := &cluster{Cluster: shared, t: t}
 	c.admin = c.Client(c.Token(admin))
 	var cancel context.CancelFunc
-	c.ctx, cancel = context.WithTimeout(context.Background(), 5*rig.Patience+soak)
+	c.ctx, cancel = context.WithTimeout(context.Background(), 5*rig.Patience+soak.Duration())
 	t.Cleanup(cancel)
 	return c
 }

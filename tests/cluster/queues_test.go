@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -18,7 +19,7 @@ func TestQueuesChangeUnderAJob(t *testing.T) {
 			key + "QUEUE.capacity</name><value>SIZEw</value></property></configuration>",
 	} {
 		t.Run(scheduler, func(t *testing.T) {
-			if scheduler == "Fair" && soak == 0 {
+			if scheduler == "Fair" && !soak.On() {
 				t.Skip("tests/dev reloads Fair; run `make soak` for more")
 			}
 			t.Parallel()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -124,11 +125,11 @@ func killMaster(c *cluster) {
 // with further seeds.
 func killInFullFlow(c *cluster) {
 	between := 6 // tasks
-	if soak > 0 {
+	if soak.On() {
 		between = 20
 	}
-	c.Extend(soak)
-	for seed, end := uint64(0), time.Now().Add(soak); !c.t.Failed() && (seed == 0 || time.Now().Before(end)); seed++ {
+	c.Extend(soak.Duration())
+	for seed, end := uint64(0), time.Now().Add(soak.Duration()); !c.t.Failed() && (seed == 0 || time.Now().Before(end)); seed++ {
 		c.t.Log("seed", seed)
 		restart := func(d *rig.Daemon) func() { return func() { d.Kill(); d.Start() } }
 		var j *job

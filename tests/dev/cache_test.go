@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
@@ -93,7 +94,7 @@ func testCache(t *testing.T, c *cluster, nodes []api.Node) {
 }
 
 func TestWarmingSlowAndHungNodes(t *testing.T) {
-	longForm(t)
+	soak.Only(t)
 	c := newCluster(t, rig.NewRootless, "--nodes", "2", "-D", "yarnfs.fetch.bytes-per-second=1m")
 	var nodes []api.Node
 	c.Yarnfs("nodes", "--json").JSON(&nodes)

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -16,7 +17,7 @@ func TestFilesAndRestart(t *testing.T) {
 	for name, newRig := range map[string]func(testing.TB) *rig.Rig{"root": rig.New, "ordinary user": rig.NewRootless} {
 		t.Run(name, func(t *testing.T) {
 			if name == "root" {
-				longForm(t)
+				soak.Only(t)
 			}
 			c := newCluster(t, newRig, "--nodes", "1")
 			dir := c.Dir()

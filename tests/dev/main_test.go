@@ -47,13 +47,6 @@ func (c *cluster) run(name string, test func(*testing.T, *cluster)) {
 	})
 }
 
-// longForm marks a variant of another test.
-func longForm(t *testing.T) {
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("run `make soak`")
-	}
-}
-
 func (c *cluster) start(flags ...string) {
 	c.t.Helper()
 	c.process = c.Yarnfs("dev", "--dir", c.dir, "--listen", "127.0.0.1:0").Args(flags...).Start()

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -17,7 +18,7 @@ func TestPreemptionUnderFair(t *testing.T) {
 }
 
 func TestPreemptionUnderCapacity(t *testing.T) {
-	longForm(t)
+	soak.Only(t)
 	const root, monitor = "<property><name>yarn.scheduler.capacity.root.", "yarn.resourcemanager.monitor.capacity.preemption."
 	preempt(t, "capacity-scheduler.xml", "<configuration>"+
 		root+"queues</name><value>bulk,urgent</value></property>"+root+"urgent.capacity</name><value>75</value></property>"+

@@ -13,6 +13,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/dockerd"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
@@ -181,9 +182,7 @@ func (s *suite) submit(t *testing.T) {
 
 // manyJars has more than fit in one variable.
 func (s *suite) manyJars(t *testing.T) {
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("set YARNFS_SOAK to ship a thousand jars")
-	}
+	soak.Only(t) // it ships a thousand jars
 	c := s.For(t)
 	dir := c.Dir()
 	for i := range 1000 {
@@ -216,9 +215,7 @@ func (s *suite) noEngine(t *testing.T) {
 
 // olderNode runs the last release's agent, which knows nothing of images.
 func (s *suite) olderNode(t *testing.T) {
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("set YARNFS_SOAK to build the last release")
-	}
+	soak.Only(t) // it builds the last release
 	r := rig.New(t)
 	older := r.Command(rig.ReleasedBinary(t, "bb5cd59"), "dev", "--dir", r.Dir(), "--nodes", "1", "--listen", "127.0.0.1:0").Start()
 	defer func() {

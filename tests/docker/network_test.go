@@ -3,7 +3,6 @@ package docker
 import (
 	"encoding/base64"
 	"fmt"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
 
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/dockerd"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
@@ -35,9 +35,7 @@ func (s *suite) pull(t *testing.T) {
 
 // The bridge lies in the engine's own network namespace.
 func TestABridge(t *testing.T) {
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("set YARNFS_SOAK to use the kernel's bridges")
-	}
+	soak.Only(t) // it uses the kernel's bridges
 	r, engine := startEngine(t, "--userland-proxy=false")
 	_, err := engine.NetworkCreate(t.Context(), "jobs", client.NetworkCreateOptions{Driver: "bridge"})
 	rig.Check(t, err)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -76,7 +77,7 @@ func TestCommandsRun(t *testing.T) {
 
 func runnable(p *page) []block {
 	return slices.DeleteFunc(slices.Clone(p.blocks), func(b block) bool {
-		return b.language != "sh" || notRun.MatchString(b.comment) || longForm.MatchString(b.comment) && os.Getenv("YARNFS_SOAK") == ""
+		return b.language != "sh" || notRun.MatchString(b.comment) || longForm.MatchString(b.comment) && !soak.On()
 	})
 }
 

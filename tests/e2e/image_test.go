@@ -5,13 +5,14 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
 // The root has no getent, no shell, no /etc and no home: only yarnfs, cat, and what a container's runtime adds.
 func TestSmallImage(t *testing.T) {
 	binary := rig.Binary(t)
-	if soak { // it takes minutes to compile everything a second time
+	if soak.On() { // it takes minutes to compile everything a second time
 		binary = rig.StaticBinary(t)
 	}
 	n := newNode(t)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -27,7 +28,7 @@ var cluster *hadooptest.Cluster
 // Small blocks make reads cross them.
 var startCluster = sync.OnceValue(func() (err error) {
 	dataNodes := 1
-	if soak {
+	if soak.On() {
 		dataNodes = 2
 	}
 	cluster, err = hadooptest.Start(hadooptest.Options{DataNodes: dataNodes, Site: map[string]string{"dfs.blocksize": "2m"}})
@@ -42,11 +43,9 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
-var soak = os.Getenv("YARNFS_SOAK") != ""
-
 // some gives that many of the cases, and all of them in the long form.
 func some[T any](count int, cases ...T) []T {
-	if soak {
+	if soak.On() {
 		return cases
 	}
 	return cases[:count]

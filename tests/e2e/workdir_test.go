@@ -13,6 +13,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -233,7 +234,7 @@ func TestRunsComeAndGoInOneWorkDir(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	m, dir, rounds := r.Mount(rig.MountOptions{}), r.Dir(), 4
-	if soak {
+	if soak.On() {
 		rounds = 200
 	}
 	const script = `for _ in $(seq "$1"); do yarnfs run --workdir "$2" --archives "$3#lib/x" cat lib/x/small; done`

@@ -19,14 +19,13 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/testing/check"
 	"github.com/yarnfs/yarnfs/internal/testing/loopdisk"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 	"github.com/yarnfs/yarnfs/tests/internal/tally"
 )
 
 const alice = "www-data"
-
-var soak, _ = time.ParseDuration(os.Getenv("YARNFS_SOAK"))
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 
@@ -175,11 +174,9 @@ func TestEachTaskSucceedsOnce(t *testing.T) {
 }
 
 func TestRandomFaults(t *testing.T) {
-	if soak == 0 {
-		t.Skip("for make soak")
-	}
+	soak.Only(t)
 	kinds := []fault{loseWithDisk, crash, stop, partition, pause}
-	for seed, end := uint64(0), time.Now().Add(soak); time.Now().Before(end) && !t.Failed(); seed++ {
+	for seed, end := uint64(0), time.Now().Add(soak.Duration()); time.Now().Before(end) && !t.Failed(); seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			faults := make([]fault, 10)
@@ -201,9 +198,7 @@ func noise(length int) string {
 }
 
 func TestLeadersDiskFreezesOrFills(t *testing.T) {
-	if soak == 0 {
-		t.Skip("for make soak")
-	}
+	soak.Only(t)
 	c := newCluster(t, 3)
 	disks := map[*rig.Manager]*loopdisk.Disk{}
 	for _, m := range c.Managers {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/internal/testing/faultproxy"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -238,7 +239,7 @@ func testDaemonsDie(t *testing.T) {
 		}
 		withoutNameNode(1, func() { rig.Check(t, cluster.Failover()) })
 		active, standby = standby, active
-		if soakTime > 0 {
+		if soak.On() {
 			withoutNameNode(2, func() { // the pair's other half is still down, and this one starts in safe mode
 				rig.Check(t, cluster.StartDaemon(standby))
 				rig.Check(t, cluster.Failover())
@@ -260,7 +261,7 @@ func testDaemonsDie(t *testing.T) {
 		r.wantPassed()
 		equal(t, "what the job was told", r.finish(), "")
 		cluster.DataNodeProxy(victim).Heal()
-		if soakTime > 0 { // otherwise this is the cluster's last use
+		if soak.On() { // otherwise this is the cluster's last use
 			rig.Check(t, cluster.StartDaemon(fmt.Sprint("datanode", victim)))
 			rig.Check(t, cluster.StartDaemon(standby))
 			rig.Eventually(t, "the DataNode to take writes", func() bool { return cluster.Put(n.remote("probe"), []byte{0}) == nil })

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -29,10 +29,7 @@ const (
 	stallTimeoutKey = "yarnfs.source.stall-timeout="
 )
 
-var (
-	soakTime time.Duration // 0 asks for the short forms
-	cluster  *hadooptest.Cluster
-)
+var cluster *hadooptest.Cluster
 
 // Small blocks make reads cross them. The indexes too need a second replica.
 var startCluster = sync.OnceValue(func() (err error) {
@@ -51,13 +48,6 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
-	if text := os.Getenv("YARNFS_SOAK"); text != "" {
-		var err error
-		if soakTime, err = time.ParseDuration(text); err != nil {
-			fmt.Fprintln(os.Stderr, "YARNFS_SOAK:", err)
-			os.Exit(2)
-		}
-	}
 	status := rig.Main(m)
 	if cluster != nil {
 		cluster.Stop()
@@ -67,7 +57,7 @@ func TestMain(m *testing.M) {
 
 // rounds chooses between a test's short and long form.
 func rounds(short, long int) int {
-	if soakTime > 0 {
+	if soak.On() {
 		return long
 	}
 	return short
@@ -84,7 +74,7 @@ type node struct {
 func newNode(t *testing.T) *node {
 	t.Helper()
 	n := &node{Rig: rig.New(t), t: t}
-	n.Extend(soakTime)
+	n.Extend(soak.Duration())
 	return n
 }
 

@@ -19,6 +19,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/internal/unixsock"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -110,20 +111,18 @@ func (n *node) soakJob(i int, random *rand.Rand, standing []string) (finish func
 
 // It runs before the parallel tests, and so has the cluster and the machine to itself.
 func TestSoak(t *testing.T) {
-	if soakTime == 0 {
-		t.Skip("this has only a long form")
-	}
+	soak.Only(t)
 	n := hdfsNode(t, targetKey+strconv.Itoa(soakTarget), cleanupKey+"2000", diskCheckKey+"interval-ms=2000", "yarnfs.fill.delay=100")
 	var standing []string
 	for i := range 24 {
 		name := strconv.Itoa(i) + formats[i%len(formats)]
 		standing = append(standing, n.archive("local"+name, soakParts), n.remoteArchive("remote"+name, soakParts))
 	}
-	n.Extend(soakTime)
+	n.Extend(soak.Duration())
 	gauges, server, random := n.gauges(), n.mount.Stats().ServerPID, rand.New(rand.NewPCG(1, 2))
 	var running []func()
 	jobs := 0
-	for start := time.Now(); jobs < leastJobs || time.Since(start) < soakTime; jobs++ {
+	for start := time.Now(); jobs < leastJobs || time.Since(start) < soak.Duration(); jobs++ {
 		paced := time.After(jobInterval)
 		finish := n.soakJob(jobs, random, standing)
 		running = append(running, finish)
@@ -132,7 +131,7 @@ func TestSoak(t *testing.T) {
 			running = running[1:]
 		}
 		<-paced
-		if jobs >= warmUpJobs && (soakTime < time.Minute || jobs%5 == 0) {
+		if jobs >= warmUpJobs && (soak.Duration() < time.Minute || jobs%5 == 0) {
 			for _, g := range gauges {
 				g.samples = append(g.samples, g.measure())
 			}

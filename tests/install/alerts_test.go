@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -108,7 +109,7 @@ func TestMountExportsWhatRulesRead(t *testing.T) {
 // The short form only holds the names against the plug-in's source.
 func TestPluginExportsWhatRulesRead(t *testing.T) {
 	t.Parallel()
-	if long {
+	if soak.On() {
 		yarn := hadooptest.New(t, hadooptest.Options{NodeManagers: 1, Plugin: true, Site: map[string]string{"hadoop.prometheus.endpoint.enabled": "true"}})
 		var page string
 		rig.Eventually(t, "the plug-in's metrics", func() bool {
@@ -163,7 +164,7 @@ func TestTakenPortDoesNotStopTheMount(t *testing.T) {
 	m := r.Mount(rig.MountOptions{Define: []string{"yarnfs.metrics.address=" + taken.Addr().String()}})
 	m.Await("metrics are not served")
 	equal(t, "the job's output", m.Run("--files", r.File("a", []byte("text"))).Script("cat a").Output(), "text")
-	if long {
+	if soak.On() {
 		taken.Close()
 		equal(t, "the status once the port is free", scrape(t, m, "/metrics", "").status, http.StatusOK)
 	}

@@ -17,11 +17,8 @@ import (
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
-var (
-	long = os.Getenv("YARNFS_SOAK") != ""
-	// checkout is the module's root, and scratch holds what is built once for all tests.
-	checkout, scratch string
-)
+// checkout is the module's root, and scratch holds what is built once for all tests.
+var checkout, scratch string
 
 func TestMain(m *testing.M) {
 	var err error
@@ -42,13 +39,6 @@ func noteScripts(t *testing.T) {
 	t.Helper()
 	for _, dir := range []string{"packaging", "tests/install/testdata"} {
 		rig.Check(t, filepath.Walk(filepath.Join(checkout, dir), func(_ string, _ os.FileInfo, err error) error { return err }))
-	}
-}
-
-func onlyLong(t *testing.T) {
-	t.Helper()
-	if !long {
-		t.Skip("set YARNFS_SOAK")
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -61,7 +62,7 @@ func releases(t *testing.T) (old, next release) {
 	binary := rig.Binary(t)
 	building.Do(func() {
 		cmd := developer(scratch, makePackages, checkout, runtime.GOARCH)
-		if !long {
+		if !soak.On() {
 			cmd = developer(scratch, wrapPackages, checkout, runtime.GOARCH, binary, rig.Version)
 			if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 				cmd.Env = append(cmd.Env, "GOFLAGS=-race "+os.Getenv("GOFLAGS")) // as all is compiled already
@@ -80,7 +81,7 @@ func releases(t *testing.T) (old, next release) {
 }
 
 func TestContents(t *testing.T) {
-	onlyLong(t)
+	soak.Only(t)
 	t.Parallel()
 	rig.Need(t, "rpm", "bsdtar", "unzip")
 	r, _ := releases(t)
@@ -117,7 +118,7 @@ func wantShippedBinary(t *testing.T, name string, machine elf.Machine) {
 }
 
 func TestInstallFromGit(t *testing.T) {
-	onlyLong(t)
+	soak.Only(t)
 	t.Parallel()
 	home := t.TempDir()
 	shell(t, home, `YARNFS_GIT_URL=file://$1; `+strings.ReplaceAll(documented(t, installPage, "Without a package", "sh"), "$HOME", home)+"rm -rf yarnfs", checkout)
@@ -150,7 +151,7 @@ func TestLaterVersionsUpgrade(t *testing.T) {
 			t.Errorf("after %s: the version is %s, want %s", step.change, version, step.begins)
 		}
 		equal(t, "dpkg's findings", shell(t, dir, `dpkg --validate-version "$2-1"; dpkg --compare-versions "${1:-0}-1" lt "$2-1"`, last, version), "")
-		if long && last != "" {
+		if soak.On() && last != "" {
 			equal(t, "rpm's order of "+last+" and "+version, shell(t, dir, `rpm --eval "%{lua:print(rpm.vercmp('$1', '$2'))}"`, last, version), "-1")
 		}
 		last = version

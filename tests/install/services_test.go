@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -61,7 +62,7 @@ func TestMountFromPackage(t *testing.T) {
 	old, next := releases(t)
 	r := rig.New(t)
 	archive, network := environment(t, r), "own-network"
-	if long {
+	if soak.On() {
 		hdfs := hadooptest.New(t, hadooptest.Options{})
 		rig.Check(t, hdfs.Mkdir("/apps", 0o777))
 		r.Yarnfs("push", archive, hdfs.URL+"/apps/env.tar.gz").Output()
@@ -131,7 +132,7 @@ func TestMountFromPackage(t *testing.T) {
 
 // The scripts are those of the .deb, but rpm calls them in another order, and with other arguments.
 func TestMountFromRPM(t *testing.T) {
-	onlyLong(t)
+	soak.Only(t)
 	t.Parallel()
 	rig.Need(t, "rpm")
 	old, next := releases(t)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -47,9 +48,7 @@ const makeGuest = `
 	bsdtar --format newc -cf initrd -C root .`
 
 func testKernel(t *testing.T, release, version string) {
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("set YARNFS_SOAK")
-	}
+	soak.Only(t)
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the guest runs the binary of this machine, and is an amd64")
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -76,7 +77,7 @@ func TestContainersOutliveTheirAgent(t *testing.T) {
 func TestEachContainerRunsOnceThroughKills(t *testing.T) {
 	a := startNode(t, "yarnfs.node.renew-interval=50ms").newApp(t)
 	kills, random := 3, rand.New(rand.NewPCG(5, 1))
-	if os.Getenv("YARNFS_SOAK") != "" {
+	if soak.On() {
 		kills = 100
 	}
 	runs, data, client := filepath.Join(a.TmpDir, "runs"), a.file("data", "x"), a.client()

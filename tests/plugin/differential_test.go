@@ -9,6 +9,7 @@ import (
 	"github.com/colinmarc/hdfs/v2"
 
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/pytools"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -45,7 +46,7 @@ func testSameOutcomes(c *cluster) {
 	c.later(func() { restart(usual) })
 
 	jobs := shellJobs(c)
-	if os.Getenv("YARNFS_SOAK") != "" { // their environment takes minutes to build
+	if soak.On() { // their environment takes minutes to build
 		jobs = append(jobs, pythonJobs(c)...)
 	}
 	for _, j := range jobs {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/pypi"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
@@ -16,7 +17,7 @@ import (
 const flinkVersion = "2.3.0"
 
 func TestFlink(t *testing.T) {
-	soak(t)
+	soak.Only(t)
 	rig.Need(t, "python3")
 	dir, err := pypi.Install(t.Context(), "apache-flink-libraries", flinkVersion)
 	rig.Check(t, err)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -37,7 +38,7 @@ func TestOnTwoNodes(t *testing.T) {
 	c.run("server killed", testServerKilled)
 	c.run("NodeManager killed", testNodeManagerKilled)
 	c.run("same outcomes as under YARN", testSameOutcomes)
-	if os.Getenv("YARNFS_SOAK") != "" {
+	if soak.On() {
 		c.run("slow lease", testSlowLease)
 		c.run("release while the mount is absent", testReleaseWhileAbsent)
 		c.run("NodeManager restarts while the mount is absent", testRecoveryWhileAbsent)
@@ -45,13 +46,6 @@ func TestOnTwoNodes(t *testing.T) {
 		c.run("NodeManager loses its state", testStateLost)
 		c.run("MapReduce", func(c *cluster) { testMapReduce(c, true) })
 		c.run("MapReduce with separate jars", func(c *cluster) { testMapReduce(c, false) })
-	}
-}
-
-func soak(t *testing.T) {
-	t.Helper()
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("set YARNFS_SOAK")
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/colinmarc/hdfs/v2"
 
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/tests/internal/conda"
 	"github.com/yarnfs/yarnfs/tests/internal/pyspark"
@@ -23,7 +24,7 @@ func TestSpark4OnHadoop35(t *testing.T) { testSparkWithConda(t, "4.3.0", hadoop3
 
 // An empty hadoopVersion is the fixture's own.
 func testSparkWithConda(t *testing.T, sparkVersion, hadoopVersion string) {
-	soak(t)
+	soak.Only(t)
 	rig.Need(t, "micromamba", "python3")
 	home, err := pyspark.InstallVersion(t.Context(), sparkVersion)
 	rig.Check(t, err)

@@ -10,12 +10,13 @@ import (
 	"github.com/colinmarc/hdfs/v2"
 
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
 // On one node, a task reads another's output from the disk, and needs no shuffle service.
 func TestTez(t *testing.T) {
-	soak(t)
+	soak.Only(t)
 	c := newCluster(t, hadooptest.Options{NodeManagers: 1})
 	c.run("ordered word count", testTez)
 }

@@ -7,11 +7,12 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
 func TestWithKerberos(t *testing.T) {
-	soak(t)
+	soak.Only(t)
 	c := newCluster(t, hadooptest.Options{
 		Secure: true, RPCProtection: "privacy", DataProtection: "privacy",
 		NodeManagers: 1, NodeManagerUser: "root", // who owns the daemons' keytab
@@ -35,7 +36,7 @@ func TestWithKerberos(t *testing.T) {
 }
 
 func TestOnHadoop33WithJava8(t *testing.T) {
-	soak(t)
+	soak.Only(t)
 	rig.Need(t, "micromamba")
 	// Not in the user's cache, which the NodeManagers' user may be unable to enter.
 	jdk := filepath.Join(rig.New(t).Dir(), "jdk")
@@ -54,7 +55,7 @@ func TestOnHadoop33WithJava8(t *testing.T) {
 const hadoop35 = "3.5.0"
 
 func TestOnHadoop35(t *testing.T) {
-	soak(t)
+	soak.Only(t)
 	c := newCluster(t, hadooptest.Options{NodeManagers: 2, Version: hadoop35})
 	rig.Mentions(t, c.Log("nodemanager1"), "version = "+hadoop35)
 	c.run("same bytes as YARN's download", testSameBytes)
@@ -70,7 +71,7 @@ func TestOnHadoop35(t *testing.T) {
 }
 
 func TestNodeManagersShareAMount(t *testing.T) {
-	soak(t)
+	soak.Only(t)
 	c := newCluster(t, hadooptest.Options{NodeManagers: 2})
 	c.Mounts[1].Stop()
 	c.Mounts[1] = c.Mounts[0]
@@ -90,7 +91,7 @@ func TestNodeManagersShareAMount(t *testing.T) {
 
 // This tries the executor's Java half only: no package has the real container-executor.
 func TestLinuxExecutorWithAStandIn(t *testing.T) {
-	soak(t)
+	soak.Only(t)
 	standIn, err := filepath.Abs("testdata/container-executor")
 	rig.Check(t, err)
 	c := newCluster(t, hadooptest.Options{NodeManagers: 2, NodeManagerUser: "root", Site: map[string]string{

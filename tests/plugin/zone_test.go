@@ -4,12 +4,13 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
 // The mount has no login, and the KMS gives the zone's key only to alice. So only the container's tokens can open it.
 func TestEncryptionZoneWithKerberos(t *testing.T) {
-	soak(t)
+	soak.Only(t)
 	const zone = "/user/alice/zone"
 	c := newCluster(t, hadooptest.Options{
 		Secure: true, KMS: true, NodeManagers: 1, NodeManagerUser: "root", // who owns the daemons' keytab

@@ -12,6 +12,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/remote/backends"
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -28,7 +29,7 @@ func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 // TestSecure uses the strictest protection, and all three in a soak. The sources' own tests have the other two.
 func TestSecure(t *testing.T) {
 	levels := []string{"privacy"}
-	if os.Getenv("YARNFS_SOAK") != "" {
+	if soak.On() {
 		levels = append(levels, "integrity", "authentication")
 	}
 	for _, level := range levels {

@@ -12,6 +12,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/testing/check"
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 	"github.com/yarnfs/yarnfs/internal/testing/remotetest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -19,7 +20,7 @@ const rs32 = "RS-3-2-1024k"
 
 func largeOptions(dataNodes int) hadooptest.Options {
 	return hadooptest.Options{
-		DataNodes: dataNodes, Proxied: true, SSD: true, KMS: soak,
+		DataNodes: dataNodes, Proxied: true, SSD: true, KMS: soak.On(),
 		Site: map[string]string{"dfs.replication": "3"},
 		DaemonSite: map[string]string{
 			"dfs.block.access.token.enable": "true",
@@ -35,7 +36,7 @@ func largeSetups(transfer string) []setup {
 		{dir: "/ssd", storage: "ALL_SSD", facts: []string{transfer, "SSD storage"}},
 		{dir: "/striped", policy: rs32, facts: []string{transfer, rs32}},
 	}
-	if soak { // the Router's test has a zone too
+	if soak.On() { // the Router's test has a zone too
 		setups = append(setups, setup{dir: "/zone", policy: rs32, zoneBits: 256, facts: []string{rs32, "256-bit key"}})
 	}
 	return setups
@@ -56,9 +57,7 @@ func TestFiveDataNodes(t *testing.T) {
 }
 
 func TestFiveSecureDataNodes(t *testing.T) {
-	if !soak {
-		t.Skip("set YARNFS_SOAK")
-	}
+	soak.Only(t)
 	for _, level := range []string{"authentication", "integrity", "privacy"} {
 		t.Run(level, func(t *testing.T) {
 			opts := largeOptions(5)
@@ -72,9 +71,7 @@ func TestFiveSecureDataNodes(t *testing.T) {
 
 // Hadoop's client skips SASL on such ports, but not encryption.
 func TestEncryptionWithoutAESOnPrivilegedPorts(t *testing.T) {
-	if !soak {
-		t.Skip("set YARNFS_SOAK")
-	}
+	soak.Only(t)
 	s := newSite(t, hadooptest.Options{PrivilegedPorts: true, DaemonSite: map[string]string{
 		"dfs.block.access.token.enable": "true", "dfs.encrypt.data.transfer": "true", "dfs.encrypt.data.transfer.algorithm": "3des",
 	}})
@@ -82,9 +79,7 @@ func TestEncryptionWithoutAESOnPrivilegedPorts(t *testing.T) {
 }
 
 func TestNineDataNodes(t *testing.T) {
-	if !soak {
-		t.Skip("set YARNFS_SOAK")
-	}
+	soak.Only(t)
 	s := newSite(t, largeOptions(9))
 	for _, policy := range []string{"RS-6-3-1024k", "RS-LEGACY-6-3-1024k"} {
 		t.Run(policy, func(t *testing.T) { s.testLosses(t, policy, 3) })

@@ -25,8 +25,6 @@ const (
 	exitFailed = 125
 )
 
-var soak = os.Getenv("YARNFS_SOAK") != ""
-
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 
 // site is a running cluster, and Hadoop's client of it.

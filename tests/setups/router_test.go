@@ -11,12 +11,13 @@ import (
 	"github.com/yarnfs/yarnfs/internal/testing/check"
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 	"github.com/yarnfs/yarnfs/internal/testing/remotetest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
 func TestRouter(t *testing.T) {
 	sites := map[string]hadooptest.Options{"Kerberos": {Router: true, Secure: true, KMS: true, DataProtection: "integrity"}}
-	if soak {
+	if soak.On() {
 		sites["simple"] = hadooptest.Options{Router: true, KMS: true}
 	}
 	for name, opts := range sites {
@@ -28,7 +29,7 @@ func TestRouter(t *testing.T) {
 			t.Run("twins", s.testTwinsOnTwoNameservices)
 			t.Run("audit", s.testAuditLog)
 			s.check(t, setup{dir: "/data/plain", facts: facts}, setup{dir: "/data/zone", zoneBits: 128, facts: []string{"128-bit key"}})
-			if soak {
+			if soak.On() {
 				s.check(t, setup{dir: "/first", facts: facts})
 				t.Run("several destinations", s.testSeveralDestinations)
 			}
@@ -105,9 +106,7 @@ func (s *site) testSeveralDestinations(t *testing.T) {
 
 // Hadoop's client cannot read there either.
 func TestWireEncryptionThroughARouterIsRefusedByName(t *testing.T) {
-	if !soak {
-		t.Skip("set YARNFS_SOAK")
-	}
+	soak.Only(t)
 	s := newSite(t, hadooptest.Options{Router: true, DaemonSite: map[string]string{
 		"dfs.block.access.token.enable": "true", "dfs.encrypt.data.transfer": "true",
 	}})

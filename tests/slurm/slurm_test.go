@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -24,9 +25,7 @@ const task = `set -eu
 	echo $PPID >"run-$SLURM_PROCID"`
 
 func TestTasksOnTwoNodesShareADirectory(t *testing.T) {
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("set YARNFS_SOAK")
-	}
+	soak.Only(t)
 	rig.Need(t, "slurmctld", "slurmd", "srun", "ip")
 	r := rig.NewRootless(t)
 	tree, work := r.Dir(), r.Dir()

@@ -4,12 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
@@ -44,9 +44,7 @@ func share(t *testing.T, rm string) map[string]reply {
 }
 
 func TestSchedulersAnswerAsThoseOfStockYARN(t *testing.T) {
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("starts stock YARN twice more; run `make soak`")
-	}
+	soak.Only(t) // it starts stock YARN twice more
 	const packages, capacity = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.", "yarn.scheduler.capacity."
 	for _, class := range []string{"fair.FairScheduler", "capacity.CapacityScheduler"} {
 		t.Run(class, func(t *testing.T) {

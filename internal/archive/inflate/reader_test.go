@@ -13,11 +13,12 @@ import (
 	"testing/iotest"
 
 	peer "github.com/klauspost/compress/flate"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 )
 
 // seeds is how many random cases a test takes: ten times as many in the long form.
 func seeds(short uint64) uint64 {
-	if os.Getenv("YARNFS_SOAK") != "" {
+	if soak.On() {
 		return 10 * short
 	}
 	return short

@@ -17,12 +17,13 @@ import (
 	"github.com/yarnfs/yarnfs/internal/testing/faultproxy"
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 	"github.com/yarnfs/yarnfs/internal/testing/remotetest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 )
 
 // Outside a soak, authentication is left to TestSecurePair and privacy to tests/secure.
 func TestSecure(t *testing.T) {
 	for _, level := range protectionNames {
-		if level != "integrity" && os.Getenv("YARNFS_SOAK") == "" {
+		if level != "integrity" && !soak.On() {
 			continue
 		}
 		t.Run(level, func(t *testing.T) {
@@ -50,9 +51,7 @@ func TestSecure(t *testing.T) {
 
 // A Router has another principal than the configuration names, and tokens of its own.
 func TestTokensOfARouterAndItsKMS(t *testing.T) {
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("set YARNFS_SOAK")
-	}
+	soak.Only(t)
 	c := hadooptest.New(t, hadooptest.Options{Secure: true, Router: true, KMS: true})
 	t.Setenv("KRB5_CONFIG", c.Krb5Conf())
 	t.Setenv("KRB5CCNAME", c.CCache("alice"))
@@ -159,7 +158,7 @@ func testAdvertisedPrincipal(t *testing.T, c *hadooptest.Cluster) {
 		} else {
 			remotetest.WantError(t, err, remote.ErrCredentials, "hdfs/localhost@YARNFS.TEST", test.refusal)
 		}
-		if os.Getenv("YARNFS_SOAK") == "" {
+		if !soak.On() {
 			continue
 		}
 		var args []string

@@ -17,6 +17,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/testing/check"
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 )
 
 // dice makes random tables from few names, so that their links often meet.
@@ -115,7 +116,7 @@ func whereLeads(t *testing.T, b *Backend, text string) string {
 
 func TestPathsLeadWhereHadoopsDo(t *testing.T) {
 	tableCount := 400
-	if os.Getenv("YARNFS_SOAK") != "" {
+	if soak.On() {
 		tableCount = 10_000
 	}
 	type question struct {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 )
 
 func TestDaemonsEndWithAKilledTest(t *testing.T) {
@@ -54,9 +56,7 @@ func TestDaemonsEndWithAKilledTest(t *testing.T) {
 
 // One NodeManager is enough for tests/yarn, which always runs.
 func TestTwoNodeManagers(t *testing.T) {
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("set YARNFS_SOAK")
-	}
+	soak.Only(t)
 	jar := filepath.Join(t.TempDir(), "extra.jar")
 	Require(t, os.WriteFile(jar, nil, 0o600))
 	c := New(t, Options{NodeManagers: 2, NodeManagerJars: []string{jar}, Site: map[string]string{"yarn.nodemanager.resource.memory-mb": "3000"}})
@@ -75,9 +75,7 @@ func TestTwoNodeManagers(t *testing.T) {
 
 // The packages that use these options test each of them. This is all of them at once.
 func TestEveryOptionTogether(t *testing.T) {
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("set YARNFS_SOAK")
-	}
+	soak.Only(t)
 	for _, secure := range []bool{false, true} {
 		t.Run(fmt.Sprint("secure=", secure), func(t *testing.T) {
 			c := New(t, Options{Router: true, KMS: true, SSD: true, Proxied: true, Secure: secure,
@@ -108,9 +106,7 @@ func TestEveryOptionTogether(t *testing.T) {
 }
 
 func TestFiveSecureDataNodes(t *testing.T) {
-	if os.Getenv("YARNFS_SOAK") == "" {
-		t.Skip("set YARNFS_SOAK")
-	}
+	soak.Only(t)
 	c := New(t, Options{DataNodes: 5, Proxied: true, Secure: true})
 	_, err := c.FsShell("-D", "dfs.replication=5", "-put", c.Krb5Conf(), "/file")
 	Require(t, err)

@@ -17,13 +17,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/internal/testing/stall"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
-func scaled(usual, soak int) int {
-	if os.Getenv("YARNFS_SOAK") != "" {
-		return soak
+func scaled(usual, long int) int {
+	if soak.On() {
+		return long
 	}
 	return usual
 }

@@ -11,13 +11,14 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
 // TestMain fixes the seed. -rapid.seed=0 takes a new one.
 func TestMain(m *testing.M) {
 	checks := "30"
-	if os.Getenv("YARNFS_SOAK") != "" {
+	if soak.On() {
 		checks = "1000"
 	}
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": checks} {

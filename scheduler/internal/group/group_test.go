@@ -17,11 +17,12 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/yarnfs/yarnfs/internal/testing/check"
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 )
 
 func TestNoAcknowledgedWriteIsLost(t *testing.T) {
 	seeds, steps := uint64(2), 6
-	if os.Getenv("YARNFS_SOAK") != "" {
+	if soak.On() {
 		seeds, steps = 8, 60
 	}
 	for seed := range seeds {

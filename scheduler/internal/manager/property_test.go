@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -154,7 +154,7 @@ func (j *job) absorb(granted []api.Container, ends []api.ContainerStatus) {
 // task that has succeeded runs again only if its node was given up, and nothing is left over.
 func TestCrashesAtRandom(t *testing.T) {
 	seeds := 20
-	if os.Getenv("YARNFS_SOAK") != "" {
+	if soak.On() {
 		seeds = 20_000
 	}
 	for seed := range seeds {
