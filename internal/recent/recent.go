@@ -33,3 +33,16 @@ func (t Table[K, V]) Get(key K) (V, bool) {
 	entry, found := t.Cache.Get(key)
 	return entry.value, found && time.Since(entry.added) < t.lifetime
 }
+
+// GetOrAsk calls ask for an entry that is missing, and remembers its answer unless it fails.
+// Callers that miss at the same time each ask.
+func (t Table[K, V]) GetOrAsk(key K, ask func() (V, error)) (V, error) {
+	if value, known := t.Get(key); known {
+		return value, nil
+	}
+	value, err := ask()
+	if err == nil {
+		t.Put(key, value)
+	}
+	return value, err
+}

@@ -39,7 +39,7 @@ type Backend struct {
 	locations    recent.Table[fileKey, *location]
 	pools        recent.Table[fileVersion, string]  // the block pool that each file was opened in
 	defaults     recent.Table[string, wire.Message] // by authority
-	transferKeys recent.Table[caller, wire.Message]
+	transferKeys recent.Table[caller, keyAnswer]
 	placeable    recent.Table[caller, int] // how many replicas of a block the cluster can place
 
 	proofs proofs
@@ -70,7 +70,7 @@ func New(conf *hadoopconf.Config, log *slog.Logger) (*Backend, error) {
 	b.blocks = block.NewClient(settings.hedgeAfter, settings.maxHedges, log)
 	b.locations = recent.New[fileKey, *location](512, time.Minute)
 	b.pools = recent.New[fileVersion, string](4096, 24*time.Hour)
-	b.transferKeys = recent.New[caller, wire.Message](256, time.Minute)
+	b.transferKeys = recent.New[caller, keyAnswer](256, time.Minute)
 	b.defaults = recent.New[string, wire.Message](256, time.Minute)
 	b.placeable = recent.New[caller, int](256, time.Minute)
 	b.proofs.init(proofLifetime)

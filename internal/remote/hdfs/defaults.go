@@ -17,36 +17,37 @@ var errRouterHasNoKey = fmt.Errorf("dfs.encrypt.data.transfer through a Router, 
 
 // serverDefaults returns the FsServerDefaultsProto, in which a cluster announces what clients need not configure.
 func (h *hdfsFS) serverDefaults(ctx context.Context, retries *retrier) (wire.Message, error) {
-	if defaults, known := h.backend.defaults.Get(h.authority); known {
-		return defaults, nil
-	}
-	defaults, err := h.call(ctx, retries, "getServerDefaults", nil)
-	if err == nil {
-		h.backend.defaults.Put(h.authority, defaults)
-	}
-	return defaults, err
+	return h.backend.defaults.GetOrAsk(h.authority, func() (wire.Message, error) {
+		return h.call(ctx, retries, "getServerDefaults", nil)
+	})
 }
 
-// transferKey returns the DataEncryptionKeyProto, or nil if the cluster does not encrypt its transfers.
+// keyAnswer is what a server says when it is asked for the key of wire encryption. No call names the kind of
+// server, but every NameNode answers this one and no Router does.
+type keyAnswer struct {
+	key    wire.Message // the DataEncryptionKeyProto; nil if the cluster does not encrypt its transfers
+	router bool
+}
+
+func (h *hdfsFS) askForTransferKey(ctx context.Context, retries *retrier) (keyAnswer, error) {
+	return h.backend.transferKeys.GetOrAsk(h.caller, func() (keyAnswer, error) {
+		key, err := h.call(ctx, retries, "getDataEncryptionKey", nil)
+		if refusal, ok := errors.AsType[*ipc.RemoteError](err); ok && refusal.Class == "UnsupportedOperationException" {
+			return keyAnswer{router: true}, nil
+		}
+		return keyAnswer{key: key}, err
+	})
+}
+
 func (h *hdfsFS) transferKey(ctx context.Context, retries *retrier) (wire.Message, error) {
-	if key, known := h.backend.transferKeys.Get(h.caller); known {
-		return key, nil
-	}
-	key, err := h.call(ctx, retries, "getDataEncryptionKey", nil)
-	if refusal, ok := errors.AsType[*ipc.RemoteError](err); ok && refusal.Class == "UnsupportedOperationException" {
+	answer, err := h.askForTransferKey(ctx, retries)
+	if answer.router {
 		return nil, errRouterHasNoKey
 	}
-	if err == nil {
-		h.backend.transferKeys.Put(h.caller, key)
-	}
-	return key, err
+	return answer.key, err
 }
 
-// isRouter goes by a call that every NameNode answers and no Router does, since no call names the kind of server.
 func (h *hdfsFS) isRouter(ctx context.Context, retries *retrier) (bool, error) {
-	_, err := h.transferKey(ctx, retries)
-	if errors.Is(err, errRouterHasNoKey) {
-		return true, nil
-	}
-	return false, err
+	answer, err := h.askForTransferKey(ctx, retries)
+	return answer.router, err
 }

@@ -43,10 +43,12 @@ func (h *hdfsFS) decryptKey(ctx context.Context, retries *retrier, encryption wi
 	if err := checkCipher(encryption); err != nil {
 		return nil, err
 	}
-	held := heldKey{h.caller, string(encryption)}
-	if key, known := h.backend.keys.Get(held); known {
-		return key, nil
-	}
+	return h.backend.keys.GetOrAsk(heldKey{h.caller, string(encryption)}, func() ([]byte, error) {
+		return h.askKMSForKey(ctx, retries, encryption)
+	})
+}
+
+func (h *hdfsFS) askKMSForKey(ctx context.Context, retries *retrier, encryption wire.Message) ([]byte, error) {
 	provider, err := h.keyProvider(ctx, retries)
 	if err != nil {
 		return nil, err
@@ -65,7 +67,6 @@ func (h *hdfsFS) decryptKey(ctx context.Context, retries *retrier, encryption wi
 	if err != nil {
 		return nil, fmt.Errorf("decrypt with the key %q: %w", encrypted.ZoneKey, err)
 	}
-	h.backend.keys.Put(held, key)
 	return key, nil
 }
 

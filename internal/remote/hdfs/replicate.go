@@ -37,7 +37,7 @@ func (h *hdfsFS) Replicate(ctx context.Context, name string) (int, error) {
 		return now, nil
 	}
 	if wanted > now {
-		wanted, err = h.placeable(ctx, name, file)
+		wanted, err = h.backend.placeable.GetOrAsk(h.caller, func() (int, error) { return h.countPlaceable(ctx, name, file) })
 		wanted = max(wanted, now)
 	}
 	if err == nil && wanted != now {
@@ -105,12 +105,9 @@ func withinLimits(replicas int, try func(replicas int) error) (int, error) {
 	return limit, try(limit)
 }
 
-// placeable returns how many of the wanted replicas the cluster can place. Only a superuser may list the
+// countPlaceable returns how many of the wanted replicas the cluster can place. Only a superuser may list the
 // DataNodes, but anyone can count those that the NameNode offers for a block of an empty file.
-func (h *hdfsFS) placeable(ctx context.Context, beside string, like wire.Message) (int, error) {
-	if count, known := h.backend.placeable.Get(h.caller); known {
-		return count, nil
-	}
+func (h *hdfsFS) countPlaceable(ctx context.Context, beside string, like wire.Message) (int, error) {
 	// The NameNode offers no DataNode that is busier than the others, as those just written to may be.
 	found, err := h.holders(ctx, beside)
 	if err != nil {
@@ -126,21 +123,17 @@ func (h *hdfsFS) placeable(ctx context.Context, beside string, like wire.Message
 			return err
 		})
 	})
-	count := min(len(found), allowed)
-	if err == nil {
-		h.backend.placeable.Put(h.caller, count)
-	}
 	remote.FS{Writer: h}.Discard(ctx, probe)
-	return count, err
+	return min(len(found), allowed), err
 }
 
 // holders returns the addresses of the DataNodes that have a file's first block.
 func (h *hdfsFS) holders(ctx context.Context, name string) (map[string]bool, error) {
 	located, err := h.getBlockLocations(ctx, h.fullRetrier(name), name, 1)
-	found := map[string]bool{}
 	if err != nil {
 		return nil, err
 	}
+	found := map[string]bool{}
 	return found, addReplicas(found, located.Bytes(locatedBlocks))
 }
 
