@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"time"
 )
 
 // This file has what every Backend needs, so that all of them fail alike.
@@ -38,9 +39,10 @@ func SameContent(was, now Info) error {
 	case now.FileID != was.FileID:
 		return fmt.Errorf("%w: another file has taken its place", ErrChanged)
 	case now.Size != was.Size:
-		return fmt.Errorf("%w: its size went from %d to %d", ErrChanged, was.Size, now.Size)
+		return fmt.Errorf("%w: its size went from %d to %d bytes", ErrChanged, was.Size, now.Size)
 	case !now.ModTime.Equal(was.ModTime):
-		return fmt.Errorf("%w: its modification time went from %d to %d", ErrChanged, was.ModTime.UnixMilli(), now.ModTime.UnixMilli())
+		return fmt.Errorf("%w: its modification time went from %s to %s",
+			ErrChanged, was.ModTime.Format(time.RFC3339Nano), now.ModTime.Format(time.RFC3339Nano))
 	}
 	return nil
 }

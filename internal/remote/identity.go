@@ -56,7 +56,7 @@ func OwnTokens() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("$%s: %w", TokenFileEnv, err)
 	} else if len(tokens) > tokenfile.MaxBytes {
-		return nil, fmt.Errorf("$%s: %s is too large: tokens may have %d bytes", TokenFileEnv, name, tokenfile.MaxBytes)
+		return nil, fmt.Errorf("$%s: %s is too large: tokens may have %d KiB", TokenFileEnv, name, tokenfile.MaxBytes>>10)
 	}
 	return tokens, nil
 }

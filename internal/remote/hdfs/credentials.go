@@ -102,10 +102,9 @@ func (h *hdfsFS) logIn(ctx context.Context, socket net.Conn, address string) (*i
 		backend.withoutKerberos.Store(h.authority, true)
 		return h.logInByName(ctx, offer.Simple)
 	case h.damage != nil:
-		return nil, fmt.Errorf("%w: %w; check HADOOP_TOKEN_FILE_LOCATION", remote.ErrCredentials, h.damage)
+		return nil, fmt.Errorf("%w: %w; check %s", remote.ErrCredentials, h.damage, remote.TokenFileEnv)
 	case !h.caller.ownLogin:
-		return nil, fmt.Errorf("%w: no delegation token for %s (there are %v); name a file that has one in HADOOP_TOKEN_FILE_LOCATION",
-			remote.ErrCredentials, h.tokenService(), h.tokens)
+		return nil, h.noTokenError()
 	}
 	backend.withoutKerberos.Delete(h.authority)
 	ticket, err := h.serviceTicket(ctx, offer.Service(), address)
@@ -114,6 +113,19 @@ func (h *hdfsFS) logIn(ctx context.Context, socket net.Conn, address string) (*i
 	}
 	conn, err := offer.Login(ipc.Kerberos(ticket), backend.rpcProtection)
 	return conn, loginError(err, "check the Kerberos ticket and the clock")
+}
+
+func (h *hdfsFS) noTokenError() error {
+	if len(h.tokens) == 0 {
+		return fmt.Errorf("%w: no delegation token for %s; name a file that has one in %s",
+			remote.ErrCredentials, h.tokenService(), remote.TokenFileEnv)
+	}
+	var services []string
+	for _, t := range h.tokens {
+		services = append(services, t.Service)
+	}
+	return fmt.Errorf("%w: no delegation token for %s, only for %s; get one for each cluster that is read, under the name in its URLs",
+		remote.ErrCredentials, h.tokenService(), strings.Join(services, ", "))
 }
 
 // usesKerberos is false without Kerberos in the configuration, and once this cluster's NameNode has had a

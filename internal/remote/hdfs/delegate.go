@@ -109,7 +109,7 @@ func (d *Delegation) addTokens(ctx context.Context, issuer *hdfsFS, renewer stri
 	token, err = issuer.getKMSToken(ctx, provider, renewer)
 	if err != nil {
 		// Most jobs read no encrypted file. One that does is refused in its lease, for want of this token.
-		issuer.backend.log.Warn("cannot get a delegation token from the KMS", "cause", err)
+		issuer.backend.log.Warn("cannot get a delegation token from the KMS, so files in encryption zones cannot be read", "error", err)
 		return context.Cause(ctx)
 	}
 	d.issued = append(d.issued, token)
@@ -124,7 +124,7 @@ func (t issuedToken) keepAlive(ctx context.Context) {
 		if err != nil && ctx.Err() == nil {
 			// Try again: the user may run kinit, or the NameNode may come back, before the token expires.
 			pause = time.Minute
-			t.issuer.backend.log.Warn("cannot renew a delegation token", "cause", err)
+			t.issuer.backend.log.Warn("cannot renew a delegation token", "error", err, "next_try_in", pause)
 		}
 		if background.Sleep(ctx, pause) != nil {
 			return

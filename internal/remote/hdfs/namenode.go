@@ -79,7 +79,7 @@ func (h *hdfsFS) unknownHostError(fault error) error {
 		return fault
 	}
 	host, _, _ := net.SplitHostPort(h.authority)
-	return fmt.Errorf("%q is neither a known host nor in dfs.nameservices; check the URL and HADOOP_CONF_DIR", host)
+	return fmt.Errorf("%q is neither a known host nor in dfs.nameservices; check the URL, and --conf or HADOOP_CONF_DIR", host)
 }
 
 // callOnce makes one attempt, which takes at most limit.

@@ -237,7 +237,7 @@ func testRefusals(t *testing.T, c *hadooptest.Cluster, level string) {
 	remotetest.Stat(t, openFS(t, backend, c.URL, alice), "/")
 	refused(backend, remote.Identity{User: "alice"}, "no delegation token", "HADOOP_TOKEN_FILE_LOCATION")
 	refused(backend, altered(func(token *tokenfile.Token) { token.Password[0]++ }), "get a new one")
-	refused(backend, altered(func(token *tokenfile.Token) { token.Service = "ha-hdfs:other" }), "ha-hdfs:other")
+	refused(backend, altered(func(token *tokenfile.Token) { token.Service = "ha-hdfs:other" }), "only for ha-hdfs:other")
 	refused(backend, remote.Identity{User: "alice", Tokens: alice.Tokens[:20]}, "truncated")
 
 	refused(newBackend(t, ""), remote.Identity{User: "alice"}, "Kerberos")

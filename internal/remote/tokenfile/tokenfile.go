@@ -47,7 +47,7 @@ func (t Token) String() string { return t.Kind + " for " + t.Service }
 // The tokens share memory with data.
 func Parse(data []byte) ([]Token, error) {
 	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("the credentials file has %d bytes; the limit is %d", len(data), maxFileSize)
+		return nil, fmt.Errorf("the credentials file is larger than the limit of %d MiB", maxFileSize>>20)
 	}
 	body, ok := bytes.CutPrefix(data, []byte(magic))
 	if !ok || len(body) == 0 {

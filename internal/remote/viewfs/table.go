@@ -62,7 +62,7 @@ func readTable(conf *hadoopconf.Config, name string, nested bool) (*table, error
 	prefix := tablePrefix + name + "."
 	keys := conf.Keys(prefix)
 	if len(keys) == 0 {
-		return nil, fmt.Errorf("%w %q: no key starts with %s; give --conf", errEmptyTable, name, prefix)
+		return nil, fmt.Errorf("%w %q: no key starts with %s; check the name in the URL, and --conf or HADOOP_CONF_DIR", errEmptyTable, name, prefix)
 	}
 	t := &table{name: name, root: &node{}}
 	var points []mountPoint
@@ -128,7 +128,7 @@ func (t *table) mount(point mountPoint, nested bool) error {
 	case len(names) == 0:
 		return errors.New("only linkMergeSlash can mount /")
 	case len(names) > maxDepth:
-		return fmt.Errorf("a mount point may lie %d folders deep", maxDepth)
+		return fmt.Errorf("a mount point may lie at most %d folders deep", maxDepth)
 	}
 	at := t.root
 	for _, name := range names {

@@ -40,8 +40,8 @@ func (*gss) names() (method, mechanism string) { return "KERBEROS", "GSSAPI" }
 
 func (k *gss) start(wire.Message, sasl.Protection) ([]byte, error) {
 	if !k.ticket.IsAES() {
-		return nil, fmt.Errorf("%w: the session key for %s has the encryption type %d, and only AES is supported",
-			sasl.ErrLogin, k.ticket.Service, k.key.KeyType)
+		return nil, fmt.Errorf("%w: the session key for %s is not an AES key, and only those are supported; "+
+			"give that principal AES keys, and allow them in permitted_enctypes in krb5.conf", sasl.ErrLogin, k.ticket.Service)
 	}
 	token, err := k.ticket.GSSAPIToken()
 	if err != nil {

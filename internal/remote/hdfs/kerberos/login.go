@@ -98,20 +98,31 @@ func use[T any](ctx context.Context, l *Login, f func() (T, error)) (T, error) {
 		if err != nil {
 			l.forget()
 		}
-		return result, explain(err)
+		return result, l.explain(err)
 	}, nil)
 }
 
-func explain(err error) error {
+func (l *Login) explain(err error) error {
 	if err == nil {
 		return nil
 	}
 	// The library flattens its causes into text.
 	if strings.Contains(err.Error(), krberror.NetworkingError) {
-		return fmt.Errorf("KDC: %s", err.Error())
+		return fmt.Errorf("cannot reach the KDC: %s", err.Error())
 	}
-	return fmt.Errorf("%w: Kerberos: %s; run kinit, or set yarnfs.kerberos.keytab and yarnfs.kerberos.principal",
-		remote.ErrCredentials, err.Error())
+	return fmt.Errorf("%w: Kerberos: %s; %s", remote.ErrCredentials, err.Error(), l.remedy(err.Error()))
+}
+
+func (l *Login) remedy(cause string) string {
+	switch {
+	case strings.Contains(cause, "KDC_ERR_S_PRINCIPAL_UNKNOWN"):
+		return "the KDC does not know that service; check its host's name, and [domain_realm] in krb5.conf"
+	case strings.Contains(cause, "KRB_AP_ERR_SKEW"):
+		return "check this machine's clock"
+	case l.keytab != "":
+		return "check yarnfs.kerberos.keytab and yarnfs.kerberos.principal"
+	}
+	return "run kinit, or set yarnfs.kerberos.keytab and yarnfs.kerberos.principal"
 }
 
 func (l *Login) load(ctx context.Context) (err error) {

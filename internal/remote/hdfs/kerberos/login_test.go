@@ -62,7 +62,13 @@ func TestRedHatFiles(t *testing.T) {
 	wantSessionKey(etypeID.AES128_CTS_HMAC_SHA256_128)
 
 	_, err := getTicket(t, kdc.Keytab("alice"), "alice", "hdfs/localhost")
-	check.Error(t, err, remote.ErrCredentials, "no key for alice@YARNFS.TEST of a type that krb5.conf permits")
+	check.Error(t, err, remote.ErrCredentials, "no key for alice@YARNFS.TEST of a type that krb5.conf permits",
+		"; check yarnfs.kerberos.keytab")
+
+	// Neither kinit nor a keytab would help here.
+	t.Setenv("KRB5_CONFIG", conf)
+	_, err = getTicket(t, "", "", "unknown/localhost")
+	check.Error(t, err, remote.ErrCredentials, "unknown/localhost", "the KDC does not know that service")
 }
 
 func TestFindingTheTicketCache(t *testing.T) {
