@@ -7,8 +7,15 @@ import (
 	"strings"
 )
 
-// asidePrefix starts with a dot, so Hadoop's input formats and our wildcards skip such a folder.
-const asidePrefix = ".yarnfs-old-"
+// These start the names that yarnfs makes at a source. The dot makes Hadoop's input formats and our wildcards skip them.
+const (
+	asidePrefix  = ".yarnfs-old-"
+	uploadPrefix = ".yarnfs-upload-"
+	// ProbePrefix is for an empty file that is made only to learn something, and is removed at once.
+	ProbePrefix = ".yarnfs-probe-"
+)
+
+const asideDigestBytes = 12
 
 // AsidePath is where this version of a file lies once a push has replaced it. It follows from the version,
 // so that a reader can find it. It has a folder to itself, whose time says when it was set aside: the file's
@@ -19,13 +26,9 @@ func AsidePath(file Info) string {
 	return fmt.Sprintf("%s%s%x/%s", dir, asidePrefix, digest[:asideDigestBytes], name)
 }
 
-const asideDigestBytes = 12
-
-const uploadPrefix = ".yarnfs-upload-"
-
-// IsPassing reports whether a directory's child is no part of its content: an old version, or something that
+// IsTemporary reports whether a directory's child is no part of its content: an old version, or something that
 // yarnfs is about to rename or remove.
-func IsPassing(name string, info Info) bool {
+func IsTemporary(name string, info Info) bool {
 	return IsAsideFolder(name, info) || strings.HasPrefix(name, uploadPrefix) || strings.HasPrefix(name, ProbePrefix)
 }
 

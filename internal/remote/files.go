@@ -10,9 +10,6 @@ import (
 	"net/url"
 )
 
-// ProbePrefix starts the name of an empty file that is made only to learn something, and is removed at once.
-const ProbePrefix = ".yarnfs-probe-"
-
 // Files is every file system, addressed by URL and used with one identity's rights.
 type Files struct {
 	client Client

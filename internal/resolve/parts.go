@@ -75,7 +75,7 @@ func List(ctx context.Context, src remote.FS, top remote.Info, maxEntries int) (
 		if err != nil {
 			return err
 		}
-		maps.DeleteFunc(children, remote.IsPassing)
+		maps.DeleteFunc(children, remote.IsTemporary)
 		maps.DeleteFunc(children, sidecar.Is) // they come and go while the content stays, and are of no use in a copy
 		listed += len(children)
 		if err := checkSize(listed, len(above), bytes+int64(listed-len(parts))*partBytes); err != nil {

@@ -47,5 +47,8 @@ func (k *callLimit) acquire(ctx context.Context, key caller) (release func(), er
 		leave()
 		return nil, context.Cause(ctx)
 	}
-	return func() { s.slots.Release(1); leave() }, nil
+	return func() {
+		s.slots.Release(1)
+		leave()
+	}, nil
 }

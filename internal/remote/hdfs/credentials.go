@@ -26,9 +26,9 @@ type caller struct {
 	user      string
 	tokens    [sha256.Size]byte // a hash that includes the passwords, since anyone may know a token's identifier
 	ownLogin  bool
-	// distrusts is set where a user has chosen the address at which a daemon shows its own login. The server there could
+	// addressFromUser is set where a daemon logs in, as itself, at an address that a user has chosen. The server there could
 	// advertise a real NameNode's principal and pass the login on, so its principal must be that of its own host.
-	distrusts bool
+	addressFromUser bool
 }
 
 // credentials is an Identity, as HDFS sees it.
@@ -95,7 +95,7 @@ func (h *hdfsFS) logIn(ctx context.Context, socket net.Conn, address string) (*i
 	case hasToken && (offer.HasToken() || !offer.HasSimple()):
 		conn, err := offer.Login(ipc.Token(token.Identifier, token.Password), backend.rpcProtection)
 		return conn, loginError(err, "the delegation token has expired, was cancelled or is not this cluster's; get a new one")
-	case offer.HasSimple() && backend.kerberos && (!backend.fallBackToSimple || h.caller.distrusts):
+	case offer.HasSimple() && backend.kerberos && (!backend.fallBackToSimple || h.caller.addressFromUser):
 		return nil, fmt.Errorf("%w: the NameNode does not use Kerberos; check hadoop.security.authentication, "+
 			"or set ipc.client.fallback-to-simple-auth-allowed", remote.ErrCredentials)
 	case offer.HasSimple():
@@ -176,7 +176,7 @@ func (h *hdfsFS) serviceTicket(ctx context.Context, advertised, address string) 
 	}
 	host, _, _ := net.SplitHostPort(address)
 	service, _, _ := strings.Cut(advertised, "/")
-	if pattern != nil && (!h.caller.distrusts || advertised == kerberos.ExpandHost(ctx, service+"/_HOST", host)) {
+	if pattern != nil && (!h.caller.addressFromUser || advertised == kerberos.ExpandHost(ctx, service+"/_HOST", host)) {
 		return ticket, nil
 	}
 	expected := kerberos.ExpandHost(ctx, cmp.Or(h.backend.conf.Get(key+"."+h.authority), h.backend.conf.Get(key)), host)

@@ -60,10 +60,10 @@ func (h *hdfsFS) firstRetrier(name string) *retrier {
 	return retries
 }
 
-// checkRetrier is for a lease, which is better refused than kept waiting for DataNodes or the KMS.
+// checkRetrier is for a lease, which is better refused than kept waiting for the KMS.
 func (h *hdfsFS) checkRetrier(name string) *retrier {
 	retries := h.firstRetrier(name)
-	retries.patience = h.backend.patience
+	retries.kmsLimit = h.backend.checkTimeout
 	return retries
 }
 

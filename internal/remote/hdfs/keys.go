@@ -111,8 +111,8 @@ func (h *hdfsFS) callKMS(ctx context.Context, retries *retrier, provider kms.Pro
 	ctx, cancel := h.backend.bind(ctx)
 	defer cancel(nil)
 	limit := retries.left()
-	if retries.patience > 0 {
-		limit = min(limit, retries.patience)
+	if retries.kmsLimit > 0 {
+		limit = min(limit, retries.kmsLimit)
 	}
 	own := newRetrier(retries.log, retries.url, limit.Round(time.Millisecond))
 	session := h.kmsSession(ctx, provider)

@@ -95,7 +95,7 @@ func (z zoneFile) testFailover(t *testing.T) {
 	remotetest.WantContent(t, alice, z.info, z.data)
 	check.OK(t, alice.CheckRead(t.Context(), z.info)) // the key is remembered
 	backend.keys.Purge()
-	backend.patience /= 100
+	backend.checkTimeout /= 100
 	remotetest.WantError(t, alice.CheckRead(t.Context(), z.info), remote.ErrUnavailable, "KMS 127.0.0.2", "KMS 127.0.0.3")
 }
 

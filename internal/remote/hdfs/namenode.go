@@ -29,12 +29,12 @@ type nameNodeConn struct {
 
 // callNameNode sends a request to the active NameNode, until it has an answer or the retries end.
 func (h *hdfsFS) callNameNode(ctx context.Context, retries *retrier, request ipc.Request) (wire.Message, error) {
-	failover, patience := h.backend.failover, h.backend.stallTimeout
+	failover, callTimeout := h.backend.failover, h.backend.stallTimeout
 	for {
 		var faults []string
 		addresses, unknownHosts, stalled := failover.order(ctx, h.cluster), 0, false
 		for _, address := range addresses {
-			reply, err := h.callOnce(ctx, min(patience, max(retries.left(), time.Second)), address, request)
+			reply, err := h.callOnce(ctx, min(callTimeout, max(retries.left(), time.Second)), address, request)
 			refusal, answered := errors.AsType[*ipc.RemoteError](err)
 			_, queued := errors.AsType[stallError](err)
 			if err == nil || answered {
@@ -69,7 +69,7 @@ func (h *hdfsFS) callNameNode(ctx context.Context, retries *retrier, request ipc
 		}
 		// A repeated call joins the end of the NameNode's queue, so a long queue needs a longer wait.
 		if stalled {
-			patience = min(2*patience, h.backend.timeout)
+			callTimeout = min(2*callTimeout, h.backend.timeout)
 		}
 	}
 }
@@ -145,11 +145,11 @@ func isTransient(e *ipc.RemoteError) bool {
 		"SocketException", "SocketTimeoutException", "NoRouteToHostException", "EOFException", "ConnectionNullException":
 		return true
 	}
-	return e.Class == "IOException" && passingTrouble.MatchString(e.Message)
+	return e.Class == "IOException" && transientMessage.MatchString(e.Message)
 }
 
-// passingTrouble matches a NameNode that has yet to hear from its DataNodes, and a Router that has lost a nameservice.
-var passingTrouble = regexp.MustCompile(`There are 0 datanode\(s\) running|Cannot locate a registered namenode|No namenodes? (available|to invoke)`)
+// transientMessage matches a NameNode that has yet to hear from its DataNodes, and a Router that has lost a nameservice.
+var transientMessage = regexp.MustCompile(`There are 0 datanode\(s\) running|Cannot locate a registered namenode|No namenodes? (available|to invoke)`)
 
 func permanentError(e *ipc.RemoteError) error {
 	var kind error

@@ -15,14 +15,14 @@ import (
 
 const (
 	proofLifetime = 3 * time.Minute
-	// doubtLifetime is how long a failed probe makes those of the same route hasty. Otherwise each of a
-	// lease's many files would wait in full.
+	// doubtLifetime is how long a route is doubted after a failed probe. Its probes are then hasty: they ask each
+	// DataNode only once. Otherwise each of a lease's many files would wait in full.
 	doubtLifetime = 30 * time.Second
 	// proofWait is how long a check waits for another's probe, whose file may lie on worse DataNodes.
 	proofWait = time.Second
-	// hastyPatience is all that a probe of a doubted route takes.
-	hastyPatience = 500 * time.Millisecond
-	maxRoutes     = 1024
+	// hastyTimeout is all that a probe of a doubted route takes.
+	hastyTimeout = 500 * time.Millisecond
+	maxRoutes    = 1024
 )
 
 // route is all that can make the way to one block's bytes differ from the way to another's, apart from the
@@ -59,7 +59,8 @@ type proofs struct {
 }
 
 func (p *proofs) init(lifetime time.Duration) {
-	p.proven, p.doubted = recent.New[route, struct{}](maxRoutes, lifetime), recent.New[route, struct{}](maxRoutes, doubtLifetime)
+	p.proven = recent.New[route, struct{}](maxRoutes, lifetime)
+	p.doubted = recent.New[route, struct{}](maxRoutes, doubtLifetime)
 }
 
 func (p *proofs) has(r route) bool {
@@ -138,12 +139,13 @@ func (h *hdfsFS) proveData(ctx context.Context, file remote.Info, afresh bool) e
 }
 
 func (h *hdfsFS) probe(ctx context.Context, known *location, b *block.Block) error {
-	proofs, patience, way := &h.backend.proofs, h.backend.patience, known.routeOf(b, h.caller)
+	proofs, way := &h.backend.proofs, known.routeOf(b, h.caller)
+	timeout := h.backend.checkTimeout
 	hasty := proofs.isDoubted(way)
 	if hasty {
-		patience = min(patience, hastyPatience)
+		timeout = min(timeout, hastyTimeout)
 	}
-	limited, stop := context.WithTimeoutCause(ctx, patience, stallError(patience))
+	limited, stop := context.WithTimeoutCause(ctx, timeout, stallError(timeout))
 	defer stop()
 	err := block.Probe(limited, known.nodes, b, hasty)
 	switch {

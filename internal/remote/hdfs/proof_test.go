@@ -79,7 +79,7 @@ func TestProofFailsWhereReadsWould(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c := sharedCluster(t)
 			backend := newBackend(t, c.ConfDir, "yarnfs.source.timeout=1d", "yarnfs.source.stall-timeout=1d", tc.key)
-			backend.patience = time.Second
+			backend.checkTimeout = time.Second
 			fsys := openFS(t, backend, c.URL, remotetest.Me(t))
 			file, _ := putFile(t, c, fsys, kib)
 			for _, proxy := range dataNodeProxies(c) {
@@ -87,7 +87,7 @@ func TestProofFailsWhereReadsWould(t *testing.T) {
 			}
 			remotetest.WantError(t, prove(t.Context(), fsys, file), remote.ErrUnavailable, file.Path, "no DataNode gives a byte", tc.cause)
 			// The next file is refused without that wait.
-			backend.patience = 24 * time.Hour
+			backend.checkTimeout = 24 * time.Hour
 			remotetest.WantError(t, prove(t.Context(), fsys, file), remote.ErrUnavailable, "no DataNode gives a byte")
 		})
 	}
@@ -149,7 +149,7 @@ func TestLifeOfAProof(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			sharedCluster(t)
 			backend := newBackend(t, c.ConfDir)
-			backend.patience = 200 * time.Millisecond
+			backend.checkTimeout = 200 * time.Millisecond
 			fsys := openFS(t, backend, c.URL, remotetest.Me(t))
 			file, data := putFile(t, c, fsys, kib)
 			remotetest.WantContent(t, fsys, file, data)
@@ -161,7 +161,7 @@ func TestLifeOfAProof(t *testing.T) {
 	t.Run("with age", func(t *testing.T) {
 		sharedCluster(t)
 		backend := newBackend(t, c.ConfDir)
-		backend.patience = 200 * time.Millisecond
+		backend.checkTimeout = 200 * time.Millisecond
 		backend.proofs.init(0)
 		fsys := openFS(t, backend, c.URL, remotetest.Me(t))
 		file, data := putFile(t, c, fsys, kib)

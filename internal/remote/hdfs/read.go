@@ -84,7 +84,7 @@ func (r *hdfsRange) Read(b []byte) (int, error) {
 	return n, nil
 }
 
-// readBlock makes each stream's first bytes a proof of their route, and a failure the end of the proofs that there are.
+// readBlock counts a stream's first bytes as a proof of their route. A failure withdraws all of the cluster's proofs.
 func (r *hdfsRange) readBlock(b []byte) (int, error) {
 	if r.ctx.Err() != nil {
 		return 0, context.Cause(r.ctx)

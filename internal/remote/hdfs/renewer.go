@@ -79,7 +79,7 @@ func (b *Backend) eachToken(ctx context.Context, file []byte, do func(issuedToke
 			continue
 		}
 		issuer := b.issuer(c)
-		issuer.caller.distrusts = !c.isConfigured(b.conf)
+		issuer.caller.addressFromUser = !c.isConfigured(b.conf)
 		err = do(issuedToken{Token: t, issuer: issuer})
 		if !errors.Is(err, remote.ErrUnavailable) {
 			issuers = append(issuers, issuer)

@@ -18,8 +18,8 @@ type retrier struct {
 	url     string
 	started time.Time
 	limit   time.Duration
-	// patience, if set, is a shorter limit for others than the NameNode.
-	patience time.Duration
+	// kmsLimit, if set, is a shorter limit for the KMS.
+	kmsLimit time.Duration
 	pauses   *backoff.ExponentialBackOff
 	logged   bool
 }

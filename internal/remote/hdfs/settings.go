@@ -20,7 +20,7 @@ type settings struct {
 	timeout        time.Duration // without progress, until ErrUnavailable
 	stallTimeout   time.Duration // of silence, until a connection is dropped
 	firstContact   time.Duration // for a lone NameNode that has never answered
-	patience       time.Duration // of a check, with DataNodes and the KMS
+	checkTimeout   time.Duration // for DataNodes and the KMS, where someone waits for a check
 	connLifetime   time.Duration // a connection outlives its token's cancellation by at most this
 	dataSocketIdle time.Duration
 	hedgeAfter     time.Duration // of waiting, until a second replica is asked
@@ -66,7 +66,7 @@ func readSettings(conf *hadoopconf.Config) (settings, error) {
 		blockSize:         r.Bytes("dfs.blocksize", 0),
 	}
 	s.stallTimeout = r.Duration("yarnfs.source.stall-timeout", min(20*time.Second, s.timeout/4), time.Second)
-	s.patience = min(s.timeout, max(s.stallTimeout/2, 5*time.Second))
+	s.checkTimeout = min(s.timeout, max(s.stallTimeout/2, 5*time.Second))
 	s.fallBackToSimple = r.Bool("ipc.client.fallback-to-simple-auth-allowed", false)
 	s.keyProvider = cmp.Or(conf.Get("hadoop.security.key.provider.path"), conf.Get("dfs.encryption.key.provider.uri"))
 	s.ignoreAnnouncedKMS = r.Bool("dfs.client.ignore.namenode.default.kms.uri", false)

@@ -32,7 +32,7 @@ func (h *hdfsFS) callForToken(ctx context.Context, method string, body wire.Mess
 
 // kmsRetrier is for renewing and cancelling at the KMS. It gives up early, because other tokens wait their turn.
 func (h *hdfsFS) kmsRetrier() *retrier {
-	return newRetrier(h.backend.log, h.url("/"), h.backend.patience)
+	return newRetrier(h.backend.log, h.url("/"), h.backend.checkTimeout)
 }
 
 func (h *hdfsFS) getToken(ctx context.Context, renewer string) (issuedToken, error) {
@@ -51,7 +51,7 @@ func (h *hdfsFS) getToken(ctx context.Context, renewer string) (issuedToken, err
 // getKMSToken asks each host only once, so that a KMS that is down does not hold up the jobs that need no key.
 func (h *hdfsFS) getKMSToken(ctx context.Context, provider kms.Provider, renewer string) (issuedToken, error) {
 	session := h.kmsSession(ctx, provider)
-	session.Timeout = h.kmsTimeout(provider, h.backend.patience)
+	session.Timeout = h.kmsTimeout(provider, h.backend.checkTimeout)
 	token, err := session.GetToken(ctx, renewer)
 	return issuedToken{token, h, provider}, err
 }

@@ -24,6 +24,9 @@ const (
 	maxTokens   = 4096
 )
 
+// MaxBytes bounds a credentials file that is passed on to a mount.
+const MaxBytes = 256 << 10
+
 var errTruncated = errors.New("the credentials file is truncated or damaged")
 
 // These are the kinds of token that a source needs.
@@ -201,6 +204,3 @@ func AppendLength(b []byte, length int) []byte {
 	digits := bytes.TrimLeft(binary.BigEndian.AppendUint32(nil, uint32(length)), "\x00")
 	return append(append(b, byte(vintBase-len(digits))), digits...)
 }
-
-// MaxBytes bounds a credentials file that is passed on to a mount.
-const MaxBytes = 256 << 10

@@ -17,7 +17,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 )
 
-// Image is a static busybox and a little more, since no public registry can be reached. Its bash is busybox's shell.
+// Image is a static busybox and a little more, so that tests need no public registry. Its bash is busybox's shell.
 type Image struct {
 	// Name starts with Registry, and has a tag.
 	Name   string

@@ -49,7 +49,8 @@ func (c *Command) launch() *Process {
 	go func() {
 		defer close(p.exited)
 		_ = cmd.Wait()
-		if p.status = cmd.ProcessState.ExitCode(); p.status < 0 {
+		p.status = cmd.ProcessState.ExitCode()
+		if p.status < 0 {
 			p.status = -int(cmd.ProcessState.Sys().(syscall.WaitStatus).Signal())
 		}
 	}()

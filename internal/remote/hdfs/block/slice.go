@@ -73,7 +73,7 @@ func (f *sliceFetch) gather(ctx context.Context, due <-chan struct{}) error {
 		case result := <-f.results:
 			f.note(result)
 		case <-due:
-			f.writeOffAsked()
+			f.markOverdue()
 		}
 		f.askOthers(ctx)
 	}
@@ -164,7 +164,7 @@ func (f *sliceFetch) note(result unitResult) {
 	f.failures = f.failures.with(result.err)
 }
 
-func (f *sliceFetch) writeOffAsked() {
+func (f *sliceFetch) markOverdue() {
 	for unit, state := range f.states {
 		if state == asked {
 			f.states[unit] = overdue

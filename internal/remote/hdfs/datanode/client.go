@@ -48,7 +48,7 @@ func (e *Error) Unwrap() error { return e.Cause }
 // ErrChecksum means a replica whose bytes are not those that were written.
 var ErrChecksum = errors.New("a replica fails its checksum")
 
-// refusal is a DataNode's answer of no.
+// refusal is an error that a DataNode has sent.
 type refusal string
 
 func (r refusal) Error() string { return string(r) }

@@ -24,6 +24,10 @@ const (
 	// maxPacket is the default of Hadoop's ipc.maximum.response.length.
 	maxPacket = 128 << 20
 
+	// A connection starts with one of these: the protocol's name and version, and whether SASL follows.
+	helloSimple = "hrpc\x09\x00\x00"
+	helloSASL   = "hrpc\x09\x00\xdf"
+
 	contextCallID = -3
 	saslCallID    = -33
 
@@ -46,39 +50,6 @@ type RemoteError struct {
 
 func (e *RemoteError) Error() string { return e.Class + ": " + e.Message }
 
-// Request is one call. Sending it again is safe: the NameNode knows a repeat by its Header.
-type Request struct {
-	Header wire.Message // RpcRequestHeaderProto
-	Target wire.Message // RequestHeaderProto
-	Body   wire.Message
-}
-
-// ParseRequest reads a packet as a client writes it.
-func ParseRequest(packet []byte) (Request, error) {
-	parts, err := wire.Split(packet[min(4, len(packet)):], 3)
-	if err != nil || len(parts) != 3 {
-		return Request{}, wire.ErrMalformed
-	}
-	return Request{Header: parts[0], Target: parts[1], Body: parts[2]}, nil
-}
-
-// Method is the name of the call, such as getFileInfo.
-func (r Request) Method() string { return r.Target.Text(1) }
-
-// Success is the packet that answers the request with body.
-func (r Request) Success(body wire.Message) []byte {
-	return packet(wire.Message{}.WithUint(1, r.callID()).WithUint(2, statusSuccess), body)
-}
-
-// Failure is the packet that answers the request with an exception of no particular class.
-func (r Request) Failure() []byte {
-	return packet(wire.Message{}.WithUint(1, r.callID()).WithUint(2, statusError))
-}
-
-func (r Request) callID() uint64 {
-	return uint64(uint32(protowire.DecodeZigZag(r.Header.Uint(3))))
-}
-
 // Conn carries one call at a time. Its owner sets deadlines on the socket, and closes it.
 type Conn struct {
 	socket    net.Conn
@@ -90,9 +61,14 @@ type Conn struct {
 // Simple opens a connection on which the user's name is only a claim.
 func Simple(socket net.Conn, user string) (*Conn, error) {
 	c := &Conn{socket: socket, in: bufio.NewReader(socket)}
-	context := wire.Message{}.WithBytes(2, wire.Message{}.WithText(1, user)).WithText(3, clientProtocol)
-	_, err := socket.Write(append([]byte("hrpc\x09\x00\x00"), packet(controlHeader(contextCallID), context)...))
+	_, err := socket.Write(append([]byte(helloSimple), claimName(user)...))
 	return c, err
+}
+
+// claimName is the packet that tells a server without Kerberos who the user is.
+func claimName(user string) []byte {
+	context := wire.Message{}.WithBytes(2, wire.Message{}.WithText(1, user)).WithText(3, clientProtocol)
+	return packet(controlHeader(contextCallID), context)
 }
 
 // Call returns the body of the reply. Only after a RemoteError that is not Fatal, or none, is the

@@ -29,6 +29,7 @@ const (
 	authMechanism = 2
 	authProtocol  = 3
 	authServerID  = 4
+	authChallenge = 5
 )
 
 // Mechanism is a way to log in. It serves one connection.
@@ -53,7 +54,7 @@ type Offer struct {
 // Negotiate asks a server how to log in.
 func Negotiate(socket net.Conn) (*Offer, error) {
 	c := &Conn{socket: socket, in: bufio.NewReader(socket)}
-	if _, err := socket.Write([]byte("hrpc\x09\x00\xdf")); err != nil {
+	if _, err := socket.Write([]byte(helloSASL)); err != nil {
 		return nil, err
 	}
 	reply, err := c.exchangeSASL(saslMessage(stateNegotiate))
@@ -88,8 +89,7 @@ func (o *Offer) Simple(user string) (*Conn, error) {
 			return nil, err
 		}
 	}
-	context := wire.Message{}.WithBytes(2, wire.Message{}.WithText(1, user)).WithText(3, clientProtocol)
-	return o.conn, o.conn.send(packet(controlHeader(contextCallID), context))
+	return o.conn, o.conn.send(claimName(user))
 }
 
 // Login logs in through SASL, at the weakest level on offer that is not below least.

@@ -15,8 +15,8 @@ type token struct{ digest *sasl.Digest }
 func (token) names() (method, mechanism string) { return "TOKEN", "DIGEST-MD5" }
 
 func (t token) start(offer wire.Message, least sasl.Protection) ([]byte, error) {
-	const protocol, serverID, challenge = 3, 4, 5
-	return t.digest.Answer(offer.Text(challenge), offer.Text(protocol)+"/"+offer.Text(serverID), least)
+	service := offer.Text(authProtocol) + "/" + offer.Text(authServerID)
+	return t.digest.Answer(offer.Text(authChallenge), service, least)
 }
 
 // respond refuses any further challenge. A NameNode sends none: its proof comes with the message of success.

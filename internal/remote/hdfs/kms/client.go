@@ -84,7 +84,7 @@ func (s Session) call(ctx context.Context, r request, result any) error {
 			return err // all hosts have the same ACLs
 		}
 		// Any other refusal may be this host's alone, such as of a token that it has yet to hear of.
-		if _, passing := errors.AsType[fault](err); passing {
+		if _, transient := errors.AsType[fault](err); transient {
 			faults = append(faults, err.Error())
 		} else {
 			refusal = cmp.Or(refusal, err)
