@@ -32,11 +32,10 @@ type storage struct {
 }
 
 func openStorage(conf *hadoopconf.Config, log *slog.Logger) (*storage, error) {
-	client, err := backends.New(conf, log)
+	client, self, err := backends.NewWithSelf(conf, log)
 	if err != nil {
 		return nil, err
 	}
-	self, selfErr := remote.Self()
 	s := &storage{client: client, fs: client.As(self), defaultFS: conf.Get("fs.defaultFS"), log: log}
 	s.logTables = semaphore.NewWeighted(parallelLogTables)
 	var logsErr, stagingErr error
@@ -44,7 +43,7 @@ func openStorage(conf *hadoopconf.Config, log *slog.Logger) (*storage, error) {
 	s.staging, stagingErr = staging.NewService(conf, s.fs, log)
 	r := conf.Reader()
 	s.renewer = renewer.New(client.HDFS, r.Duration("yarnfs.resourcemanager.token-linger", 10*time.Minute, time.Millisecond), log)
-	if err := errors.Join(selfErr, logsErr, stagingErr, r.Err()); err != nil {
+	if err := errors.Join(logsErr, stagingErr, r.Err()); err != nil {
 		s.close()
 		return nil, err
 	}

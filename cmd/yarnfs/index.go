@@ -16,7 +16,6 @@ import (
 	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/prepare"
-	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/backends"
 	"github.com/yarnfs/yarnfs/internal/workdir"
 	"github.com/yarnfs/yarnfs/mount/control"
@@ -127,11 +126,7 @@ func recordPack(g *globals, conf *hadoopconf.Config, archive resource.Resource, 
 
 // withPreparer runs work on sources with the user's own login, under progress bars.
 func withPreparer(conf *hadoopconf.Config, work func(*prepare.Preparer) error) error {
-	who, err := remote.Self()
-	if err != nil {
-		return err
-	}
-	sources, err := backends.New(conf, nil)
+	sources, who, err := backends.NewWithSelf(conf, nil)
 	if err != nil {
 		return err
 	}

@@ -34,6 +34,16 @@ func New(conf *hadoopconf.Config, log *slog.Logger) (*Set, error) {
 	return s, nil
 }
 
+// NewWithSelf is New for a caller that acts as this process. It returns remote.Self too.
+func NewWithSelf(conf *hadoopconf.Config, log *slog.Logger) (*Set, remote.Identity, error) {
+	self, err := remote.Self()
+	if err != nil {
+		return nil, remote.Identity{}, err
+	}
+	s, err := New(conf, log)
+	return s, self, err
+}
+
 // Close ends the calls in flight, and closes every connection.
 func (s *Set) Close() {
 	s.HDFS.Close()

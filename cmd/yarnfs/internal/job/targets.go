@@ -21,11 +21,7 @@ func checkTargets(ctx context.Context, conf *hadoopconf.Config, leased []resourc
 	if !viewfs.HasTables(conf) {
 		return nil
 	}
-	who, err := remote.Self()
-	if err != nil {
-		return err
-	}
-	sources, err := backends.New(conf, nil)
+	sources, who, err := backends.NewWithSelf(conf, nil)
 	if err != nil {
 		return err
 	}

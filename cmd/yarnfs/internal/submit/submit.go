@@ -45,12 +45,11 @@ func Open(ctx context.Context, rm *api.Client, conf *hadoopconf.Config, notify f
 		values[defaultFSKey] = s.Cluster.DefaultFS
 		s.Conf = hadoopconf.FromMap(values)
 	}
-	if s.who, err = remote.Self(); err != nil {
+	if s.files, s.who, err = backends.NewWithSelf(s.Conf, nil); err != nil {
 		return nil, err
 	}
 	s.who.User = cmp.Or(s.Cluster.User, s.who.User) // whose rights the nodes will use
-	s.files, err = backends.New(s.Conf, nil)
-	return s, err
+	return s, nil
 }
 
 // Close drops the connections.
