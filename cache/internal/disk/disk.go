@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/internal/kernel"
 )
 
 const (
@@ -145,15 +146,8 @@ func (d *Disk) Sync() error {
 
 // SyncHidesErrors reports whether Sync can succeed although a write was lost, as it does before Linux 5.8.
 func SyncHidesErrors() bool {
-	var name unix.Utsname
-	_ = unix.Uname(&name) // an empty release counts as old
-	return predatesSyncErrors(unix.ByteSliceToString(name.Release[:]))
-}
-
-func predatesSyncErrors(release string) bool {
-	var major, minor int
-	_, _ = fmt.Sscanf(release, "%d.%d", &major, &minor)
-	return major < 5 || major == 5 && minor < 8
+	old, _ := kernel.Running().Before(5, 8) // an unknown release counts as old
+	return old
 }
 
 // LastID returns what RecordID last stored, or 0.

@@ -224,13 +224,3 @@ func TestOpenLeavesAloneWhatIsNotItsOwn(t *testing.T) {
 		}
 	}
 }
-
-func TestKernelsWhoseSyncHidesErrors(t *testing.T) {
-	for release, want := range map[string]bool{
-		"": true, "4.18.0-553.el8_10.x86_64": true, "5.4.0-216-generic": true, "5.8.0": false, "5.10.0-32-cloud-amd64": false, "6.1.0": false,
-	} {
-		if got := predatesSyncErrors(release); got != want {
-			t.Errorf("%q: got %v, want %v", release, got, want)
-		}
-	}
-}

@@ -8,6 +8,8 @@ import (
 	"testing/fstest"
 	"testing/synctest"
 	"time"
+
+	"github.com/yarnfs/yarnfs/internal/kernel"
 )
 
 func wantFinding(t *testing.T, got Finding, status Status, detail string) {
@@ -26,11 +28,7 @@ func TestKernelVersion(t *testing.T) {
 		"6.18-rc1":                 OK,
 		"unknown":                  Warning,
 	} {
-		got := kernelVersion(fstest.MapFS{"kernel/osrelease": {Data: []byte(release + "\n")}})
-		if status == Warning {
-			release = "kernel.osrelease"
-		}
-		wantFinding(t, got, status, release)
+		wantFinding(t, kernelVersion(kernel.Release(release)), status, release)
 	}
 }
 

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/kernel"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/mount"
 	"github.com/yarnfs/yarnfs/nmagent"
@@ -23,24 +25,18 @@ const (
 )
 
 func (e *exam) kernel(context.Context) []Finding {
-	sysctls := os.DirFS("/proc/sys")
-	findings := []Finding{kernelVersion(sysctls)}
+	findings := []Finding{kernelVersion(kernel.Running())}
 	if e.client != nil {
-		findings = append(findings, requestTimeout(sysctls, remote.Timeout(e.Conf.Reader())))
+		findings = append(findings, requestTimeout(os.DirFS("/proc/sys"), remote.Timeout(e.Conf.Reader())))
 	}
 	return findings
 }
 
-func kernelVersion(sysctls fs.FS) Finding {
-	release, err := readSysctl(sysctls, "kernel.osrelease")
-	var major, minor int
-	if err == nil {
-		_, err = fmt.Sscanf(release, "%d.%d", &major, &minor)
-	}
-	switch {
+func kernelVersion(release kernel.Release) Finding {
+	switch old, err := release.Before(oldestMajor, oldestMinor); {
 	case err != nil:
-		return unreadableSysctl("kernel.osrelease", err)
-	case major < oldestMajor || major == oldestMajor && minor < oldestMinor:
+		return problem(Warning, fmt.Errorf("the kernel's release: %w", err), fmt.Sprintf("make sure that this is Linux %d.%d or later", oldestMajor, oldestMinor))
+	case old:
 		return problem(Failed, fmt.Errorf("this is Linux %s, and yarnfs needs %d.%d", release, oldestMajor, oldestMinor), "upgrade the kernel")
 	}
 	return okf("Linux %s", release)
@@ -51,13 +47,13 @@ func kernelVersion(sysctls fs.FS) Finding {
 func requestTimeout(sysctls fs.FS, sourceTimeout time.Duration) Finding {
 	const name = "fs.fuse.max_request_timeout"
 	const remedy = "run `sysctl -w " + name + "=0`, keep that in /etc/sysctl.d, and restart the mount, which holds the value that it started with"
-	text, err := readSysctl(sysctls, name)
+	text, err := fs.ReadFile(sysctls, strings.ReplaceAll(name, ".", "/"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return skipped("there is no " + name + ": the kernel has no such limit, or its fuse module is not loaded")
 	}
-	seconds, parseErr := strconv.ParseUint(text, 10, 32)
+	seconds, parseErr := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 32)
 	if err != nil || parseErr != nil {
-		return unreadableSysctl(name, errors.Join(err, parseErr))
+		return problem(Warning, fmt.Errorf("%s: %w", name, cmp.Or(err, parseErr)), "run the doctor where /proc/sys can be read")
 	} else if seconds == 0 {
 		return okf("%s is 0, so a slow read does not abort the mount", name)
 	}
@@ -67,15 +63,6 @@ func requestTimeout(sysctls fs.FS, sourceTimeout time.Duration) Finding {
 		return problem(Failed, fmt.Errorf("%s, and yarnfs.source.timeout lets one wait for %v", detail, sourceTimeout), remedy)
 	}
 	return warning(detail+", as one can that makes slow progress", remedy)
-}
-
-func readSysctl(sysctls fs.FS, name string) (string, error) {
-	text, err := fs.ReadFile(sysctls, strings.ReplaceAll(name, ".", "/"))
-	return strings.TrimSpace(string(text)), err
-}
-
-func unreadableSysctl(name string, err error) Finding {
-	return problem(Warning, fmt.Errorf("%s: %w", name, err), "run the doctor where /proc/sys can be read")
 }
 
 func (e *exam) fuse(context.Context) []Finding {
