@@ -65,6 +65,9 @@ type Options struct {
 	Ready func(url string)
 }
 
+// DefaultSocket is the mount's socket where Options names none.
+func DefaultSocket(stateDir string) string { return mountlink.OwnSocket(stateDir) }
+
 type agent struct {
 	opts     Options
 	settings settings

@@ -34,7 +34,6 @@ const (
 
 	startMountKey = "yarnfs.node.start-mount"
 
-	ownSocket     = "mount.sock"
 	ownLog        = "mount.log"
 	ownMountPoint = "yarnfs-mount"
 	// drainWait is how long a mount gets to end after each SIGTERM.
@@ -67,9 +66,12 @@ type Link struct {
 	ours bool
 }
 
+// OwnSocket is where the agent starts a mount if it is given no socket.
+func OwnSocket(stateDir string) string { return filepath.Join(stateDir, "mount.sock") }
+
 // New connects to nothing yet.
 func New(opts Options) *Link {
-	opts.Socket = cmp.Or(opts.Socket, filepath.Join(opts.StateDir, ownSocket))
+	opts.Socket = cmp.Or(opts.Socket, OwnSocket(opts.StateDir))
 	return &Link{Client: control.NewClient(opts.Socket), opts: opts, cacheUsed: make(chan struct{}, 1)}
 }
 
@@ -80,7 +82,7 @@ func (l *Link) Connect(ctx context.Context, conf *hadoopconf.Config) error {
 	}
 	_, err := l.Stats(ctx)
 	_, noLog := os.Stat(l.logPath()) // a log shows that an earlier agent started the mount
-	if l.opts.Socket == filepath.Join(l.opts.StateDir, ownSocket) || noLog == nil || errors.Is(err, control.ErrUnreachable) {
+	if l.opts.Socket == OwnSocket(l.opts.StateDir) || noLog == nil || errors.Is(err, control.ErrUnreachable) {
 		l.ours = true
 		return l.ensureRunning(ctx)
 	}

@@ -148,12 +148,12 @@ func runNodes(ctx context.Context, o Options, rm string) error {
 func runNode(ctx context.Context, o Options, rm *api.Client, name string, started func(Node)) error {
 	dir, log, url := filepath.Join(o.Dir, name), o.Log.With("daemon", name), ""
 	state := filepath.Join(dir, "state")
-	socket := filepath.Join(state, "mount.sock")
+	socket := nmagent.DefaultSocket(state)
 	for {
 		err := nmagent.Run(ctx, nmagent.Options{
 			Conf: o.Conf, ConfDir: o.ConfDir, Overrides: o.Overrides, Listen: "127.0.0.1:0", RM: rm.URL, Size: o.NodeSize,
 			LocalDirs: []string{filepath.Join(dir, "local")}, LogDirs: []string{filepath.Join(dir, "logs")},
-			StateDir: state, Socket: socket, Version: o.Version, Log: log, Dev: true,
+			StateDir: state, Version: o.Version, Log: log, Dev: true,
 			Ready: func(at string) {
 				url = at
 				_, id, _ := strings.Cut(at, "://")
