@@ -34,6 +34,8 @@ var (
 	// ErrStale means that an index is bound to another version of the source,
 	// or is of an unknown format version.
 	ErrStale = errors.New("stale index")
+	// ErrOtherVersion is the first kind of ErrStale.
+	ErrOtherVersion = fmt.Errorf("%w: the archive has been replaced or changed since it was indexed", ErrStale)
 )
 
 func failf(class error, format string, args ...any) error {

@@ -134,8 +134,7 @@ func (t *tableReader) reserve(bytes int64) bool {
 func (t *tableReader) readTable(version string) error {
 	boundVersion, boundSize := string(t.take(t.number(maxVersion))), t.number(maxOffset)
 	if t.err == nil && (boundVersion != version || boundSize != t.ix.sourceSize) {
-		return failf(ErrStale, "it describes version %.200q of %d bytes, not %q of %d",
-			boundVersion, boundSize, version, t.ix.sourceSize)
+		return ErrOtherVersion
 	}
 	if t.ix.format = Format(t.number(int64(len(formats) - 1))); t.ix.format == Plain {
 		t.fail(corruptf("it describes no archive"))

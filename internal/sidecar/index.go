@@ -29,6 +29,9 @@ func (t Trust) LoadIndex(ctx context.Context, a Archive, limits archive.Limits) 
 	if err == nil && ix.Format() != a.Format {
 		err = errors.New("it is for another format")
 	}
+	if errors.Is(err, archive.ErrOtherVersion) {
+		return nil, fmt.Errorf("%w; its owner can run `yarnfs index` on it", archive.ErrOtherVersion)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", a.FS.URL(info.Path), err)
 	}
