@@ -33,12 +33,15 @@ func (h *Header) Pack(frames io.Writer, read func(file uint32, p []byte, offset 
 			if err := read(r.File, content[len(content):][:n], r.Offset); err != nil {
 				return err
 			}
-			content, r.Offset, r.Length, left = content[:len(content)+int(n)], r.Offset+n, r.Length-n, left-n
+			content = content[:len(content)+int(n)]
+			r.Offset, r.Length = r.Offset+n, r.Length-n
+			left -= n
 			if len(content) < FrameSize && left > 0 {
 				continue
 			}
 			packed = encoder.EncodeAll(content, packed[:0])
-			h.frames, content = append(h.frames, frame{len(packed), crc32.ChecksumIEEE(content)}), content[:0]
+			h.frames = append(h.frames, frame{len(packed), crc32.ChecksumIEEE(content)})
+			content = content[:0]
 			if _, err := frames.Write(packed); err != nil {
 				return err
 			}

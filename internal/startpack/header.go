@@ -94,7 +94,10 @@ func (h *Header) PackedSize() int64 {
 func (h *Header) table() []byte {
 	var b []byte
 	number := func(n int64) { b = binary.AppendUvarint(b, uint64(n)) }
-	text := func(s string) { number(int64(len(s))); b = append(b, s...) }
+	text := func(s string) {
+		number(int64(len(s)))
+		b = append(b, s...)
+	}
 	text(h.Version)
 	if h.Automatic {
 		number(1)

@@ -85,7 +85,8 @@ func (m Map) Find(r Range) (sections []Section) {
 		}
 		skip := r.Offset - all[i].offset
 		n := min(r.Length, all[i].Length-skip)
-		sections, r.Offset, r.Length = append(sections, Section{all[i].At + skip, n}), r.Offset+n, r.Length-n
+		sections = append(sections, Section{all[i].At + skip, n})
+		r.Offset, r.Length = r.Offset+n, r.Length-n
 	}
 	return sections
 }
