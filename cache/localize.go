@@ -16,7 +16,6 @@ import (
 	"github.com/yarnfs/yarnfs/cache/internal/item"
 	"github.com/yarnfs/yarnfs/cache/internal/record"
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/resolve"
@@ -303,11 +302,7 @@ func (l *localizer) answer(i int) {
 		res.Path = l.readOnlyPath(l.items[i])
 	}
 	l.grant.Warnings = append(l.grant.Warnings, l.warnings[i]...)
-	switch {
-	case spec.Type == resource.File || spec.Source.Mode.IsDir():
-	case spec.Format() == archive.Plain:
-		l.grant.Warnings = append(l.grant.Warnings, spec.URL+" stays packed: its name ends in none of "+archive.Suffixes())
-	case spec.Type == resource.Pattern && !resolve.IsJar(spec.Name):
-		l.grant.Warnings = append(l.grant.Warnings, spec.URL+" is unpacked whole: a pattern applies only to a .jar")
+	if w := resolve.TypeWarning(spec.Type, spec.URL); w != "" && !spec.Source.Mode.IsDir() {
+		l.grant.Warnings = append(l.grant.Warnings, w)
 	}
 }

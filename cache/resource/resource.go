@@ -50,6 +50,7 @@ const (
 // Resource is a file, archive or directory, and the name that a job knows it by.
 type Resource struct {
 	// URL is hdfs://authority/path, viewfs://table/path or file:///path. A final "/*" stands for each child.
+	// Without a Timestamp, a path that names no file is read as a glob, such as /lib/*.jar.
 	URL string `json:"url"`
 	// Link is the name in the working directory, by default the URL's last element. A final element
 	// "*" links each child of the resource into the working directory itself.

@@ -57,7 +57,12 @@ func (c *cacheCommands) connected(cmd *cobra.Command, run func(context.Context, 
 		if call.Session, err = job.Connect(ctx, target); err != nil {
 			return err
 		}
-		if err = run(ctx, call); errors.Is(err, control.ErrUnreachable) {
+		err = run(ctx, call)
+		switch {
+		case !errors.Is(err, control.ErrUnreachable) || target.Socket == "":
+		case c.mount.socket != "":
+			err = fmt.Errorf("%w; check that path, or start `yarnfs mount` there", err)
+		default:
 			err = fmt.Errorf("%w; start `yarnfs mount`, or give --socket or --local-dirs; "+
 				"for a cluster, ls, warm and evict take --rm, and `yarnfs dev` prints the socket of each of its nodes", err)
 		}

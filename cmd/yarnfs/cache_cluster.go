@@ -14,8 +14,10 @@ import (
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/fleet"
 	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/lookup"
 	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/submit"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/resolve"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -177,7 +179,7 @@ func (call *clusterCall) warm(ctx context.Context, resources *resourceFlags, par
 	}
 	req := api.WarmRequest{Fill: named.Fill}
 	bars := newProgress()
-	req.Resources, err = s.Settle(ctx, named.Resources, bars.stage)
+	req.Resources, err = s.Settle(ctx, named.Resources, bars)
 	bars.finish(err == nil)
 	if err != nil {
 		return err
@@ -195,6 +197,9 @@ func (call *clusterCall) warm(ctx context.Context, resources *resourceFlags, par
 			warnings = slices.Compact(slices.Sorted(slices.Values(append(warnings, last.Warnings...))))
 		})
 	})
+	for _, r := range req.Resources { // Settle has given these already, with the names that the user knows
+		warnings = slices.DeleteFunc(warnings, func(w string) bool { return w == resolve.TypeWarning(r.Type, r.URL) })
+	}
 	warn(warnings...)
 	return errors.Join(err, endTokens())
 }
@@ -221,15 +226,15 @@ func (call *clusterCall) evict(ctx context.Context) error {
 }
 
 // choose reads the arguments. A local path also names the copies that were staged from it.
-func (call *clusterCall) choose(ctx context.Context) (*job.Choice, error) {
+func (call *clusterCall) choose(ctx context.Context) (*lookup.Choice, error) {
 	s, err := submit.Open(ctx, call.cluster.Client, call.cluster.conf, notify)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	var selectors []job.Selector
+	var selectors []lookup.Selector
 	for _, word := range call.args {
-		selector, err := job.ParseSelector(word, s.Conf.Get(defaultFSKey))
+		selector, err := lookup.ParseSelector(word, s.Conf.Get(defaultFSKey))
 		if err != nil {
 			return nil, err
 		} else if selector.IsID() && call.Progress().Nodes > 1 {
@@ -240,5 +245,5 @@ func (call *clusterCall) choose(ctx context.Context) (*job.Choice, error) {
 		}
 		selectors = append(selectors, selector)
 	}
-	return job.NewChoice(selectors), nil
+	return lookup.NewChoice(selectors), nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/lookup"
 	"github.com/yarnfs/yarnfs/internal/account"
 )
 
@@ -25,7 +25,12 @@ func yesOrNo(holds bool) string {
 	return "no"
 }
 
-func pid(h resource.Holding) string { return dash(strings.TrimPrefix(fmt.Sprint(h.PID), "0")) }
+func pid(h resource.Holding) string {
+	if h.PID == 0 {
+		return "-"
+	}
+	return fmt.Sprint(h.PID)
+}
 
 func (c *cacheCommands) ls() *cobra.Command {
 	var user, app, state string
@@ -33,7 +38,7 @@ func (c *cacheCommands) ls() *cobra.Command {
 	cmd := &cobra.Command{Use: "ls", Short: "List the cached resources", Args: cobra.NoArgs,
 		PreRunE: func(*cobra.Command, []string) error {
 			if state = strings.ToLower(state); state != "" && !slices.Contains(states, resource.State(state)) {
-				return usagef("--state %q is not one of %v", state, states)
+				return usagef("--state %q is not preparing, partial, complete or failed", state)
 			}
 			return nil
 		}}
@@ -96,7 +101,11 @@ func (c *cacheCommands) stats() *cobra.Command {
 			return err
 		}
 		return call.print(s, func(row func(...any)) {
-			row("mount", s.MountPoint+map[bool]string{true: " (draining)"}[s.Draining])
+			if s.Draining {
+				row("mount", s.MountPoint+" (draining)")
+			} else {
+				row("mount", s.MountPoint)
+			}
 			row("server", fmt.Sprintf("%s, pid %d, keeper %d, %s", s.Version, s.ServerPID, s.KeeperPID, count(s.Restarts, "restart")))
 			row("resources", fmt.Sprintf("%d, under %s", s.Resources, count(s.Leases, "lease")))
 			row("secured", fmt.Sprintf("%d; %d leased ones still need their source", s.SecuredResources, s.UnsecuredLeased))
@@ -149,7 +158,7 @@ func (c *cacheCommands) stat() *cobra.Command {
 		Long:    "PATH is a job's link, or any path through one, in the mount or in a local dir. Nothing is fetched.\nThe exit status is 1 if the link dangles.",
 		Example: "  yarnfs cache stat /tmp/yarnfs-run-123/env/lib/libopenblas.so", Args: exactArgs(1)}
 	return c.connected(cmd, func(ctx context.Context, call *cacheCall) error {
-		loc, err := call.Locate(ctx, call.args[0])
+		loc, err := lookup.Locate(ctx, call.Client, call.args[0])
 		if err != nil {
 			return err
 		}
@@ -160,7 +169,7 @@ func (c *cacheCommands) stat() *cobra.Command {
 	})
 }
 
-func printLocation(loc *job.Location, row func(...any)) {
+func printLocation(loc *lookup.Location, row func(...any)) {
 	row("path", loc.Path)
 	if loc.Target != loc.Path {
 		row("leads to", loc.Target)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/lookup"
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
@@ -117,12 +120,12 @@ func (c *cacheCommands) evict() *cobra.Command {
 		}}
 	cmd.Flags().BoolVar(&all, "all", false, "every resource that you may evict and no job holds")
 	c.connected(cmd, func(ctx context.Context, call *cacheCall) error {
-		chosen, err := call.Select(ctx, call.args, call.conf.Get(defaultFSKey))
+		chosen, err := lookup.Select(ctx, call.Client, call.args, call.conf.Get(defaultFSKey))
 		evicted := []resource.Status{}
 		for _, r := range chosen {
 			if status, evictErr := call.Evict(ctx, r.ID); evictErr == nil {
 				evicted = append(evicted, status)
-			} else if !all || !job.NotEvictable(evictErr) {
+			} else if !all || !notEvictable(evictErr) {
 				err = errors.Join(err, evictErr)
 			}
 		}
@@ -138,13 +141,19 @@ func (c *cacheCommands) evict() *cobra.Command {
 	return c.orOnCluster(cmd, func(ctx context.Context, call *clusterCall) error { return call.evict(ctx) })
 }
 
+// notEvictable reports whether an eviction failed because the resource is held, another's or gone.
+func notEvictable(err error) bool {
+	refusal, ok := errors.AsType[*control.Error](err)
+	return ok && slices.Contains([]int{http.StatusConflict, http.StatusForbidden, http.StatusNotFound}, refusal.Status)
+}
+
 func describeKept(n int) string { return fmt.Sprintf("kept %d: in use, or not yours to evict", n) }
 
 func (c *cacheCommands) verify() *cobra.Command {
 	cmd := &cobra.Command{Use: "verify [RESOURCE...]", Short: "Find damaged bytes on disk, and fetch them again",
 		Long: "Checks the named resources, or all. The exit status is 1 if damage could not be repaired;\nno later job gets such a copy.\n" + selectorHelp}
 	return c.connected(cmd, func(ctx context.Context, call *cacheCall) error {
-		chosen, err := call.Select(ctx, call.args, call.conf.Get(defaultFSKey))
+		chosen, err := lookup.Select(ctx, call.Client, call.args, call.conf.Get(defaultFSKey))
 		if err != nil {
 			return err
 		}
@@ -200,7 +209,7 @@ func verdict(v resource.Verification) string {
 }
 
 func (c *cacheCommands) gc() *cobra.Command {
-	cmd := &cobra.Command{Use: "gc", Short: "Evict down to the target size now, and finish deleting", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "gc", Short: "Evict down to the target size now, and wait until the evicted files are deleted", Args: cobra.NoArgs}
 	return c.connected(cmd, func(ctx context.Context, call *cacheCall) error {
 		done, err := call.Clean(ctx)
 		if err != nil {

@@ -53,7 +53,7 @@ func onCluster(g *globals, cmd *cobra.Command, run func(ctx context.Context, c c
 }
 
 func withDaemonHint(err error) error {
-	return fmt.Errorf("%w; check that the daemon runs, and --rm", err)
+	return fmt.Errorf("%w; check that the resource manager runs, and that --rm or the configuration has its address", err)
 }
 
 // dialCluster takes the value of --rm, which may be empty.

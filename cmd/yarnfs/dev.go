@@ -82,10 +82,8 @@ func completeDev(g *globals, o *devcluster.Options) (err error) {
 	if strings.Contains(o.Dir, ",") {
 		return usagef("--dir %q has a comma, which separates local dirs", o.Dir)
 	}
-	if g.confDir != "" {
-		if g.confDir, err = filepath.Abs(g.confDir); err != nil {
-			return err
-		}
+	if g.confDir, err = g.absoluteConfDir(); err != nil {
+		return err
 	}
 	given, err := g.load()
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/doctor"
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 )
@@ -25,7 +26,7 @@ func newDoctor(g *globals) *cobra.Command {
 		Short: "Check this node's set-up, and say how to mend it",
 		Long: `Checks the configuration, the kernel, FUSE, the standing mount, disks, cgroups, Docker, credentials and HDFS.
 Run it as the user, and with the --conf, that have the trouble. Of each RESOURCE, a URL or a local
-path, it reads the first byte, as a job of yours would.
+path, it reads the first and the last byte, as a job of yours would.
 
 It exits with 1 if a check has failed, and with 0 if there are only warnings.`,
 		Example: "  sudo yarnfs doctor --conf /etc/yarnfs\n  yarnfs doctor hdfs://namenode:8020/apps/env.tar.gz",
@@ -64,8 +65,10 @@ func nodeToCheck(g *globals, named targetFlags) (doctor.Node, error) {
 		n.LocalDirs, err = dirsOr(named.localDirs, conf, localDirsKey, "")
 		return n, errors.Join(loadErr, err)
 	}
-	own, _ := ownCache() // without one the check is skipped
-	n.LocalDirs, n.OwnCache = own.LocalDirs, true
+	n.OwnCache = true
+	if dir, err := job.OwnCache(); err == nil { // without one the check is skipped
+		n.LocalDirs = []string{dir}
+	}
 	if mayFillDisk(conf, n.LocalDirs) {
 		n.Conf = conf.Set(diskhealth.MaxUtilizationKey, ownCacheUtilization)
 	}

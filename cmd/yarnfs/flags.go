@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -31,7 +33,8 @@ const (
 	ownCacheUtilization = "100"
 
 	resourceHelp = `A resource is hdfs://host:port/path, hdfs://nameservice/path, hdfs:///path, viewfs://table/path,
-file:///path or a local path, with an optional #linkname. DIR/* stands for each file in DIR.`
+file:///path or a local path, with an optional #linkname. DIR/* stands for each file in DIR.
+A path that names no file is read as a glob, with * ? [a-z] {a,b}; quote it, as in 'lib/*.jar'.`
 )
 
 // resourceFlags name the resources of a lease.
@@ -89,7 +92,7 @@ func (f *resourceFlags) request(conf *hadoopconf.Config) (control.LeaseRequest, 
 		{"--libjars", f.libjars, resource.Resource{Type: resource.File, ClassPath: true}},
 	} {
 		for _, word := range list.words {
-			for text := range strings.SplitSeq(word, ",") {
+			for _, text := range splitResources(word) {
 				r, err := parseResource(text, list.like.Type, conf)
 				r.Pattern, r.ClassPath, r.Visibility = list.like.Pattern, list.like.ClassPath, visibility
 				if err = cmp.Or(err, r.Validate()); err != nil {
@@ -100,6 +103,19 @@ func (f *resourceFlags) request(conf *hadoopconf.Config) (control.LeaseRequest, 
 		}
 	}
 	return req, nil
+}
+
+// listItem matches up to a comma, but for one between a glob's braces.
+var listItem = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\{[^{}/]*\}|[^,])*`) })
+
+// splitResources divides a flag's value at its commas.
+func splitResources(list string) (items []string) {
+	for more := true; more; {
+		item := listItem().FindString(list)
+		items = append(items, item)
+		list, more = strings.CutPrefix(list[len(item):], ",")
+	}
+	return items
 }
 
 // parseResource is resource.Parse. If the URL names no NameNode, and fs.defaultFS has none either, the
@@ -153,14 +169,11 @@ func (f *targetFlags) target(g *globals, conf *hadoopconf.Config, otherwise func
 	for i, dir := range t.LocalDirs {
 		t.LocalDirs[i] = job.OnThisNode(dir)
 	}
-	args := []string{"mount", "--" + privateFlag, "--conf="}
-	if g.confDir != "" {
-		dir, err := filepath.Abs(g.confDir)
-		if err != nil {
-			return t, err
-		}
-		args[2] += dir
+	confDir, err := g.absoluteConfDir()
+	if err != nil {
+		return t, err
 	}
+	args := []string{"mount", "--" + privateFlag, "--conf=" + confDir}
 	if mayFillDisk(conf, t.LocalDirs) {
 		args = append(args, "-D", diskhealth.MaxUtilizationKey+"="+ownCacheUtilization)
 	}

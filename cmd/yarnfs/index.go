@@ -132,7 +132,7 @@ func withPreparer(conf *hadoopconf.Config, work func(*prepare.Preparer) error) e
 	}
 	defer sources.Close()
 	bars := newProgress()
-	preparer, err := prepare.New(conf, sources.As(who), bars.stage)
+	preparer, err := prepare.New(conf, sources.As(who), bars.Stage)
 	if err == nil {
 		err = work(preparer)
 	}

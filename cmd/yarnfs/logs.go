@@ -29,7 +29,7 @@ func newLogs(g *globals) *cobra.Command {
 	}
 	f.addFlag(cmd)
 	flags := cmd.Flags()
-	flags.Lookup("json").Usage = "--list, as JSON"
+	flags.Lookup("json").Usage = "list the files, as JSON"
 	flags.StringVar(&f.container, "container", "", "only those of the container with this `ID`")
 	flags.Int64Var(&f.task, "task", -1, "only those of the task with this `INDEX`, or request id")
 	flags.StringVar(&f.name, "name", "", "only the files of this name, such as stderr")

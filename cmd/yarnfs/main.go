@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -92,7 +93,15 @@ type globals struct {
 
 func (g *globals) load() (*hadoopconf.Config, error) { return hadoopconf.Load(g.confDir, g.overrides) }
 
-// config loads the configuration, and prints its warnings, those on values as they are read.
+// absoluteConfDir is for a process that may start in another directory. It is empty without --conf.
+func (g *globals) absoluteConfDir() (string, error) {
+	if g.confDir == "" {
+		return "", nil
+	}
+	return filepath.Abs(g.confDir)
+}
+
+// config loads the configuration and prints its warnings. A warning about a value comes when that is read.
 func (g *globals) config() (*hadoopconf.Config, error) {
 	return g.configWarning(func(text string) { warn(text) })
 }

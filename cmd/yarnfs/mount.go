@@ -64,10 +64,8 @@ serves on, and the same command adopts it.
 				return err
 			}
 			opts.ConfSource = &mount.ConfSource{Overrides: g.overrides}
-			if g.confDir != "" {
-				if opts.ConfSource.Dir, err = filepath.Abs(g.confDir); err != nil {
-					return err
-				}
+			if opts.ConfSource.Dir, err = g.absoluteConfDir(); err != nil {
+				return err
 			}
 			return mount.Keep(opts)
 		}),

@@ -39,7 +39,7 @@ func newPriority(g *globals) *cobra.Command {
 			return err
 		}
 		if app.Priority < priority {
-			warn("the priority is cut to yarn.cluster.max-application-priority")
+			warn(fmt.Sprintf("the priority is lowered to %d, the most that yarn.cluster.max-application-priority allows", app.Priority))
 		}
 		_, err = fmt.Printf("%s has priority %d\n", id, app.Priority)
 		return err

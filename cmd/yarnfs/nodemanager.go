@@ -73,8 +73,10 @@ func completeNode(o *nmagent.Options, g *globals) (err error) {
 	if o.RM, err = rmAddress(conf, o.RM); err != nil {
 		return err
 	}
-	o.Listen, o.Version, o.Overrides = cmp.Or(o.Listen, conf.Get(nodeAddressKey), "127.0.0.1:8042"), currentVersion(), g.overrides
-	if o.Socket = cmp.Or(o.Socket, os.Getenv(socketEnv), conf.Get(socketKey)); o.Socket == "" && len(o.LocalDirs) == 0 {
+	o.Version, o.Overrides = currentVersion(), g.overrides
+	o.Listen = cmp.Or(o.Listen, conf.Get(nodeAddressKey), "127.0.0.1:8042")
+	o.Socket = cmp.Or(o.Socket, os.Getenv(socketEnv), conf.Get(socketKey))
+	if o.Socket == "" && len(o.LocalDirs) == 0 {
 		if _, err := os.Stat(defaultSocket); err == nil {
 			o.Socket = defaultSocket
 		}

@@ -87,8 +87,10 @@ func percent(part, whole int64) string {
 // progress draws bars on standard error, if that is a terminal.
 type progress struct {
 	display *mpb.Progress
-	adding  sync.Mutex
-	totals  map[*mpb.Bar]int64
+
+	adding   sync.Mutex // guards the rest
+	totals   map[*mpb.Bar]int64
+	warnings []string
 }
 
 func newProgress() *progress {
@@ -106,8 +108,15 @@ func (p *progress) bar(name string, total int64) *mpb.Bar {
 	return bar
 }
 
-// stage implements remote.Progress.
-func (p *progress) stage(name string, total int64) func(int) { return p.bar(name, total).IncrBy }
+// Stage implements remote.Progress.
+func (p *progress) Stage(name string, total int64) func(int) { return p.bar(name, total).IncrBy }
+
+// Warn keeps a warning for finish, since the bars would be drawn over it.
+func (p *progress) Warn(warning string) {
+	p.adding.Lock()
+	defer p.adding.Unlock()
+	p.warnings = append(p.warnings, warning)
+}
 
 // finish ends the bars. After a success it fills them first, since indexing a tar skips most of its bytes.
 func (p *progress) finish(success bool) {
@@ -118,4 +127,5 @@ func (p *progress) finish(success bool) {
 		bar.Abort(false)
 	}
 	p.display.Wait()
+	warn(p.warnings...)
 }

@@ -26,7 +26,8 @@ func newPush(g *globals) *cobra.Command {
 the one LOCAL becomes URL. It follows symlinks, makes missing directories, and adds to a folder
 that is there. It keeps a file that it replaces under a hidden name, for running jobs. Nothing
 takes its name until all is uploaded.
-An upload has LOCAL's permissions, without write access for group and others.`,
+An upload has LOCAL's permissions, without write access for group and others. A LOCAL that
+names no file is read as a glob, with * ? [a-z] {a,b}.`,
 		Example: "  yarnfs push env.tar.gz hdfs://namenode:8020/apps/\n" +
 			"  yarnfs push lib/*.jar hdfs://namenode:8020/apps/lib/\n" +
 			"  yarnfs push model-folder hdfs://namenode:8020/models/",

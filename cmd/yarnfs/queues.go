@@ -15,9 +15,9 @@ func newQueues(g *globals) *cobra.Command {
 	var out output
 	cmd := &cobra.Command{
 		Use: "queues", Short: "Show a cluster's queues, with their use against their share", Args: cobra.NoArgs,
-		Long: `Shows the tree of queues. SHARE is what a queue is entitled to now, and USE what it holds against that:
-past 100% it borrows. ACTIVE and WAITING count applications. One waits while it has no master, or has
-nothing but its master and asks for more.`,
+		Long: `Shows the tree of queues. SHARE is what a queue is entitled to now, and USE is how much of that it holds.
+Past 100% it borrows from other queues. ACTIVE and WAITING count applications. An application waits
+while it has no master, or has nothing but its master and asks for more.`,
 	}
 	out.addFlag(cmd)
 	reload := cmd.Flags().Bool("reload", false, "first have the scheduler's file read again (for administrators); a wrong one changes nothing")

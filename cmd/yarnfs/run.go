@@ -25,9 +25,9 @@ CMD is not found.
 With --workdir, CMD runs in DIR, which is kept. Runs on many nodes may share DIR, and the last
 one removes the links.
 
-Without --socket it starts a mount of its own, which runs at the same time share. Under a
-mount that root runs, CMD may write in its private resources. Only runs with the same --app
-see that, or without one, those that are in the same --workdir at the same time.
+Without --socket it starts a mount of its own, and shares that with your other runs on this machine.
+Under a mount that root runs, CMD may write in its private resources. Only runs with the same --app
+see those changes. Without --app, runs that use the same --workdir at the same time see them.
 
 ` + resourceHelp,
 		Example: `  yarnfs run --archives hdfs://namenode:8020/apps/env.tar.gz#env -- env/bin/python -c 'import numpy'
@@ -78,14 +78,6 @@ func newRunInLayers() *cobra.Command {
 			return &exitError{status, err}
 		},
 	}
-}
-
-func ownCache() (job.Target, error) {
-	dir, err := job.OwnCache()
-	if err != nil {
-		return job.Target{}, err
-	}
-	return job.Target{LocalDirs: []string{dir}}, nil
 }
 
 func checkCommand(cmd *cobra.Command, args []string) error {

@@ -38,7 +38,8 @@ func newSubmit(g *globals) *cobra.Command {
 		Short: "Run a command in containers on a cluster",
 		Long: `Runs CMD, its words unchanged, in each of N containers, which find their number in
 $YARNFS_TASK_INDEX (from 0) and N in $YARNFS_TASK_COUNT. It streams their output, and exits with 0
-only if all succeed. Ctrl-C kills the application. Local files are uploaded, unless they were before.
+only if all succeed. Ctrl-C kills the application. Local files are uploaded, unless the cluster has
+the same bytes from an earlier job.
 
 ` + resourceHelp,
 		Example:               `  yarnfs submit --rm http://rm:8088 -n 10 --archives env.tar.gz#env --files job.py -- env/bin/python job.py`,
@@ -52,7 +53,7 @@ only if all succeed. Ctrl-C kills the application. Local files are uploaded, unl
 	flags.IntVarP(&f.Tasks, "containers", "n", 1, "how many containers run CMD; what does not fit at once runs in waves")
 	megabytesVar(cmd, &f.Size.MemoryMB, "memory", 1024, "each container's memory, in `MB` or as 2g")
 	flags.Int64Var(&f.Size.VCores, "vcores", 1, "each container's virtual cores")
-	flags.IntVar(&f.Retries, "retries", 0, "how often each container may fail and run again; one lost with its node always does")
+	flags.IntVar(&f.Retries, "retries", 0, "how often a container that fails is run again; one that is lost with its node is always run again")
 	flags.StringVar(&f.Queue, "queue", "", "the queue (default: the scheduler's choice)")
 	flags.IntVar(&f.Priority, "priority", 0, "the application's priority under the Capacity scheduler; higher comes first")
 	flags.StringSliceVar(&f.Hosts, "hosts", nil, "prefer these hosts, as `A,B`, then their racks")
@@ -84,7 +85,8 @@ func (f *submitFlags) check(cmd *cobra.Command, args []string) error {
 	case cmd.Flags().Changed("image") && strings.TrimSpace(f.image) == "":
 		return usagef("--image is empty") // as from an unset variable; the job must not run outside its image
 	}
-	f.Launch.Command, f.Launch.Env, f.Name = args, map[string]string{}, cmp.Or(f.Name, path.Base(args[0]))
+	f.Name = cmp.Or(f.Name, path.Base(args[0]))
+	f.Launch.Command, f.Launch.Env = args, map[string]string{}
 	texts := slices.Concat(args, f.Launch.Keep, []string{f.image})
 	for _, pair := range f.env {
 		name, value, set := strings.Cut(pair, "=")
@@ -94,7 +96,8 @@ func (f *submitFlags) check(cmd *cobra.Command, args []string) error {
 		if name == "" || !set {
 			return usagef("--env %q is neither NAME=VALUE nor a variable that is set", pair)
 		}
-		f.Launch.Env[name], texts = value, append(texts, name+"="+value)
+		f.Launch.Env[name] = value
+		texts = append(texts, name+"="+value)
 	}
 	if f.image != "" {
 		f.Launch.Env[api.RuntimeEnv], f.Launch.Env[api.ImageEnv] = api.DockerRuntime, f.image
@@ -130,7 +133,7 @@ func (f *submitFlags) submit(ctx context.Context, c cluster) error {
 	}
 	f.Resources, f.Launch.Fill = named.Resources, named.Fill
 	bars := newProgress()
-	id, submission, err := s.Prepare(ctx, f.Request, bars.stage)
+	id, submission, err := s.Prepare(ctx, f.Request, bars)
 	bars.finish(err == nil)
 	if err != nil {
 		return err

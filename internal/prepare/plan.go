@@ -9,6 +9,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/resolve"
@@ -39,6 +40,20 @@ type plan struct {
 	entries  []*entry
 	byURL    map[string]*entry
 	warnings []string
+}
+
+// expand replaces each glob with its matches, as a shell would have.
+func (p *Preparer) expand(ctx context.Context, locals []string) (urls []string, err error) {
+	for _, local := range locals {
+		matches, err := resolve.Glob(ctx, p.files, local)
+		if err != nil {
+			return nil, err
+		}
+		for _, match := range matches {
+			urls = append(urls, match.URL)
+		}
+	}
+	return urls, nil
 }
 
 // planPush follows `hadoop fs -put -f`, but makes a target that is missing.
@@ -99,6 +114,9 @@ func (pl *plan) addTree(ctx context.Context, src remote.FS, name, url string, pa
 	parts, err := resolve.List(ctx, src, top, pl.Limits.Entries)
 	if err != nil {
 		return err
+	}
+	if w := resolve.TypeWarning(resource.Archive, url); w != "" && !top.Mode.IsDir() && (looksLikeArchive(name) || looksLikeArchive(url)) {
+		pl.warnings = append(pl.warnings, w)
 	}
 	for _, part := range parts {
 		e := &entry{url: remote.Join(url, part.Name), from: sidecar.Archive{FS: src, File: part.Info}}

@@ -38,7 +38,10 @@ type Prepared struct {
 
 // Preparer works with one identity's rights.
 type Preparer struct {
-	Limits   archive.Limits
+	Limits archive.Limits
+	// Warn, if set, is given the warnings of IndexCopy.
+	Warn func(warning string)
+
 	files    remote.Files
 	trust    sidecar.Trust
 	progress remote.Progress
@@ -119,8 +122,14 @@ func (p *Preparer) IndexCopy(ctx context.Context, original remote.File, location
 		return err
 	}
 	src, _, err := p.files.At(original.URL)
-	if err == nil {
-		_, err = p.index(ctx, sidecar.Archive{FS: src, File: original.Info, Format: target.Format}, target)
+	if err != nil {
+		return err
+	}
+	ix, err := p.index(ctx, sidecar.Archive{FS: src, File: original.Info, Format: target.Format}, target)
+	if err == nil && p.Warn != nil {
+		for _, w := range warningsOf(ix) {
+			p.Warn(original.URL + ": " + w)
+		}
 	}
 	return err
 }
@@ -189,5 +198,5 @@ func (done *Prepared) locate(location string, a sidecar.Archive) {
 }
 
 func (done *Prepared) count(ix *archive.Index) {
-	done.Entries, done.UnpackedBytes, done.Warnings = ix.Len()-1, ix.Size(), ix.Warnings()
+	done.Entries, done.UnpackedBytes, done.Warnings = ix.Len()-1, ix.Size(), warningsOf(ix)
 }

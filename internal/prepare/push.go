@@ -40,10 +40,15 @@ type state struct {
 
 // Push uploads files and folders, each archive with its index where it needs one. They go into target if that is a
 // directory, ends in a slash or gets several. Otherwise the one becomes target. A folder that is there is added to.
+// A local may be a glob.
 //
 // All is written under hidden names first, so a damaged archive or a full quota changes no file. A file that is
 // replaced stays readable for the jobs that have it.
 func (p *Preparer) Push(ctx context.Context, locals []string, target string) (*Pushed, error) {
+	locals, err := p.expand(ctx, locals)
+	if err != nil {
+		return nil, err
+	}
 	pl, err := p.planPush(ctx, locals, target)
 	if err != nil {
 		return nil, err

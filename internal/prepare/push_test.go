@@ -83,6 +83,8 @@ func TestWhereAPushPutsThings(t *testing.T) {
 		{"d/", "x/y/", "x/ x/y/ x/y/d/ x/y/d/b=2 x/y/d/empty/"},
 		{"alias", ".", "alias/ alias/b=2 alias/empty/"},
 		{"a d/empty", "x", "x/ x/a=1 x/empty/"},
+		{"[ab] d/*.none", "x", "matches nothing"},
+		{"[ab] d/b*", "x", "x/ x/a=1 x/b=2"},
 		{"a other/a", "x", "would both become"},
 		{"a missing", "x", "no such file"},
 	} {

@@ -1,5 +1,5 @@
 // Package resolve makes YARN's checks of a resource at its source, and settles what the user left
-// open: the version, the visibility, and the files that a wildcard stands for. It needs no cache, so
+// open: the version, the visibility, and the files that a wildcard or glob stands for. It needs no cache, so
 // `yarnfs submit` makes the same checks as a node.
 package resolve
 
@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -46,7 +45,7 @@ type Resolver struct {
 	// mistakes early, so it is for a caller whose resources a node will check again.
 	Samples bool
 
-	// listed has the files that wildcards stand for, by URL. Only Expand writes it.
+	// listed has the files that wildcards and globs stand for, by URL. Only Expand writes it.
 	listed    map[string]remote.Info
 	ancestors sync.Map // a directory's real URL to func() (remote.Info, error), so that each is asked for once
 	sampled   sync.Map // a likeness to func() error
@@ -55,67 +54,34 @@ type Resolver struct {
 // IsJar goes by the name, as YARN does.
 func IsJar(name string) bool { return strings.EqualFold(path.Ext(name), ".jar") }
 
+// TypeWarning tells why a file is not unpacked as its type asks. It is empty if the file is.
+func TypeWarning(kind resource.Type, url string) string {
+	switch {
+	case kind == resource.File:
+	case archive.FormatOf(url) == archive.Plain:
+		return url + " stays packed: its name ends in none of " + archive.Suffixes()
+	case kind == resource.Pattern && !IsJar(url):
+		return url + " is unpacked whole: a pattern applies only to a .jar"
+	}
+	return ""
+}
+
 // All expands and checks valid resources, so that every node gives a job the same versions or refuses it.
 func (r *Resolver) All(ctx context.Context, asked []resource.Resource) (settled []resource.Resource, warnings []string, err error) {
 	settled, warnings, err = r.Expand(ctx, asked)
 	if err != nil {
 		return nil, nil, err
 	}
-	return settled, warnings, background.ForEach(ctx, len(settled), ParallelResources, func(ctx context.Context, i int) error {
+	typeWarnings := make([]string, len(settled))
+	err = background.ForEach(ctx, len(settled), ParallelResources, func(ctx context.Context, i int) error {
 		found, err := r.Check(ctx, settled[i])
 		settled[i] = found.Resource
+		if err == nil && !found.Parts[0].Info.Mode.IsDir() {
+			typeWarnings[i] = TypeWarning(found.Type, found.URL)
+		}
 		return err
 	})
-}
-
-// Expand replaces each URL that ends in "/*" with the directory's children. The resources must be valid.
-func (r *Resolver) Expand(ctx context.Context, asked []resource.Resource) (all []resource.Resource, warnings []string, err error) {
-	for _, res := range asked {
-		u, _ := res.Location()
-		res.URL = u.String()
-		if path.Base(u.Path) != "*" {
-			res.Link = res.LinkName()
-			all = append(all, res)
-			continue
-		}
-		dir := remote.Join(res.URL, "..")
-		children, err := r.Files.List(ctx, dir)
-		if err != nil {
-			return nil, nil, err
-		}
-		before := len(all)
-		for _, name := range slices.Sorted(maps.Keys(children)) {
-			if strings.HasPrefix(name, ".") || name == "*" || res.ClassPath && !IsJar(name) {
-				continue
-			}
-			child := res
-			child.URL, child.Link, child.Timestamp = children[name].URL, name, 0
-			all = append(all, child)
-			r.noteListed(children[name])
-		}
-		if len(all) == before {
-			warnings = append(warnings, dir+"/* matches nothing")
-		}
-		if len(all) > resource.MaxPerLease {
-			break
-		}
-	}
-	return all, warnings, nil
-}
-
-func (r *Resolver) noteListed(file remote.File) {
-	if r.listed == nil {
-		r.listed = map[string]remote.Info{}
-	}
-	if !file.Mode.IsDir() {
-		r.listed[file.URL] = file.Info
-	}
-}
-
-// Listed describes a file as a wildcard's listing has shown it. That does not prove the right to read it.
-func (r *Resolver) Listed(url string) (remote.Info, bool) {
-	info, found := r.listed[url]
-	return info, found
+	return settled, append(warnings, slices.DeleteFunc(typeWarnings, func(w string) bool { return w == "" })...), err
 }
 
 // Check tests the timestamp, the rule for PUBLIC, the right to read, and that the bytes can be had.

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/yarnfs/yarnfs/internal/background"
 )
 
 const (
@@ -90,10 +92,8 @@ func (s *share) awaitReadLock(ctx context.Context) error {
 		if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES) {
 			return err
 		}
-		select {
-		case <-time.After(lockPause):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := background.Sleep(ctx, lockPause); err != nil {
+			return err
 		}
 	}
 }

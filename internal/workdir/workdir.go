@@ -1,4 +1,5 @@
-// Package workdir lays out a job's working directory: its links and its class path.
+// Package workdir lays out a job's working directory, with its links and its class path, and clears it afterwards.
+// Link and Remove are for a directory that one job has to itself, and Kept is for one that is the user's own.
 package workdir
 
 import (
@@ -12,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/remote"
 )
 
 // RunPrefix starts the name of each working directory that `yarnfs run` makes.
@@ -63,7 +65,9 @@ func isWildcard(name string) bool { return path.Base(name) == "*" }
 func Check(resources []resource.Resource) error {
 	taken := newLinkNames()
 	for _, r := range resources {
-		if name := r.LinkName(); !isWildcard(name) {
+		name := r.LinkName()
+		mayBeGlob := r.Link == "" && r.Timestamp == 0 && remote.IsGlob(name) // whose matches have other names
+		if !isWildcard(name) && !mayBeGlob {
 			if _, err := taken.add(name, r); err != nil {
 				return err
 			}

@@ -23,7 +23,7 @@ func TestFilesAndRestart(t *testing.T) {
 			dir := c.Dir()
 			c.Bash(`mkdir -p e/bin lib; printf '#!/bin/sh\necho tool' >e/bin/tool; tar -C e -czf env.tgz bin; echo one >'a b'; echo jar >lib/x.jar`).In(dir).Output()
 			job := func() rig.Result {
-				return c.submit("--archives", "env.tgz#env", "--files", "a b", "--libjars", "lib/*").In(dir).
+				return c.submit("--archives", "env.tgz#env", "--files", "a b", "--libjars", "lib/*.jar").In(dir).
 					Script(`env/bin/tool; cat 'a b' x.jar; [[ $CLASSPATH = *x.jar* ]]; [ -O "$1" ]`, dir).Run().Want(0)
 			}
 			first := job()

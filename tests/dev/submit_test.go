@@ -17,6 +17,7 @@ func TestOnOneNode(t *testing.T) {
 	c.run("words and streams", testWordsAndStreams)
 	c.run("ways to kill", testWaysToKill)
 	c.run("kept file", testKeptFile)
+	c.run("packed archive", testPackedArchive)
 	c.run("examples", testExamples)
 }
 
@@ -107,4 +108,9 @@ else:
     sys.stdout.buffer.write(urllib.request.urlopen(request).read())`
 	const oneAtATime = "--vcores=3"
 	equal(t, "the file", c.submit("-n", "2", oneAtATime, "--keep", "result", "--", "python3", "-c", job, c.Dir()).Output(), "kept")
+}
+
+func testPackedArchive(t *testing.T, c *cluster) {
+	c.submit("--archives", c.File("env.tar.xz", []byte("packed"))+"#env", "--", "env/bin/python").Run().
+		Want(1, "warning: file:", "env.tar.xz stays packed", "env is a file; an archive stays packed unless")
 }

@@ -133,6 +133,7 @@ func TestLinkNames(t *testing.T) {
 		{[]string{"--files", one + "#a/b/c", "--files", two + "#a/d"}, "./a/b/c 1 ./a/d 2"},
 		{[]string{"--files", one + "," + one + "," + one + "#again"}, "./again 1 ./one 1"},
 		{[]string{"--files", n.url("dir/*")}, "./one 1 ./two 2"},
+		{[]string{"--files", n.url("d?r/t*") + "," + n.url("dir/{one,none}#first")}, "./first 1 ./two 2"},
 		{[]string{"--archives", archive}, "./a.zip/four 4 ./a.zip/lib/three 3"},
 		{[]string{"--archives", archive + "#x/*"}, "./four 4 ./lib/three 3"},
 		{[]string{"--files", "hdfs://" + n.remote("dir/one")}, "./one 1"},
@@ -143,4 +144,5 @@ func TestLinkNames(t *testing.T) {
 	}
 	rig.Check(t, cluster.Mkdir(n.remote("empty"), 0o755))
 	n.lazily("--files", n.url("empty/*"), "true").Run().Want(0, "warning", "empty/* matches nothing")
+	n.lazily("--files", n.url("dir/*.jar"), "true").Run().Want(exitFailed, "dir/*.jar does not exist, and as a glob it matches nothing")
 }

@@ -25,9 +25,7 @@ func (b *Backend) Reach(ctx context.Context, urls []string, who remote.Identity)
 			continue
 		}
 		top := cleaned(u)
-		if path.Base(top.Path) == "*" {
-			top.Path = path.Dir(top.Path)
-		}
+		top.Path = remote.AboveGlob(top.Path)
 		if err := r.add(ctx, top, 0); err != nil {
 			return nil, err
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/backends"
 	"github.com/yarnfs/yarnfs/internal/remote/scheme"
+	"github.com/yarnfs/yarnfs/internal/resolve"
 )
 
 const loginRemedy = "run kinit, or set yarnfs.kerberos.keytab and yarnfs.kerberos.principal, or name a token file in $" + remote.TokenFileEnv
@@ -126,8 +127,12 @@ func (e *exam) read(ctx context.Context, r resource.Resource) (found remote.File
 	defer client.Close()
 	who.Tokens, who.OwnLogin = tokens, false
 	location := strings.TrimSuffix(strings.TrimSuffix(r.URL, "/%2A"), "/*")
-	found, err = client.As(who).Stat(ctx, remote.Join(location, "/"))
-	if err == nil && !found.Mode.IsDir() {
+	matches, err := resolve.Glob(ctx, client.As(who), remote.Join(location, "/"))
+	if err != nil {
+		return found, nil, err
+	}
+	found = matches[0]
+	if !found.Mode.IsDir() {
 		err = readEnds(ctx, client.As(who), found)
 	}
 	if err == nil {

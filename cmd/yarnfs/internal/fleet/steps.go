@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
-	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
+	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/lookup"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -52,7 +52,7 @@ func (f *Fleet) Warm(ctx context.Context, req api.WarmRequest, parallel int, use
 
 // Evict passes on what it has evicted. A resource that stays fails its node, unless the choice takes all: it
 // is then counted in kept. As on one node, nothing is evicted if a word names nothing, which is the error.
-func (f *Fleet) Evict(ctx context.Context, choice *job.Choice, use func(node string, evicted []resource.Status)) (kept int, err error) {
+func (f *Fleet) Evict(ctx context.Context, choice *lookup.Choice, use func(node string, evicted []resource.Status)) (kept int, err error) {
 	if !choice.TakesAll() {
 		// What a word means depends on all the lists. They are fetched again below, so that none need be kept.
 		f.List(ctx, func(_ string, all []resource.Status) { choice.Consider(all) })

@@ -20,7 +20,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
-	"github.com/yarnfs/yarnfs/internal/workdir"
+	"github.com/yarnfs/yarnfs/internal/notfound"
 )
 
 // leftoverNotice is how long the job's last processes may run on before the user is told of them.
@@ -101,7 +101,7 @@ func (p *process) run(at place, command []string) (int, error) {
 		case sig := <-p.signals:
 			p.forward(sig)
 		case <-notice:
-			p.notify(fmt.Sprintf("waiting for the processes that the command left running: %v", p.children()))
+			p.notify(fmt.Sprintf("waiting for the processes that the command left running: pids %v", p.children()))
 		case <-exits:
 			if anyLeft := p.reap(); p.pid == 0 && (!anyLeft || p.onlyUnrelatedLeft() || len(p.children()) == 0) {
 				return p.status, nil
@@ -140,7 +140,7 @@ func execute(command []string, start func(program string, args []string) error) 
 		err = errors.Unwrap(err)
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, exec.ErrNotFound) {
-		return exitNotFound, fmt.Errorf("run %q: the command is not found: %s", command[0], workdir.WhyNotFound(".", cmp.Or(program, command[0])))
+		return exitNotFound, fmt.Errorf("run %q: the command is not found: %s", command[0], notfound.Why(".", cmp.Or(program, command[0])))
 	}
 	return exitCannotExecute, fmt.Errorf("run %q: %w", command[0], err)
 }

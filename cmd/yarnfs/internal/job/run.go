@@ -58,7 +58,7 @@ func (j *Job) Run() (status int, err error) {
 	defer func() { j.warn(session.Close()) }()
 	at.describe(&j.Lease)
 	held, err := session.Hold(ctx, j.Conf, j.Lease)
-	if errors.Is(err, control.ErrUnreachable) {
+	if errors.Is(err, control.ErrUnreachable) && session.private == nil {
 		return ExitFailed, fmt.Errorf("%w; start `yarnfs mount`, or give --local-dirs for a mount of the job's own", err)
 	} else if err != nil {
 		return ExitFailed, err

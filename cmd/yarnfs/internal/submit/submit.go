@@ -41,9 +41,7 @@ func Open(ctx context.Context, rm *api.Client, conf *hadoopconf.Config, notify f
 		return nil, err
 	}
 	if conf.Get(defaultFSKey) == "" && s.Cluster.DefaultFS != "" {
-		values := conf.All()
-		values[defaultFSKey] = s.Cluster.DefaultFS
-		s.Conf = hadoopconf.FromMap(values)
+		s.Conf = conf.Set(defaultFSKey, s.Cluster.DefaultFS)
 	}
 	if s.files, s.who, err = backends.NewWithSelf(s.Conf, nil); err != nil {
 		return nil, err
@@ -66,8 +64,16 @@ type Request struct {
 	Resources []resource.Resource
 }
 
+// Display shows the user an upload.
+type Display interface {
+	// Stage is a remote.Progress.
+	Stage(name string, total int64) func(int)
+	// Warn shows a warning, once that does not disturb the progress bars.
+	Warn(warning string)
+}
+
 // Prepare reserves an id, checks the job, and uploads its local files.
-func (s *Session) Prepare(ctx context.Context, r Request, progress remote.Progress) (id api.AppID, sub api.Submission, err error) {
+func (s *Session) Prepare(ctx context.Context, r Request, display Display) (id api.AppID, sub api.Submission, err error) {
 	fresh, err := s.RM.NewApplication(ctx)
 	if err != nil {
 		return "", sub, err
@@ -79,7 +85,7 @@ func (s *Session) Prepare(ctx context.Context, r Request, progress remote.Progre
 	if r.Places, err = s.places(ctx, r); err != nil {
 		return "", sub, err
 	}
-	if r.Launch.Resources, err = s.stage(ctx, fresh.ID, r.Resources, workdir.Check, progress); err != nil {
+	if r.Launch.Resources, err = s.stage(ctx, fresh.ID, r.Resources, workdir.Check, display); err != nil {
 		return "", sub, err
 	}
 	if r.Launch.Tokens, err = s.tokens(ctx, r.Launch.Resources); err != nil {
@@ -107,7 +113,7 @@ func (s *Session) places(ctx context.Context, r Request) ([]master.Place, error)
 
 // stage has checkLinks judge the settled resources before it uploads any.
 func (s *Session) stage(ctx context.Context, id api.AppID, asked []resource.Resource, checkLinks func([]resource.Resource) error,
-	progress remote.Progress) ([]api.LocalResource, error) {
+	display Display) ([]api.LocalResource, error) {
 	asked = slices.Clone(asked)
 	public := false
 	for i, r := range asked {
@@ -118,17 +124,18 @@ func (s *Session) stage(ctx context.Context, id api.AppID, asked []resource.Reso
 		}
 	}
 	own := s.files.As(s.who)
-	preparer, err := prepare.New(s.Conf, own, progress)
+	preparer, err := prepare.New(s.Conf, own, display.Stage)
 	if err != nil {
 		return nil, err
 	}
+	preparer.Warn = display.Warn
 	resolver := resolve.Resolver{Files: own, MaxEntries: preparer.Limits.Entries, Samples: true}
 	settled, warnings, err := resolver.All(ctx, asked)
 	if err != nil {
 		return nil, err
 	}
 	for _, w := range warnings {
-		s.Notify("warning: " + w)
+		display.Warn(w)
 	}
 	for i, r := range settled {
 		if public && remote.IsLocal(r.URL) {
@@ -141,7 +148,7 @@ func (s *Session) stage(ctx context.Context, id api.AppID, asked []resource.Reso
 	if err := checkLinks(settled); err != nil {
 		return nil, err
 	}
-	return staging.Stager{Files: own, Cluster: s.Cluster, Preparer: preparer, Progress: progress}.Stage(ctx, id, settled)
+	return staging.Stager{Files: own, Cluster: s.Cluster, Preparer: preparer, Progress: display.Stage}.Stage(ctx, id, settled)
 }
 
 // tokens covers the resources, the job's own use of the default file system, and its logs.

@@ -11,7 +11,7 @@ import (
 	"syscall"
 
 	"github.com/yarnfs/yarnfs/internal/account"
-	"github.com/yarnfs/yarnfs/internal/workdir"
+	"github.com/yarnfs/yarnfs/internal/notfound"
 )
 
 // A shell's exit codes for a command that did not start.
@@ -97,7 +97,7 @@ func launchFailure(job *Job, err error) End {
 		code = exitNotFound
 		// With the user's rights, since the explanation lists folders.
 		_ = job.user().Do(func() error {
-			err = fmt.Errorf("%w: %s", err, workdir.WhyNotFound(job.Dir, missing.program))
+			err = fmt.Errorf("%w: %s", err, notfound.Why(job.Dir, missing.program))
 			return nil
 		})
 	}

@@ -1,11 +1,10 @@
-package job
+package lookup
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -42,12 +41,12 @@ type Location struct {
 }
 
 // Locate follows a path to the resource that it lies in.
-func (s *Session) Locate(ctx context.Context, path string) (*Location, error) {
+func Locate(ctx context.Context, client *control.Client, path string) (*Location, error) {
 	abs, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	all, err := s.Resources(ctx)
+	all, err := client.Resources(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -69,14 +68,14 @@ func (s *Session) Locate(ctx context.Context, path string) (*Location, error) {
 			loc.Reason = "its job has ended, and the job's writable layer has gone with it"
 		}
 		loc.InLayer = layerTop.MatchString(target)
-		e, err := s.Explain(ctx, r.ID, member)
+		e, err := client.Explain(ctx, r.ID, member)
 		if err != nil && loc.InLayer { // the job may have added it
-			e, err = s.Explain(ctx, r.ID, "")
+			e, err = client.Explain(ctx, r.ID, "")
 		}
 		loc.ServedFrom, loc.Explanation = from, &e
 		return loc, err
 	}
-	stats, err := s.Stats(ctx)
+	stats, err := client.Stats(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -149,10 +148,4 @@ func follow(path string) (target string, linked bool, missing error) {
 		rest = slices.Concat(strings.Split(link, "/"), rest)
 	}
 	return target, links > 0, nil
-}
-
-// NotEvictable reports whether an eviction failed because the resource is held, another's or gone.
-func NotEvictable(err error) bool {
-	refusal, ok := errors.AsType[*control.Error](err)
-	return ok && slices.Contains([]int{http.StatusConflict, http.StatusForbidden, http.StatusNotFound}, refusal.Status)
 }

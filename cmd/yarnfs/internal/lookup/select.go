@@ -1,4 +1,6 @@
-package job
+// Package lookup finds the cached resources that a user's words name: by id, URL, folder or glob, or by a path that
+// leads into one. It also explains where such a path leads.
+package lookup
 
 import (
 	"cmp"
@@ -16,6 +18,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/mount/control"
 )
 
 // globMarks start a glob's special forms. A URL as the cache spells it has each of them percent-encoded.
@@ -206,8 +209,8 @@ func (c *Choice) Pick(all []resource.Status) []resource.Status {
 
 // Select returns the cached resources that the words name. Here a word may also be a path within a resource.
 // Without words it returns all resources.
-func (s *Session) Select(ctx context.Context, words []string, defaultFS string) ([]resource.Status, error) {
-	all, err := s.Resources(ctx)
+func Select(ctx context.Context, client *control.Client, words []string, defaultFS string) ([]resource.Status, error) {
+	all, err := client.Resources(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-package job
+package lookup
 
 import (
 	"net/url"

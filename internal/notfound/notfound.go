@@ -1,4 +1,5 @@
-package workdir
+// Package notfound explains why a job's command was not found, since the kernel's error has many causes.
+package notfound
 
 import (
 	"bufio"
@@ -9,14 +10,16 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/yarnfs/yarnfs/internal/archive"
 )
 
 // namesShown is enough to recognize a folder by.
 const namesShown = 8
 
-// WhyNotFound says what is missing for a command that was not found from the working directory dir.
+// Why says what is missing for a command that was not found from the working directory dir.
 // It reads with this process's rights.
-func WhyNotFound(dir, command string) string {
+func Why(dir, command string) string {
 	if filepath.IsAbs(command) {
 		dir = "/"
 	}
@@ -32,7 +35,7 @@ func WhyNotFound(dir, command string) string {
 		case err == nil:
 			reached = next
 		case errors.Is(err, syscall.ENOTDIR):
-			return fmt.Sprintf("%s is a file; only what --archives names is unpacked", reached)
+			return notAFolder(dir, reached)
 		case !errors.Is(err, fs.ErrNotExist):
 			return err.Error()
 		case notLink == nil:
@@ -50,6 +53,16 @@ func WhyNotFound(dir, command string) string {
 		}
 	}
 	return missingInterpreter(dir, reached)
+}
+
+// notAFolder explains a file where the command's path needs a folder. The source's name, which a link
+// leads to, shows whether --archives would have unpacked it.
+func notAFolder(dir, name string) string {
+	source, _ := filepath.EvalSymlinks(filepath.Join(dir, name))
+	if archive.FormatOf(source) != archive.Plain {
+		return name + " is a file; only what --archives names is unpacked"
+	}
+	return name + " is a file; an archive stays packed unless its source's name ends in one of " + archive.Suffixes()
 }
 
 func canList(dir string) bool {
