@@ -2,10 +2,7 @@ package cache
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +19,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/internal/store"
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
 	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/internal/bootid"
 	"github.com/yarnfs/yarnfs/internal/heap"
 	"github.com/yarnfs/yarnfs/internal/sidecar"
 )
@@ -44,12 +42,12 @@ type Cache struct {
 
 // Open locks the local dirs, and takes up what an earlier server left in them.
 func Open(opts cacheapi.Options) (*Cache, error) {
-	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	bootID, err := bootid.Read()
 	if err != nil {
-		return nil, fmt.Errorf("read the boot id: %w", err)
+		return nil, err
 	}
 	heap.Pace()
-	return open(opts, strings.TrimSpace(string(bootID)), nil)
+	return open(opts, bootID, nil)
 }
 
 // open lets a test restart the machine, and fail steps on its disks.

@@ -10,10 +10,11 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/remote"
 )
 
-const deleteDelayKey = nodeManagerKey + "delete.debug-delay-sec"
+const deleteDelayKey = diskhealth.DeleteDelayKey
 
 // megabytes returns a file whose copy takes just under so much, with the small files beside it.
 func (n *node) megabytes(name string, size int) sample {

@@ -50,7 +50,7 @@ func readSettings(conf *hadoopconf.Config) (settings, error) {
 	s := settings{
 		targetBytes:     r.ClampedInt(nodeManagerKey+"localizer.cache.target-size-mb", 10240, 0, maxMB) * mib,
 		cleanupInterval: r.Duration(nodeManagerKey+"localizer.cache.cleanup.interval-ms", 10*time.Minute, time.Millisecond),
-		deleteDelay:     time.Duration(r.ClampedInt(nodeManagerKey+"delete.debug-delay-sec", 0, math.MinInt32, math.MaxInt32)) * time.Second,
+		deleteDelay:     diskhealth.ReadDeleteDelay(r),
 		rebuildGrace:    r.Duration("yarnfs.store.rebuild-grace", 2*time.Minute, time.Second),
 		appIdleTimeout:  r.Duration("yarnfs.application.idle-timeout", 24*time.Hour, time.Second),
 		disks:           diskhealth.Read(r),
@@ -70,10 +70,6 @@ func readSettings(conf *hadoopconf.Config) (settings, error) {
 		limits:         archive.ReadLimits(r),
 	}
 	s.publishPacks = r.Bool("yarnfs.pack.publish", s.publishIndexes)
-	if s.deleteDelay == -time.Second { // YARN's -1: never delete
-		s.deleteDelay = math.MaxInt64
-	}
-	s.deleteDelay = max(s.deleteDelay, 0)
 	return s, r.Err()
 }
 

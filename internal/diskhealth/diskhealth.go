@@ -1,5 +1,5 @@
-// Package diskhealth has YARN's rules for when a disk is too full, and a node has too few good ones. Its
-// Gate is for a disk that hangs.
+// Package diskhealth has YARN's rules for a node's disks, which the cache and the node agent share: when one
+// is too full, when too few are good, and how soon files are deleted. Its Gate is for a disk that hangs.
 package diskhealth
 
 import (

@@ -2,6 +2,7 @@ package diskhealth
 
 import (
 	"testing"
+	"time"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/testing/check"
@@ -48,4 +49,12 @@ func TestEachThresholdCanBeTurnedOff(t *testing.T) {
 	check.Equal(t, "full with neither", fullWith(0), nil)
 	keys[utilization] = "true"
 	check.Error(t, fullWith(2), nil, "used space above")
+}
+
+func TestOnlyMinusOneIsNeverDeleted(t *testing.T) {
+	for value, want := range map[string]time.Duration{"": 0, "600": 10 * time.Minute, "-1": NeverDelete, "-2": 0} {
+		r := hadoopconf.FromMap(map[string]string{DeleteDelayKey: value}).Reader()
+		check.Equal(t, "the delay for "+value, ReadDeleteDelay(r), want)
+		check.OK(t, r.Err())
+	}
 }

@@ -2,16 +2,15 @@ package layer
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/internal/bootid"
 	"github.com/yarnfs/yarnfs/mount/internal/kernel"
 )
 
@@ -29,11 +28,11 @@ const (
 // Resume takes up the layers that an earlier server left. newMount says that the kernel's mount is new,
 // so that those which lay on the old one are dead.
 func (s *Set) Resume(cache Cache, newMount bool) error {
-	bootID, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	bootID, err := bootid.Read()
 	if err != nil {
-		return fmt.Errorf("read the boot id: %w", err)
+		return err
 	}
-	s.cache, s.bootID = cache, strings.TrimSpace(string(bootID))
+	s.cache, s.bootID = cache, bootID
 	s.newMount = newMount
 	s.disks = newDisks(s.localDirs, cache)
 	points, _ := os.ReadDir(kernel.LayersRoot(s.mountPoint)) // there may be none

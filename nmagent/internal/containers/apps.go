@@ -8,6 +8,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/account"
+	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/nmagent/internal/mountlink"
@@ -79,7 +80,7 @@ func (a *application) clean() {
 		settle()
 	}
 	var hung []string
-	if t.opts.deleteDelay >= 0 {
+	if t.opts.deleteDelay != diskhealth.NeverDelete {
 		if !t.awaitDeletion(a.record().EndedAt) {
 			return
 		}

@@ -47,7 +47,7 @@ func (c *Container) forgetCommand() bool {
 
 func (c *Container) prune() error {
 	t, r := c.table, c.Record()
-	if t.life.Err() != nil || t.opts.deleteDelay < 0 || r.LocalDir == "" || !t.awaitDeletion(r.EndedAt) {
+	if t.life.Err() != nil || t.opts.deleteDelay == diskhealth.NeverDelete || r.LocalDir == "" || !t.awaitDeletion(r.EndedAt) {
 		return nil
 	}
 	return t.opts.Health.Gate(r.LocalDir).DoLong(func() error { return r.workDir().Prune(r.Launch.Keep) })

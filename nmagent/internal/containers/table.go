@@ -19,7 +19,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -39,7 +38,7 @@ import (
 
 // Config is what an operator sets.
 type Config struct {
-	// deleteDelay is how long the folders of what has ended stay. If it is negative, they stay for good.
+	// deleteDelay is how long the folders of what has ended stay. It may be diskhealth.NeverDelete.
 	deleteDelay time.Duration
 	// remember is how long an ended container stays known, and tokenLife how long a token may be good.
 	remember, tokenLife time.Duration
@@ -48,12 +47,8 @@ type Config struct {
 
 // ReadConfig leaves the errors in r.
 func ReadConfig(r *hadoopconf.Reader) Config {
-	deleteSeconds := r.ClampedInt("yarn.nodemanager.delete.debug-delay-sec", 0, math.MinInt32, math.MaxInt32)
-	if deleteSeconds < -1 { // to YARN, only -1 is never
-		deleteSeconds = 0
-	}
 	return Config{
-		deleteDelay: time.Duration(deleteSeconds) * time.Second,
+		deleteDelay: diskhealth.ReadDeleteDelay(r),
 		remember:    r.Duration("yarn.nodemanager.duration-to-track-stopped-containers", 10*time.Minute, time.Millisecond),
 		tokenLife:   r.Interval("yarn.resourcemanager.rm.container-allocation.expiry-interval-ms", 10*time.Minute, time.Millisecond),
 		stderrTail:  r.ClampedInt("yarn.nodemanager.container.stderr.tail.bytes", 4096, 0, maxDiagnostics/2),

@@ -21,6 +21,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/yarnfs/yarnfs/internal/bootid"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/nmagent/internal/executor"
 	"github.com/yarnfs/yarnfs/nmagent/internal/process/supervisor"
@@ -81,13 +82,13 @@ func Open(opts Options) (*Runner, error) {
 }
 
 func (r *Runner) readBoot() error {
-	now, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	now, err := bootid.Read()
 	if err != nil {
 		return err
 	}
 	path := filepath.Join(r.dir, "boot_id")
 	last, _ := os.ReadFile(path)
-	r.bootID, r.rebooted = string(bytes.TrimSpace(now)), !bytes.Equal(last, now)
+	r.bootID, r.rebooted = now, string(bytes.TrimSpace(last)) != now
 	var mu sync.Mutex
 	marked := !r.rebooted
 	// The file is not written at once: after a crash during recovery, the next agent must still see the reboot.
@@ -98,7 +99,7 @@ func (r *Runner) readBoot() error {
 		if marked {
 			return nil
 		}
-		err := os.WriteFile(path, now, 0o600)
+		err := os.WriteFile(path, []byte(now+"\n"), 0o600)
 		marked = err == nil
 		return err
 	}
