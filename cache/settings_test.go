@@ -9,6 +9,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/sidecar"
+	"github.com/yarnfs/yarnfs/internal/testing/check"
 )
 
 func TestWrongValueNamesItsKeyAndFile(t *testing.T) {
@@ -29,6 +30,14 @@ func TestWrongValueNamesItsKeyAndFile(t *testing.T) {
 		if message := fmt.Sprint(CheckConfig(conf)); !strings.Contains(message, key) || !strings.Contains(message, file) {
 			t.Errorf("%s=%s gives: %s", key, value, message)
 		}
+	}
+}
+
+func TestDiskTimeoutThatWouldExpireAtOnceIsRefused(t *testing.T) {
+	t.Parallel()
+	for _, value := range []string{"0", "4ns"} {
+		conf := hadoopconf.FromMap(map[string]string{diskhealth.TimeoutKey: value})
+		check.Error(t, CheckConfig(conf), nil, diskhealth.TimeoutKey, "1ms at least")
 	}
 }
 

@@ -54,7 +54,7 @@ func Read(r *hadoopconf.Reader) Rules {
 	rules := Rules{
 		Enabled:     r.Bool(KeyPrefix+"enable", true),
 		Interval:    r.Interval(KeyPrefix+"interval-ms", 2*time.Minute, time.Millisecond),
-		Timeout:     r.Duration(TimeoutKey, 5*time.Second, time.Second),
+		Timeout:     r.Timeout(TimeoutKey, 5*time.Second, time.Second),
 		minHealthy:  r.ClampedFloat(KeyPrefix+"min-healthy-disks", 0.25, 0, 1),
 		becomesFull: threshold{maxUsed, minFree},
 		staysFull: threshold{

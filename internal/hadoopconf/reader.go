@@ -86,6 +86,16 @@ func (r *Reader) Duration(key string, def, bareUnit time.Duration) time.Duration
 	})
 }
 
+// Timeout is Duration for a key of yarnfs's whose time must be a millisecond at least. It refuses 0, which an
+// operator would give to mean no limit, and which would expire at once.
+func (r *Reader) Timeout(key string, def, bareUnit time.Duration) time.Duration {
+	const want = "a time limit such as 30s, of 1ms at least; there is no value for never, so give a long time instead"
+	return read(r, key, def, want, func(text string) (time.Duration, bool) {
+		d, ok := ParseDuration(text, bareUnit)
+		return d, ok && d >= time.Millisecond
+	})
+}
+
 // Bytes reads what ParseBytes does.
 func (r *Reader) Bytes(key string, def int64) int64 {
 	const want = "a size such as 512m: a whole number of bytes, not negative, with an optional k, m, g or t"
