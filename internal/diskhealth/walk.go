@@ -31,9 +31,13 @@ func CheckCacheDirs(conf *hadoopconf.Config, cacheDirs []string) error {
 	return nil
 }
 
+// resolved follows the symlinks in a path, whose last folders may not have been made yet.
 func resolved(dir string) string {
 	if target, err := filepath.EvalSymlinks(dir); err == nil {
 		return target
+	}
+	if parent := filepath.Dir(dir); parent != dir {
+		return filepath.Join(resolved(parent), filepath.Base(dir))
 	}
 	return dir
 }

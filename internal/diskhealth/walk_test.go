@@ -1,6 +1,8 @@
 package diskhealth
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
@@ -15,4 +17,11 @@ func TestCacheStaysOutOfDirsThatTheNodeManagerWalks(t *testing.T) {
 	for _, dir := range []string{"/d1/yarn", "/d2/yarn/cache", "/d1/logs"} {
 		check.Error(t, CheckCacheDirs(conf, []string{"/d3", dir}), nil, walkKey, "--local-dirs")
 	}
+}
+
+func TestMissingCacheDirIsFoundBehindASymlink(t *testing.T) {
+	target, link := t.TempDir(), filepath.Join(t.TempDir(), "yarn")
+	check.OK(t, os.Symlink(target, link))
+	conf := hadoopconf.FromMap(map[string]string{walkKey: "true", "yarn.nodemanager.local-dirs": link})
+	check.Error(t, CheckCacheDirs(conf, []string{filepath.Join(link, "new", "cache")}), nil, walkKey)
 }
