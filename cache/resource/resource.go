@@ -1,4 +1,11 @@
 // Package resource describes the files that a job needs, in YARN's terms.
+//
+// A [Resource] names a file, archive or directory. [Parse] makes one from what a user types. Give it to package
+// mount/control to lease it on one node, or to package scheduler/api to ship it with a container. Either way the
+// job finds a link to it in its working directory.
+//
+// The other types are what a node's cache answers: [Localized] for a resource that has been leased, [Status]
+// for one in the cache, [Holding] for a lease, and [Totals] for the whole cache.
 package resource
 
 import (
