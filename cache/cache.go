@@ -9,6 +9,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/catalog"
+	"github.com/yarnfs/yarnfs/cache/internal/cpu"
 	"github.com/yarnfs/yarnfs/cache/internal/disk"
 	"github.com/yarnfs/yarnfs/cache/internal/item"
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
@@ -78,7 +79,7 @@ func open(opts cacheapi.Options, bootID string, hook disk.Hook) (*Cache, error) 
 		Flush: c.Flush, Trim: c.trim, Forward: c.forward, DropPages: opts.DropPages, Unlinked: opts.Unlinked,
 	}
 	if opts.Preload != nil {
-		c.items.Ahead = &runahead.Env{Work: c.work, Workers: queue.AheadPerItem, SpareCores: queue.SpareCores, Preload: opts.Preload}
+		c.items.Ahead = &runahead.Env{Work: c.work, Workers: queue.AheadPerItem, SpareCores: cpu.SpareCores, Preload: opts.Preload}
 	}
 	if s.reuse {
 		c.items.Reuse = item.NewReuse()

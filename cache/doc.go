@@ -17,6 +17,7 @@
 //	chunks     which chunks of a copy are present, and which are being fetched
 //	origin     an item's way to its source: whose rights, how fast, and whether it has stalled
 //	queue      the one queue in which all fetches wait for memory
+//	cpu        whether a core is free for work that no job waits for
 //	indexes    the memory of layouts: which are kept, and whose turn it is to build or load one
 //	store      keeps the catalog and the copies' progress in bbolt
 //	volume     the local dirs: their health and gates, their promised room and their trash
@@ -35,8 +36,8 @@
 // that a tar.gz without an index has to be read whole to get one.
 //
 // When every resource is ready, the mount is asked to cover those that the job may write. Then the change
-// is committed, and only then do the lease's terms change. If
-// anything fails, it is aborted, which lets go of the items that it took.
+// is committed, and only then do the lease's terms change. If anything fails, the change is aborted, which lets
+// go of the items that it took.
 //
 // The catalog does no I/O. When a change of it calls for some, such as discarding an evicted item or
 // starting a fill, it hands Effects to Cache.apply after it has let go of its lock.

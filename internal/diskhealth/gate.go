@@ -69,9 +69,14 @@ func Call[T any](ctx context.Context, g *Gate, work func(context.Context) (T, er
 	}
 }
 
-// Do is Call for short work without a result.
+// Ask is Call for short work, which needs no context.
+func Ask[T any](g *Gate, work func() (T, error)) (T, error) {
+	return Call(context.Background(), g, func(context.Context) (T, error) { return work() })
+}
+
+// Do is Ask without a result.
 func (g *Gate) Do(work func() error) error {
-	_, err := Call(context.Background(), g, func(context.Context) (any, error) { return nil, work() })
+	_, err := Ask(g, func() (any, error) { return nil, work() })
 	return err
 }
 

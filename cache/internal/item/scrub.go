@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/yarnfs/yarnfs/cache/internal/cpu"
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
-	"github.com/yarnfs/yarnfs/cache/internal/queue"
 	"github.com/yarnfs/yarnfs/internal/background"
 )
 
@@ -65,6 +65,6 @@ func (s *Scrub) pace() localcopy.Pace {
 		if err := background.Sleep(ctx, time.Duration(owed.Swap(0))); err != nil {
 			return err
 		}
-		return queue.Rest(ctx, scrubStep, queue.CoreIsFree)
+		return cpu.Rest(ctx, scrubStep)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/internal/chunks"
+	"github.com/yarnfs/yarnfs/cache/internal/cpu"
 	"github.com/yarnfs/yarnfs/cache/internal/queue"
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/background"
@@ -85,7 +86,7 @@ func (c *Copy) fetch(ctx context.Context, lay *Layout, priority queue.Priority, 
 			err = c.parent.Origin.GiveWay(ctx, worked)
 		}
 	case priority == queue.Fill:
-		err = queue.Rest(ctx, time.Since(began), queue.CoreIsFree)
+		err = cpu.Rest(ctx, time.Since(began))
 	}
 	return run, err
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/internal/chunks"
-	"github.com/yarnfs/yarnfs/cache/internal/queue"
+	"github.com/yarnfs/yarnfs/cache/internal/cpu"
 	"github.com/yarnfs/yarnfs/internal/background"
 )
 
@@ -47,7 +47,7 @@ func (c *Copy) writeWhenIdle(ctx context.Context, lay *Layout) {
 		}
 		began := time.Now()
 		more = c.writeNext(ctx, lay)
-		_ = queue.Rest(ctx, time.Since(began), queue.CoreIsFree) // once ctx has ended, each write fails at once
+		_ = cpu.Rest(ctx, time.Since(began)) // once ctx has ended, each write fails at once
 	}
 }
 

@@ -164,16 +164,3 @@ func TestChoosingLooksOnlyAtTheFrontOfALine(t *testing.T) {
 	}
 	check.Equal(t, "idle", q.Idle(), true)
 }
-
-func TestFillRestsOnlyWhileNoCoreIsFree(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		began := time.Now()
-		check.OK(t, Rest(t.Context(), time.Hour, func() bool { return true }))
-		check.Equal(t, "rest with a free core", time.Since(began), 0)
-		check.OK(t, Rest(t.Context(), 4*time.Millisecond, func() bool { return false }))
-		check.Equal(t, "rest without one", time.Since(began), restFactor*4*time.Millisecond)
-		ended, cancel := context.WithCancel(t.Context())
-		cancel()
-		check.Error(t, Rest(ended, time.Hour, func() bool { return false }), context.Canceled)
-	})
-}

@@ -18,7 +18,7 @@ const (
 
 var errNoCore = errors.New("no core is free")
 
-// cores keeps a runner off the cores that jobs want. A lower priority would not do: see queue.Rest.
+// cores keeps a runner off the cores that jobs want. A lower priority would not do: see cpu.Rest.
 type cores struct {
 	spare    func() int
 	lastFree atomic.Int64 // in Unix nanoseconds

@@ -27,7 +27,7 @@ import (
 // Volume is one local dir, through failures and replacements of the disk behind it.
 type Volume struct {
 	Dir           string
-	Reads, Writes *diskhealth.Gate // see guard.go
+	Reads, Writes *diskhealth.Gate // see gates.go
 	set           *Set
 	account       account
 

@@ -1,4 +1,5 @@
-package queue
+// Package cpu tells whether the machine has a free core, so that work behind the jobs leaves them theirs.
+package cpu
 
 import (
 	"bytes"
@@ -13,15 +14,17 @@ import (
 )
 
 const (
-	// On a machine without a free core, the fill rests this many times as long as it has worked.
+	// On a machine without a free core, background work rests this many times as long as it has worked.
 	restFactor    = 15
 	maxRest       = time.Second
 	coreCheckWait = 20 * time.Millisecond
 )
 
-// Rest keeps the fill from taking a core that a job wants. Giving its thread a lower priority would not
+// Rest keeps background work from taking a core that a job wants. Giving its thread a lower priority would not
 // do: that counts only within a cgroup, and a starved thread may have claimed chunks that a read needs.
-func Rest(ctx context.Context, worked time.Duration, coreIsFree func() bool) error {
+func Rest(ctx context.Context, worked time.Duration) error { return rest(ctx, worked, coreIsFree) }
+
+func rest(ctx context.Context, worked time.Duration, coreIsFree func() bool) error {
 	end := time.Now().Add(min(restFactor*worked, maxRest))
 	for time.Now().Before(end) && !coreIsFree() {
 		if err := background.Sleep(ctx, coreCheckWait); err != nil {
@@ -34,8 +37,8 @@ func Rest(ctx context.Context, worked time.Duration, coreIsFree func() bool) err
 // loadFile stays open, since it is read up to a thousand times a second.
 var loadFile = sync.OnceValues(func() (*os.File, error) { return os.Open("/proc/loadavg") })
 
-// CoreIsFree reports whether every thread that can run now has a core, the caller's included.
-func CoreIsFree() bool { return SpareCores() >= 0 }
+// coreIsFree reports whether every thread that can run now has a core, the caller's included.
+func coreIsFree() bool { return SpareCores() >= 0 }
 
 // SpareCores returns how many more cores there are than threads that can run now, the caller's included.
 func SpareCores() int {

@@ -20,8 +20,3 @@ func Insist(ctx context.Context, work func() error) error {
 		}
 	}
 }
-
-// Ask is Call for short work, which needs no context.
-func Ask[T any](g *Gate, work func() (T, error)) (T, error) {
-	return Call(context.Background(), g, func(context.Context) (T, error) { return work() })
-}
