@@ -95,7 +95,7 @@ func open(opts cacheapi.Options, bootID string, hook disk.Hook) (*Cache, error) 
 // apply does what a change of the catalog calls for.
 func (c *Cache) apply(effects catalog.Effects[*item.Item]) {
 	for _, r := range effects.Released {
-		r.Item.Start.Released(r.Lease, r.Who)
+		r.Item.Pack.Released(r.Lease, r.Who)
 	}
 	for _, it := range effects.Changed {
 		it.FollowDemand()
@@ -144,7 +144,7 @@ func (c *Cache) writeInflated() {
 
 func (c *Cache) closeFiles() {
 	for it := range c.catalog.Listed {
-		it.Start.Close()
+		it.Pack.Close()
 	}
 	c.items.Files.CloseAll()
 	c.volumes.Close()

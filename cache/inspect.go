@@ -130,7 +130,7 @@ func (c *Cache) Verify(ctx context.Context, id uint64, who remote.Identity) (res
 		return resource.Verification{}, err
 	}
 	if len(who.Tokens) > 0 {
-		defer it.Origin.Lend(who)()
+		defer it.Origin.AddRights(who)()
 	}
 	return it.Verify(ctx), nil
 }

@@ -128,7 +128,7 @@ func (l *localizer) cover(ctx context.Context) error {
 	if len(lowers) == 0 {
 		return nil
 	}
-	paths, err := l.coverPatiently(ctx, lowers)
+	paths, err := l.makeLayers(ctx, lowers)
 	if err != nil {
 		return l.uncovered(err, covered...)
 	}
@@ -138,9 +138,9 @@ func (l *localizer) cover(ctx context.Context) error {
 	return nil
 }
 
-// coverPatiently waits for a while for a disk that hangs, if no other takes the layers.
-func (l *localizer) coverPatiently(ctx context.Context, lowers []cacheapi.Lower) (paths []string, err error) {
-	l.cache.volumes.Patiently(ctx, func() bool {
+// makeLayers waits for a while for a disk that hangs, if no other takes the layers.
+func (l *localizer) makeLayers(ctx context.Context, lowers []cacheapi.Lower) (paths []string, err error) {
+	l.cache.volumes.RetryWhileHung(ctx, func() bool {
 		paths, err = l.req.Cover(l.change.Terms.Job(l.req.ID), l.owner(), lowers)
 		return errors.Is(err, cacheapi.ErrNoRoom) || errors.Is(err, diskhealth.ErrHung)
 	})

@@ -134,10 +134,10 @@ func (c *Cache) Idle() bool {
 func (c *Cache) PublishPacks(ctx context.Context, id string) (packs []resource.Pack, err error) {
 	l, _ := c.catalog.Lease(id)
 	for _, it := range c.itemsOf(l) {
-		if it.Start.RecordsFor() != id {
+		if it.Pack.RecordsFor() != id {
 			continue
 		}
-		made, err := it.Start.PublishRecording(ctx, id, l.Who)
+		made, err := it.Pack.PublishRecording(ctx, id, l.Who)
 		if err != nil {
 			return nil, err
 		}

@@ -250,7 +250,7 @@ func (l *localizer) holdChecked(ctx context.Context, i int) error {
 	l.items[i] = it
 	if created {
 		if l.req.RecordStart {
-			it.Start.RecordFor(l.req.ID)
+			it.Pack.RecordFor(l.req.ID)
 		}
 		it.Prepare(found.Parts, terms.Fill != resource.FillEager)
 	}

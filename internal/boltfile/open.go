@@ -17,8 +17,8 @@ import (
 
 const (
 	versionKey = "version"
-	// lockPatience gives a daemon that has just been killed the time to drop its lock on the file.
-	lockPatience = 3 * time.Second
+	// lockWait gives a daemon that has just been killed the time to drop its lock on the file.
+	lockWait = 3 * time.Second
 )
 
 // Options say how one daemon's store differs from the other's.
@@ -78,7 +78,7 @@ func (o Options) openGuarded(path string, prepare func(*bbolt.DB) error) (db *bb
 			err = fmt.Errorf("it is damaged (%v); %s", cause, o.Remedy)
 		}
 	}()
-	db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockPatience, FreelistType: bbolt.FreelistMapType})
+	db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType})
 	if errors.Is(err, bolterrors.ErrInvalid) || errors.Is(err, bolterrors.ErrChecksum) {
 		return nil, fmt.Errorf("it is damaged (%w); %s", err, o.Remedy)
 	} else if err != nil {

@@ -191,7 +191,7 @@ func TestAFullDiskIsWaitedOut(t *testing.T) {
 }
 
 func TestRefusesAFileInUse(t *testing.T) {
-	t.Parallel() // it waits for lockPatience
+	t.Parallel() // it waits for lockWait
 	_, path := open(t, strict)
 	_, err := Open(path, strict)
 	check.Equal(t, "the error", fmt.Sprint(err), strict.InUse)

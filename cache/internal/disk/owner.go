@@ -23,22 +23,22 @@ const (
 	defaultACL = "system.posix_acl_default"
 )
 
-// Close lets nobody but the mount's user through the copy's folder.
-func (f *Folder) Close() error {
+// CloseToOthers lets nobody but the mount's user through the copy's folder.
+func (f *Folder) CloseToOthers() error {
 	return f.disk.step("close", f.dir, func() error {
 		return errors.Join(removeACLs(filepath.Join(f.disk.path, f.dir)), f.disk.root.Chmod(f.dir, 0o700))
 	})
 }
 
-// Closed is false in any doubt.
-func (f *Folder) Closed() bool {
+// IsClosedToOthers reports whether only the mount's user can pass the copy's folder. In doubt it is false.
+func (f *Folder) IsClosedToOthers() bool {
 	info, err := os.Lstat(filepath.Join(f.disk.path, f.dir))
 	return err == nil && info.Mode()&0o077 == 0
 }
 
 // Readable reports whether uid could use the copy straight from the disk.
 func (f *Folder) Readable(uid uint32) bool {
-	return (uid == cacheapi.MountOwner().UID || !f.Closed()) && f.disk.reachable(uid)
+	return (uid == cacheapi.MountOwner().UID || !f.IsClosedToOthers()) && f.disk.reachable(uid)
 }
 
 // Owner returns whose the tree is. Seal changes that of its top last.

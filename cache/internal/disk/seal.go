@@ -231,7 +231,7 @@ func (f *Folder) replace(ix *archive.Index, file filetree.ID, write func(*os.Fil
 	}
 	_, _ = top.Remove(fresh), top.Remove(link)
 	mode, _ := f.modes()
-	if f.private() && !f.Closed() {
+	if f.private() && !f.IsClosedToOthers() {
 		mode |= 0o050 // the mask of the ACL that admits its reader
 	}
 	opened, err := top.OpenFile(fresh, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)

@@ -22,14 +22,14 @@ func (it *Item) runner() *runahead.Runner {
 			return r
 		}
 		top := path.Join(it.Listing.Scope, strconv.FormatUint(it.Listing.ID, 10), it.Listing.Name)
-		it.ahead.CompareAndSwap(nil, it.env.Ahead.New(it.parent.Life, quietly{it}, top))
+		it.ahead.CompareAndSwap(nil, it.env.Ahead.New(it.parent.Life, forRunner{it}, top))
 	}
 }
 
 // runAhead notes a read, and says what is known of it. A recording that was asked for must hold the job's own
 // reads and no others.
 func (it *Item) runAhead(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entry, offset, length int64) localcopy.Reading {
-	if it.env.Ahead == nil || c.State().IsSealed() || it.Start.RecordsFor() != "" {
+	if it.env.Ahead == nil || c.State().IsSealed() || it.Pack.RecordsFor() != "" {
 		return localcopy.Ordinary
 	}
 	read, r := predict.Range{File: e.Inode, Offset: offset, Length: length}, it.ahead.Load()
@@ -57,11 +57,11 @@ func (it *Item) runAhead(c *localcopy.Copy, lay *localcopy.Layout, e filetree.En
 
 // startAhead runs ahead of the first job on a new copy: through the start pack, or else from the interpreter.
 func (it *Item) startAhead(c *localcopy.Copy) {
-	if it.env.Ahead == nil || c.State().IsSealed() || it.Start.RecordsFor() != "" {
+	if it.env.Ahead == nil || c.State().IsSealed() || it.Pack.RecordsFor() != "" {
 		return
 	}
 	var ranges []predict.Range
-	for _, r := range it.Start.Replay(c) {
+	for _, r := range it.Pack.Replay(c) {
 		ranges = append(ranges, predict.Range{File: filetree.ID(r.File), Offset: r.Offset, Length: r.Length})
 	}
 	if len(ranges) > 0 {
@@ -77,33 +77,33 @@ func (it *Item) startAhead(c *localcopy.Copy) {
 	}
 }
 
-// quietly is the item as its runner sees it. Nothing that fails here is mended or reported: no job has asked yet.
-type quietly struct{ it *Item }
+// forRunner is the item as a runahead.Resource. Nothing that fails here is mended or reported: no job has asked yet.
+type forRunner struct{ it *Item }
 
-func (q quietly) Tree() (*archive.Index, error) {
-	_, lay, err := q.it.Layout()
+func (v forRunner) Tree() (*archive.Index, error) {
+	_, lay, err := v.it.Layout()
 	if err != nil {
 		return nil, err
 	}
 	return lay.Index, nil
 }
 
-func (q quietly) Hurry() (done func()) { return q.it.Origin.Hurry() }
+func (v forRunner) Hurry() (done func()) { return v.it.Origin.Hurry() }
 
-func (q quietly) Fetch(ctx context.Context, r predict.Range) (int64, error) {
-	if !q.it.env.Catalog.Demand(q.it.Spec().ID).Held {
+func (v forRunner) Fetch(ctx context.Context, r predict.Range) (int64, error) {
+	if !v.it.env.Catalog.Demand(v.it.Spec().ID).Held {
 		return 0, errNoJob
 	}
-	c, lay, err := q.it.Layout()
-	if err != nil || q.it.Start.Await(c, r.File, r.Offset, r.Length) {
+	c, lay, err := v.it.Layout()
+	if err != nil || v.it.Pack.Await(c, r.File, r.Offset, r.Length) {
 		return 0, err
 	}
 	return c.Prefetch(ctx, lay, lay.Run(r.File, r.Offset, r.Length))
 }
 
-func (q quietly) ReadAt(r predict.Range, p []byte) error {
-	c, lay, err := q.it.Layout()
-	if err != nil || q.it.Start.ReadQuietly(c, lay, lay.Entry(r.File), p, r.Offset) {
+func (v forRunner) ReadAt(r predict.Range, p []byte) error {
+	c, lay, err := v.it.Layout()
+	if err != nil || v.it.Pack.ReadUnrecorded(c, lay, lay.Entry(r.File), p, r.Offset) {
 		return err
 	}
 	return c.ReadAt(lay, lay.Entry(r.File), p, r.Offset, localcopy.Expected)

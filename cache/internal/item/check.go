@@ -82,8 +82,8 @@ func (it *Item) makeSound(first bool) error {
 	return err
 }
 
-// mendQuietly is makeSound for which nobody waits. It reports whether that has succeeded.
-func (it *Item) mendQuietly() bool {
+// mendAndLog is makeSound for which nobody waits. It reports whether that has succeeded.
+func (it *Item) mendAndLog() bool {
 	err := it.makeSound(false)
 	if err != nil && it.parent.Life.Err() == nil && it.NoteError("repair: "+err.Error()) {
 		it.env.Log.Error("a damaged resource could not be mended", "id", it.Spec().ID, "url", it.Spec().URL, "error", err)

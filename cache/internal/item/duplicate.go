@@ -28,7 +28,7 @@ func (it *Item) hasLostSource(other *Item) (gone bool, err error) {
 	ctx, cancel := context.WithTimeout(it.parent.Life, goneTimeout)
 	defer cancel()
 	spec := other.Spec()
-	other.kin.sourceSeen.Store(time.Now().UnixNano())
+	other.reuse.sourceSeen.Store(time.Now().UnixNano())
 	err = it.Origin.Do(ctx, func(src remote.FS) error {
 		now, err := src.Stat(ctx, spec.Source.Path)
 		gone = errors.Is(err, fs.ErrNotExist) || err == nil && now.Version() != spec.Version
@@ -40,7 +40,7 @@ func (it *Item) hasLostSource(other *Item) (gone bool, err error) {
 	return gone, err
 }
 
-func (o owner) IsOrphan(d localcopy.Donor) bool {
+func (o forCopies) IsOrphan(d localcopy.Donor) bool {
 	donor, err := o.env.Catalog.Find(d.ItemID())
 	if err != nil || !o.env.Catalog.Unused(d.ItemID()) {
 		return false
@@ -49,7 +49,7 @@ func (o owner) IsOrphan(d localcopy.Donor) bool {
 	return gone
 }
 
-func (o owner) TakeOver(d localcopy.Donor, isSound func() bool) bool {
+func (o forCopies) TakeOver(d localcopy.Donor, isSound func() bool) bool {
 	donor, err := o.env.Catalog.Find(d.ItemID())
 	ctx, cancel := context.WithTimeout(o.parent.Life, donorWait)
 	defer cancel()
@@ -80,14 +80,14 @@ func (env *Env) EvictDuplicates(afresh bool) (freed catalog.Freed) {
 		})
 		for _, e := range family {
 			id := e.Item.Spec().ID
-			if !afresh && e.Item.kin.sourceSeen.Load() > e.LastUsed.UnixNano() || !env.Catalog.Unused(id) {
+			if !afresh && e.Item.reuse.sourceSeen.Load() > e.LastUsed.UnixNano() || !env.Catalog.Unused(id) {
 				continue
 			}
-			keeper := keeperOf(family, e.Item)
-			if keeper == nil {
+			secured := securedMember(family, e.Item)
+			if secured == nil {
 				continue
 			}
-			gone, err := keeper.hasLostSource(e.Item)
+			gone, err := secured.hasLostSource(e.Item)
 			if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, remote.ErrUnavailable) {
 				return freed
 			}
@@ -100,9 +100,9 @@ func (env *Env) EvictDuplicates(afresh bool) (freed catalog.Freed) {
 	return freed
 }
 
-// keeperOf returns another item of the family that needs no source, or nil. It prefers the one that was used
+// securedMember returns another item of the family that needs no source, or nil. It prefers the one that was used
 // last, which may still have a lessee's tokens.
-func keeperOf(family []catalog.Entry[*Item], of *Item) *Item {
+func securedMember(family []catalog.Entry[*Item], of *Item) *Item {
 	var best catalog.Entry[*Item]
 	for _, e := range family {
 		if e.Item != of && !e.Retired && e.Item.Secured() && (best.Item == nil || e.LastUsed.After(best.LastUsed)) {

@@ -86,7 +86,7 @@ func (it *Item) runStage(ctx context.Context, s stage) {
 	case waiting:
 		err = it.awaitUnpackingPays(ctx)
 	case unpacking:
-		err = it.keepTrying(ctx, it.awaitPause, func(ctx context.Context) error { return it.Fill(ctx, queue.Fill) })
+		err = it.keepTrying(ctx, it.awaitPause, func(ctx context.Context) error { return it.Fill(ctx, queue.Unpack) })
 	}
 	it.mu.Lock()
 	if ctx.Err() == nil { // otherwise it has been stopped, and the filler may be at a later stage
@@ -157,7 +157,7 @@ func (it *Item) Secured() bool {
 
 // AwaitComplete is Fill for a lease that waits, also for a disk that hangs.
 func (it *Item) AwaitComplete(ctx context.Context) (err error) {
-	it.env.Volumes.Patiently(ctx, func() bool {
+	it.env.Volumes.RetryWhileHung(ctx, func() bool {
 		err = it.Fill(ctx, queue.Demand)
 		return disk.IsFull(err) || disk.IsHung(err)
 	})
@@ -208,7 +208,7 @@ func (it *Item) seal(c *localcopy.Copy) error {
 		if err := c.CheckWhole(lay); err != nil {
 			return err
 		}
-		it.Start.Drop()
+		it.Pack.Drop()
 		defer it.env.Catalog.Changed(it.Spec().ID)
 		return c.Seal(lay)
 	})

@@ -75,7 +75,7 @@ type Item struct {
 	env     *Env
 	parent  *localcopy.Parent
 	Origin  *origin.Origin
-	Start   *pack.Start
+	Pack    *pack.Start
 	end     context.CancelCauseFunc // ends parent.Life
 
 	totals  atomic.Pointer[record.Totals]  // nil while it is Preparing
@@ -86,7 +86,7 @@ type Item struct {
 	prepared           preparation
 	detour             atomic.Pointer[detour] // nil while the disks do their part
 	watch              watch
-	kin                kinship
+	reuse              reuseState
 	ahead              atomic.Pointer[runahead.Runner] // nil while the item is idle
 
 	mu     sync.Mutex // held to change current and filler, and to pass the item's Demand on
@@ -103,9 +103,9 @@ func (env *Env) New(spec *record.Spec) *Item {
 	it.Listing = cacheapi.Listing{
 		ID: spec.ID, Scope: spec.Scope(), Name: spec.Name, Private: spec.Visibility != resource.Public, Owner: spec.Owner(), ModTime: spec.Source.ModTime,
 	}
-	it.parent = &localcopy.Parent{Env: env.Env, Spec: spec, Origin: it.Origin, Owner: owner{it}}
+	it.parent = &localcopy.Parent{Env: env.Env, Spec: spec, Origin: it.Origin, Item: forCopies{it}}
 	it.parent.Life, it.end = context.WithCancelCause(env.Work.Context())
-	it.Start = env.Packs.New(it.parent, it.current.Load)
+	it.Pack = env.Packs.New(it.parent, it.current.Load)
 	it.prepared.done = make(chan struct{})
 	return it
 }
@@ -121,7 +121,7 @@ func (env *Env) Reopen(stored *record.Item, sameBoot bool, places []volume.Place
 	entry := &catalog.Entry[*Item]{Item: it, Use: stored.Use}
 	if c := it.parent.Reopen(stored, sameBoot, places); c != nil {
 		it.current.Store(c)
-		it.Start.Reopen(c)
+		it.Pack.Reopen(c)
 	}
 	return entry
 }
@@ -160,7 +160,7 @@ func (it *Item) Usage() (u catalog.Usage) {
 	if c := it.Copy(); c != nil {
 		room := c.OnDisk()
 		u.Resident, u.Missing = c.Chunks.Resident(), c.Missing().Bytes
-		u.OnDisk, u.Inodes = room.Bytes+disk.RoundUp(it.Start.Bytes()), room.Inodes
+		u.OnDisk, u.Inodes = room.Bytes+disk.RoundUp(it.Pack.Bytes()), room.Inodes
 	}
 	return u
 }
@@ -185,7 +185,7 @@ func (it *Item) Status() resource.Status {
 		State: names[it.State()], Secured: it.Secured(), Size: usage.Size, ResidentBytes: usage.Resident,
 		SourceSize: spec.Source.Size, FetchedBytes: it.Origin.Received(), BlockedReads: it.Origin.Waiting(),
 	}
-	it.Start.Describe(&s)
+	it.Pack.Describe(&s)
 	if c := it.Copy(); c != nil {
 		s.DiskPath = c.Folder.Path()
 		if corruption := c.Corruption(); corruption != nil {
@@ -222,7 +222,7 @@ func (it *Item) leave(dispose func(*localcopy.Copy)) {
 		dispose(c)
 	}
 	it.env.Unlinked(it.Spec().ID)
-	it.Start.Drop()
+	it.Pack.Drop()
 }
 
 // mend runs work under the mending lock.
@@ -242,14 +242,14 @@ func (it *Item) TryMend(work func()) {
 	}
 }
 
-// owner is the item as its copies see it.
-type owner struct{ *Item }
+// forCopies is the item as a localcopy.Item.
+type forCopies struct{ *Item }
 
-func (o owner) Changed() { o.env.Catalog.Changed(o.Spec().ID) }
+func (o forCopies) Changed() { o.env.Catalog.Changed(o.Spec().ID) }
 
-func (o owner) Unsecured() { o.env.Work.Go(o.FollowDemand) }
+func (o forCopies) Unsecured() { o.env.Work.Go(o.FollowDemand) }
 
-func (o owner) Fetched(c *localcopy.Copy) {
+func (o forCopies) Fetched(c *localcopy.Copy) {
 	o.env.Work.Go(func() {
 		err := o.seal(c)
 		if err != nil && !errors.Is(err, localcopy.ErrRefetch) && c.State() == localcopy.Partial && o.parent.Life.Err() == nil {
@@ -258,11 +258,11 @@ func (o owner) Fetched(c *localcopy.Copy) {
 	})
 }
 
-func (o owner) ReadPack(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entry, p []byte, offset int64) bool {
-	return o.Start.ReadQuietly(c, lay, e, p, offset)
+func (o forCopies) ReadPack(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entry, p []byte, offset int64) bool {
+	return o.Pack.ReadUnrecorded(c, lay, e, p, offset)
 }
 
-func (o owner) Corrupted(c *localcopy.Copy, served ...filetree.ID) {
+func (o forCopies) Corrupted(c *localcopy.Copy, served ...filetree.ID) {
 	o.env.Log.Warn("the archive is corrupt, and the files that it affects give EIO", "id", o.Spec().ID, "url", o.Spec().URL, "error", c.Corruption())
 	if len(served) == 0 {
 		return

@@ -11,7 +11,7 @@ import (
 // sees the lease and spares the tree, or the lease sees the flag and stays in the mount.
 
 func (it *Item) completeCopy() *localcopy.Copy {
-	if it.replacing.Load() || it.Start.RecordsFor() != "" { // a recording must see every read
+	if it.replacing.Load() || it.Pack.RecordsFor() != "" { // a recording must see every read
 		return nil
 	}
 	if c := it.Copy(); c != nil && c.Linkable() {

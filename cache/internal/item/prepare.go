@@ -37,7 +37,7 @@ func (it *Item) Prepare(parts resolve.Parts, lazy bool) {
 func (it *Item) prepare(parts resolve.Parts, lazy bool) error {
 	var download *pack.Download
 	if secured := it.findTwins(); lazy && !secured {
-		download = it.Start.Download()
+		download = it.Pack.Download()
 	}
 	built, err := it.parent.Build(parts, nil, lazy)
 	if err != nil {
@@ -50,7 +50,7 @@ func (it *Item) prepare(parts resolve.Parts, lazy bool) error {
 	if err := it.install(built); err != nil {
 		return err
 	}
-	it.meetRelatives(built.Copy)
+	it.joinFamily(built.Copy)
 	return nil
 }
 
@@ -78,7 +78,7 @@ func (it *Item) install(built localcopy.Built) error {
 	it.mu.Unlock()
 	if evicted != nil {
 		built.Discard()
-		it.Start.Drop()
+		it.Pack.Drop()
 		return evicted
 	}
 	it.env.Catalog.List(it.Spec().ID)

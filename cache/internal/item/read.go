@@ -112,7 +112,7 @@ func (it *Item) read(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entry,
 		return nil
 	}
 	reading := it.runAhead(c, lay, e, offset, int64(len(p)))
-	if it.Start.ReadAt(c, lay, e, p, offset) {
+	if it.Pack.ReadAt(c, lay, e, p, offset) {
 		return c.CheckSplit(it.parent.Life, lay, e.Inode)
 	}
 	return c.ReadAt(lay, e, p, offset, reading)
@@ -123,7 +123,7 @@ func (it *Item) isIdle() bool { return time.Since(time.Unix(0, it.lastRead.Load(
 // Tend frees the memory of an item that is idle, and ends the recording of a job that has started. It waits
 // for no disk.
 func (it *Item) Tend(held bool) {
-	it.Start.Tend()
+	it.Pack.Tend()
 	if !it.isIdle() {
 		return
 	}
@@ -136,6 +136,6 @@ func (it *Item) Tend(held bool) {
 	c.DropInflated()
 	if !held {
 		c.DropLayout()
-		it.Start.Close()
+		it.Pack.Close()
 	}
 }

@@ -110,7 +110,7 @@ func (it *Item) rebuild(old *localcopy.Copy, cause error) error {
 		it.env.Forward(it.Spec(), true)
 	}
 	it.detour.Store(nil)
-	it.Start.Drop()
+	it.Pack.Drop()
 	it.env.Unlinked(id)
 	it.env.Flush()
 	return nil
@@ -155,7 +155,7 @@ func (it *Item) mendFile(c *localcopy.Copy, damaged localcopy.DamagedFile) error
 		if err := it.repair(it.parent.Life, c, lay, wrong); err != nil {
 			return err
 		}
-		it.env.Work.Go(func() { it.mendQuietly() }) // damage seldom comes alone
+		it.env.Work.Go(func() { it.mendAndLog() }) // damage seldom comes alone
 		return nil
 	})
 }

@@ -39,10 +39,10 @@ type Reuse struct {
 // NewReuse returns the value for Env.Reuse.
 func NewReuse() *Reuse { return &Reuse{summing: semaphore.NewWeighted(maxSums)} }
 
-// kinship is what an item knows of those with the same bytes.
-type kinship struct {
-	// met is closed when a new item has its checksum and its family. It is nil for any other item.
-	met atomic.Pointer[chan struct{}]
+// reuseState is what an item knows of those with the same bytes.
+type reuseState struct {
+	// joined is closed when a new item has its checksum and its family. It is nil for any other item.
+	joined atomic.Pointer[chan struct{}]
 	// sourceSeen is when the source was last looked for, in Unix nanoseconds.
 	sourceSeen atomic.Int64
 }
@@ -52,8 +52,8 @@ func (it *Item) mayReuse() bool {
 	return it.env.Reuse != nil && source.Size >= minReuseBytes && !source.Mode.IsDir()
 }
 
-// relatives yields the items that this one may take bytes from. Its lessees have shown the right to read its own source.
-func (it *Item) relatives(yield func(*Item) bool) {
+// possibleDonors yields the items that this one may take bytes from. Its lessees have shown the right to read its own source.
+func (it *Item) possibleDonors(yield func(*Item) bool) {
 	if !it.mayReuse() {
 		return
 	}
@@ -69,12 +69,12 @@ func (it *Item) isTwinOf(other *Item) bool {
 	return ours != nil && theirs != nil && *ours != "" && *ours == *theirs && it.Spec().MayBeTwin(other.Spec())
 }
 
-func (o owner) Donors() (all []localcopy.Donor) {
+func (o forCopies) Donors() (all []localcopy.Donor) {
 	isZip := o.Spec().Format() == archive.Zip
 	if sum := o.parent.Checksum.Load(); !isZip && (sum == nil || *sum == "") {
 		return nil
 	}
-	for other := range o.relatives {
+	for other := range o.possibleDonors {
 		c, twin := other.Copy(), o.isTwinOf(other)
 		if c != nil && (twin || isZip && other.Spec().Format() == archive.Zip) {
 			all = append(all, localcopy.Donor{Copy: c, Twin: twin})
@@ -87,7 +87,7 @@ func (o owner) Donors() (all []localcopy.Donor) {
 // length. It reports whether a twin is secured.
 func (it *Item) findTwins() (secured bool) {
 	var candidates, unsummed []*Item
-	for other := range it.relatives {
+	for other := range it.possibleDonors {
 		sum := other.parent.Checksum.Load()
 		if sum != nil && *sum == "" || other.Copy() == nil || !it.Spec().MayBeTwin(other.Spec()) {
 			continue
@@ -132,28 +132,28 @@ func (it *Item) fetchChecksum(of *Item) bool {
 	return err == nil
 }
 
-// meetRelatives records a new item's checksum behind the job, since its source may be gone by the time that a
+// joinFamily records a new item's checksum behind the job, since its source may be gone by the time that a
 // twin comes. It then joins the item to the family of its duplicates.
-func (it *Item) meetRelatives(c *localcopy.Copy) {
+func (it *Item) joinFamily(c *localcopy.Copy) {
 	if !it.mayReuse() {
 		return
 	}
-	met := make(chan struct{})
-	meet := func() {
+	joined := make(chan struct{})
+	join := func() {
 		summed := it.parent.Checksum.Load() == nil && it.fetchChecksumInTurn()
 		for _, id := range c.Duplicates() {
 			it.env.Catalog.Join(it.Spec().ID, id)
 			if other, err := it.env.Catalog.Find(id); err == nil {
-				other.kin.sourceSeen.Store(0)
+				other.reuse.sourceSeen.Store(0)
 			}
 		}
-		close(met)
+		close(joined)
 		if summed {
 			_ = it.mend(c.WriteManifest) // otherwise it is in the store only
 		}
 	}
-	if it.env.Work.Go(meet) {
-		it.kin.met.Store(&met)
+	if it.env.Work.Go(join) {
+		it.reuse.joined.Store(&joined)
 	}
 }
 
@@ -167,7 +167,7 @@ func (it *Item) fetchChecksumInTurn() bool {
 
 // AwaitChecksum waits, for up to ChecksumWait, until a new item no longer needs its source in order to be reused.
 func (it *Item) AwaitChecksum(ctx context.Context) {
-	if met := it.kin.met.Load(); met != nil {
-		_ = background.WaitUpTo(ctx, *met, ChecksumWait)
+	if joined := it.reuse.joined.Load(); joined != nil {
+		_ = background.WaitUpTo(ctx, *joined, ChecksumWait)
 	}
 }

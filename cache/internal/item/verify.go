@@ -26,10 +26,10 @@ func (it *Item) verify(ctx context.Context, pace localcopy.Pace) resource.Verifi
 			return err
 		}
 		result.CheckedBytes = max(result.CheckedBytes, damage.CheckedBytes)
-		for _, file := range slices.AppendSeq(it.Start.Check(c, lay), maps.Keys(damage.Files)) {
+		for _, file := range slices.AppendSeq(it.Pack.Check(c, lay), maps.Keys(damage.Files)) {
 			suspect[file], wrong[lay.Path(file)] = true, true
 		}
-		return it.undo(ctx, c, lay, damage, wrong)
+		return it.refetchDamage(ctx, c, lay, damage, wrong)
 	})
 	for _, name := range slices.Sorted(maps.Keys(wrong)) {
 		result.Damaged = append(result.Damaged, path.Join(spec.Name, name))
@@ -43,8 +43,8 @@ func (it *Item) verify(ctx context.Context, pace localcopy.Pace) resource.Verifi
 	return result
 }
 
-// undo fetches again what is damaged, and adds the paths of any more that it finds to wrong.
-func (it *Item) undo(ctx context.Context, c *localcopy.Copy, lay *localcopy.Layout, damage *localcopy.Damage, wrong map[string]bool) error {
+// refetchDamage fetches again what is damaged, and adds the paths of any more that it finds to wrong.
+func (it *Item) refetchDamage(ctx context.Context, c *localcopy.Copy, lay *localcopy.Layout, damage *localcopy.Damage, wrong map[string]bool) error {
 	var sealed bool
 	err := it.mend(func() error { // so that the copy is not sealed while it forgets chunks
 		sealed = c.State().IsSealed()

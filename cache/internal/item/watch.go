@@ -72,7 +72,7 @@ func (it *Item) mendWatched() {
 	if c != nil && c.Space.Volume.Reads.Hung() { // a read moves it if need be
 		return
 	}
-	if !it.mendQuietly() {
+	if !it.mendAndLog() {
 		it.watch.retry.Store(time.Now().Add(watchRetryWait).UnixNano())
 	}
 }

@@ -111,26 +111,26 @@ func (c *Copy) blockSums(ctx context.Context, lay *Layout, chunk int) ([]uint32,
 	})
 }
 
-// window is bytes of a file, from an offset on.
-type window struct {
+// region is bytes of a file, from an offset on.
+type region struct {
 	offset int64
 	bytes  []byte
 }
 
-func (w window) end() int64 { return w.offset + int64(len(w.bytes)) }
+func (r region) end() int64 { return r.offset + int64(len(r.bytes)) }
 
-// part returns what the window has of a range.
-func (w window) part(from, to int64) []byte {
-	from, to = max(from, w.offset), min(to, w.end())
+// part returns what the region has of a range.
+func (r region) part(from, to int64) []byte {
+	from, to = max(from, r.offset), min(to, r.end())
 	if from >= to {
 		return nil
 	}
-	return w.bytes[from-w.offset : to-w.offset]
+	return r.bytes[from-r.offset : to-r.offset]
 }
 
 // checkBlocks checks the blocks that reach into wanted, all of which lie in read. Whatever the disk has for
 // a hole, it sets to zeros.
-func (c *Copy) checkBlocks(ctx context.Context, lay *Layout, file filetree.ID, read, wanted window) error {
+func (c *Copy) checkBlocks(ctx context.Context, lay *Layout, file filetree.ID, read, wanted region) error {
 	run, checked := lay.Run(file, wanted.offset, int64(len(wanted.bytes))), read.offset
 	for n := run.First; n < run.End; n++ {
 		chunk, blocksBefore := lay.Chunk(n), 0

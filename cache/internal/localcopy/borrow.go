@@ -121,7 +121,7 @@ func (r *relay) beginChunk() {
 }
 
 func (r *relay) Write(_ int, _ filetree.ID, offset int64, p []byte) error {
-	given := window{offset, p}
+	given := region{offset, p}
 	for !r.left.Empty() {
 		piece := &r.pieces[0]
 		if piece.Offset < offset {

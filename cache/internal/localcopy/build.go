@@ -137,7 +137,7 @@ func (b *builder) oldCopy() *Copy {
 
 // wanted guesses the room, where it takes a pass to know it.
 func (b *builder) wanted() volume.Wanted {
-	w := volume.Wanted{Need: disk.FileRoom(b.Spec.Source.Size).Plus(metaRoom(1)), Patient: b.old == nil}
+	w := volume.Wanted{Need: disk.FileRoom(b.Spec.Source.Size).Plus(metaRoom(1)), WaitIfHung: b.old == nil}
 	if b.lay != nil {
 		w.Need = wholeRoom(b.known)
 	}

@@ -62,8 +62,8 @@ func NewEnv(origins *origin.Env, volumes *volume.Set, bootID string, limits arch
 	}
 }
 
-// Owner is the item, as its copies see it.
-type Owner interface {
+// Item is what a copy needs of the item that it is a copy of.
+type Item interface {
 	// Changed says that a copy's progress or size on disk has changed.
 	Changed()
 	// Fetched says that a copy has every chunk, and can be sealed.
@@ -88,7 +88,7 @@ type Parent struct {
 	*Env
 	Spec   *record.Spec
 	Origin *origin.Origin
-	Owner  Owner
+	Item   Item
 	// Life ends when the item is evicted. Fetches run under it, so they outlast a reader who gives up.
 	Life context.Context
 	// Checksum is the source's. It is nil while that is unknown, and empty if there is none to be had.
@@ -261,8 +261,8 @@ func (c *Copy) HasDamagedFiles() bool {
 	return len(c.damaged) > 0
 }
 
-// MarkDamaged keeps a file of a sealed copy from being read until Repair.
-func (c *Copy) MarkDamaged(file filetree.ID) {
+// markDamaged keeps a file of a sealed copy from being read until Repair.
+func (c *Copy) markDamaged(file filetree.ID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.damaged == nil {

@@ -107,7 +107,7 @@ func (c *Copy) Distrust(lay *Layout, d *Damage) {
 	files := slices.Sorted(maps.Keys(d.Files))
 	if c.State().IsSealed() {
 		for _, file := range files {
-			c.MarkDamaged(file)
+			c.markDamaged(file)
 		}
 		return
 	}
@@ -117,8 +117,8 @@ func (c *Copy) Distrust(lay *Layout, d *Damage) {
 		c.Chunks.Forget(lay.Index, n)
 	}
 	c.footprint.measured.Store(false)
-	c.parent.Owner.Changed()
-	c.parent.Owner.Unsecured()
+	c.parent.Item.Changed()
+	c.parent.Item.Unsecured()
 }
 
 // removeUnreadable makes way for new files.

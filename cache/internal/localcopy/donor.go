@@ -42,7 +42,7 @@ func (p *Parent) bestDonors() []Donor {
 		difference := d.parent.Spec.Source.Size - p.Spec.Source.Size
 		return max(difference, -difference)
 	}
-	all := slices.DeleteFunc(p.Owner.Donors(), func(d Donor) bool { return !d.canLend() })
+	all := slices.DeleteFunc(p.Item.Donors(), func(d Donor) bool { return !d.canLend() })
 	slices.SortFunc(all, func(a, b Donor) int {
 		return cmp.Or(
 			trueFirst(a.Twin, b.Twin),

@@ -85,7 +85,7 @@ func (c *Copy) fetch(ctx context.Context, lay *Layout, priority queue.Priority, 
 		if err = yield(ctx); err == nil {
 			err = c.parent.Origin.GiveWay(ctx, worked)
 		}
-	case priority == queue.Fill:
+	case priority == queue.Unpack:
 		err = cpu.Rest(ctx, time.Since(began))
 	}
 	return run, err
@@ -111,15 +111,15 @@ func (c *Copy) fetchBatch(ctx context.Context, lay *Layout, batch *chunks.Batch)
 		err = context.Cause(ctx)
 	}
 	if errors.Is(err, archive.ErrCorrupt) && c.corruptChunk.Swap(new(err)) == nil {
-		c.parent.Owner.Corrupted(c)
+		c.parent.Item.Corrupted(c)
 	}
 	batch.Finish(err)
 	if batch.InMemory {
 		return err
 	}
-	c.parent.Owner.Changed()
+	c.parent.Item.Changed()
 	if err == nil && c.Chunks.Resident() == c.Totals.Size {
-		c.parent.Owner.Fetched(c)
+		c.parent.Item.Fetched(c)
 	}
 	return err
 }
@@ -127,7 +127,7 @@ func (c *Copy) fetchBatch(ctx context.Context, lay *Layout, batch *chunks.Batch)
 // drain fetches a backlog batch by batch, until it is empty. A corrupt chunk ends it only under Demand.
 func (c *Copy) drain(ctx context.Context, lay *Layout, b *chunks.Backlog, priority queue.Priority) error {
 	for {
-		if priority == queue.Fill {
+		if priority == queue.Unpack {
 			if err := c.parent.Origin.AwaitQuiet(ctx, fillYield, maxFillYield); err != nil {
 				return err
 			}

@@ -76,7 +76,7 @@ func (c *Copy) readInflated(ctx context.Context, lay *Layout, e filetree.Entry, 
 	if lay.IsSparse(e.Inode) {
 		clear(p)
 	}
-	return lay.eachPart(e.Inode, window{offset, p}, func(chunk int, part window, position int64) error {
+	return lay.eachPart(e.Inode, region{offset, p}, func(chunk int, part region, position int64) error {
 		content, found := c.inMemory(lay, chunk)
 		if !found {
 			waits, batches := c.Chunks.Need(lay.Index, chunks.Run{First: chunk, End: chunk + 1}, chunks.InflateAgain)
@@ -93,8 +93,8 @@ func (c *Copy) readInflated(ctx context.Context, lay *Layout, e filetree.Entry, 
 	})
 }
 
-// pourInflated gives a target the first of its chunks, as far as those are in memory.
-func (c *Copy) pourInflated(lay *Layout, to target) error {
+// writeFromMemory gives a target the first of its chunks, as far as those are in memory.
+func (c *Copy) writeFromMemory(lay *Layout, to target) error {
 	run := to.Run()
 	for n := run.First; n < run.End && chunks.FitsMemory(lay.Chunk(n)) && to.Wants(n); n++ {
 		content, found := c.parent.segments.Peek(segmentKey{c.keyOf(n), 0})

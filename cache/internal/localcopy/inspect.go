@@ -146,5 +146,5 @@ func (c *Copy) ScrubbedAt() time.Time { return time.Unix(0, max(c.tree.scrubbed.
 // NoteScrubbed sets that to now.
 func (c *Copy) NoteScrubbed() {
 	c.tree.scrubbed.Store(time.Now().UnixNano())
-	c.parent.Owner.Changed()
+	c.parent.Item.Changed()
 }

@@ -38,8 +38,8 @@ func (lay *Layout) Run(file filetree.ID, offset, length int64) chunks.Run {
 	return chunks.Run{First: first, End: end}
 }
 
-// FileRun returns the chunks that hold a whole file.
-func (lay *Layout) FileRun(file filetree.ID) chunks.Run {
+// fileRun returns the chunks that hold a whole file.
+func (lay *Layout) fileRun(file filetree.ID) chunks.Run {
 	return lay.Run(file, 0, lay.Entry(file).Size)
 }
 

@@ -55,7 +55,7 @@ func (p *Parent) BeginFill(ctx context.Context, priority queue.Priority, entries
 	switch priority {
 	case queue.Secure:
 		purpose = indexes.Securing
-	case queue.Fill:
+	case queue.Unpack:
 		purpose = indexes.Unpacking
 	default:
 	}

@@ -45,10 +45,10 @@ func (l *lender) offer(lay *Layout, wanted chunks.Run) (offer loan, has bool) {
 	if !found || lay.IsSplit(first.File) && l.isSlowToEnter(theirs) {
 		return loan{}, false
 	}
-	ours := chunks.Run{First: n, End: min(wanted.End, lay.FileRun(first.File).End)}
+	ours := chunks.Run{First: n, End: min(wanted.End, lay.fileRun(first.File).End)}
 	last := lay.FirstPiece(ours.End - 1)
 	// It must have all of the member, since only that can be held against its CRC.
-	return loan{ours, l.lay.Run(theirs, first.Offset, last.Offset+last.Length-first.Offset), l}, l.has(l.lay.FileRun(theirs))
+	return loan{ours, l.lay.Run(theirs, first.Offset, last.Offset+last.Length-first.Offset), l}, l.has(l.lay.fileRun(theirs))
 }
 
 // isSlowToEnter reports whether a part of a large member would take reading all of it: each time if it is one
@@ -97,7 +97,7 @@ func (l *lender) checkSplit(ctx context.Context, file filetree.ID) error {
 		return err
 	}
 	sums := sumSink{}
-	if err := l.give(ctx, l.lay.FileRun(file), sums); err != nil {
+	if err := l.give(ctx, l.lay.fileRun(file), sums); err != nil {
 		return err
 	}
 	return l.settleSplit(file, l.lay.CheckSplit(file, func(n int) uint32 { return sums[n] }))

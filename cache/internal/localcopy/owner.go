@@ -16,7 +16,7 @@ func (c *Copy) needsClosing() bool {
 
 // treeOwner is whose a sealed tree is to stay. One in an open folder must stay root's, until GiveTo.
 func (c *Copy) treeOwner() cacheapi.Owner {
-	if now := c.Folder.Owner(); now.UID != cacheapi.MountOwner().UID || !c.Folder.Closed() || c.Folder.IsAside() {
+	if now := c.Folder.Owner(); now.UID != cacheapi.MountOwner().UID || !c.Folder.IsClosedToOthers() || c.Folder.IsAside() {
 		return now
 	}
 	return c.parent.Spec.Owner()
@@ -29,7 +29,7 @@ func (c *Copy) BelongsTo(uid uint32) bool {
 	}
 	return volume.Ask(c.Space.Volume, func() bool {
 		owner := c.Folder.Owner().UID
-		if owner == cacheapi.MountOwner().UID || !c.Folder.Closed() {
+		if owner == cacheapi.MountOwner().UID || !c.Folder.IsClosedToOthers() {
 			return false
 		}
 		c.givenTo.Store(&owner)
@@ -47,7 +47,7 @@ func (c *Copy) GiveTo(owner cacheapi.Owner) error {
 		if now := c.Folder.Owner().UID; now != owner.UID && now != cacheapi.MountOwner().UID {
 			return nil
 		}
-		if err := c.Folder.Close(); err != nil {
+		if err := c.Folder.CloseToOthers(); err != nil {
 			return err
 		}
 		if err := c.Folder.Seal(lay.Index, owner); err != nil {

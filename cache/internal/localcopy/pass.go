@@ -18,12 +18,12 @@ func (b *builder) layoutWithRoom() (*Layout, error) {
 	if b.lay != nil {
 		return b.lay, nil
 	}
-	t := &tally{ctx: b.Life, space: b.Space}
-	defer func() { b.needed = t.needed }()
-	opt := archive.Options{Admit: t.admit}
+	room := &passRoom{ctx: b.Life, space: b.Space}
+	defer func() { b.needed = room.needed }()
+	opt := archive.Options{Admit: room.admit}
 	switch {
 	case b.inflatesAll() && b.unpack:
-		return b.passAndUnpack(t)
+		return b.passAndUnpack(room)
 	case b.inflatesAll():
 		return b.passAndSecure(opt)
 	}
@@ -42,12 +42,12 @@ func (b *builder) pass(source sidecar.Archive, opt archive.Options) (lay *Layout
 	return lay, err
 }
 
-func (b *builder) passAndUnpack(t *tally) (lay *Layout, err error) {
-	if t.unpacker, err = b.Folder.Unpacker(); err != nil {
+func (b *builder) passAndUnpack(room *passRoom) (lay *Layout, err error) {
+	if room.unpacker, err = b.Folder.Unpacker(); err != nil {
 		return nil, err
 	}
-	lay, err = b.pass(b.source, archive.Options{Admit: t.admit, Unpack: t.unpacker})
-	return lay, cmp.Or(err, t.settle(t.needed), t.unpacker.Close())
+	lay, err = b.pass(b.source, archive.Options{Admit: room.admit, Unpack: room.unpacker})
+	return lay, cmp.Or(err, room.settle(room.needed), room.unpacker.Close())
 }
 
 // passAndSecure keeps the bytes that the pass reads, as the source copy.
@@ -81,7 +81,7 @@ func (c *Copy) measureWindows() {
 func (c *Copy) DropWindows() {
 	if !c.parent.Spec.Format().HasWindows() && c.State() != Discarded && c.RemoveMeta(disk.Windows) == nil {
 		c.windowBytes.Store(0)
-		c.parent.Owner.Changed()
+		c.parent.Item.Changed()
 	}
 }
 

@@ -86,7 +86,7 @@ func (c *Copy) ReadExactly(ctx context.Context, lay *Layout, e filetree.Entry, p
 	if c.IsDamaged(e.Inode) {
 		return DamagedFile{disk.Fault(errors.New("it is damaged on disk")), e.Inode}
 	}
-	err := c.readChecked(ctx, lay, e, window{offset, p})
+	err := c.readChecked(ctx, lay, e, region{offset, p})
 	switch {
 	case c.State() == Discarded:
 		return ErrDiscarded
@@ -97,7 +97,7 @@ func (c *Copy) ReadExactly(ctx context.Context, lay *Layout, e filetree.Entry, p
 }
 
 // readChecked reads whole blocks. Only a read that has to wait for the disk pays for the volume's gate.
-func (c *Copy) readChecked(ctx context.Context, lay *Layout, e filetree.Entry, wanted window) error {
+func (c *Copy) readChecked(ctx context.Context, lay *Layout, e filetree.Entry, wanted region) error {
 	files := c.parent.Files
 	start := wanted.offset / blockBytes * blockBytes
 	length := int(min((wanted.end()+blockBytes-1)/blockBytes*blockBytes, e.Size) - start)
@@ -107,7 +107,7 @@ func (c *Copy) readChecked(ctx context.Context, lay *Layout, e filetree.Entry, w
 	}
 	buffer := readBuffers.Get().(*[]byte)
 	*buffer = slices.Grow((*buffer)[:0], length)[:length]
-	read := window{start, *buffer}
+	read := region{start, *buffer}
 	if inPlace || !files.ReadCached(c.Folder, lay.Index, e.Inode, read.bytes, start) {
 		err := c.Space.Volume.Look(func() error { return files.ReadAt(c.Folder, lay.Index, e.Inode, read.bytes, start) })
 		if err != nil {

@@ -117,6 +117,6 @@ func (c *Copy) restoreFaults(f record.Faults) {
 		c.splits.failure.Store(new(errors.New(f.BadSplit)))
 	}
 	for _, file := range f.Damaged {
-		c.MarkDamaged(file)
+		c.markDamaged(file)
 	}
 }

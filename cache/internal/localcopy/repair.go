@@ -26,7 +26,7 @@ func (c *Copy) BadlyDamaged(inUse bool) bool {
 func (c *Copy) Recheck(lay *Layout, files ...filetree.ID) ([]filetree.ID, error) {
 	runs := make([]chunks.Run, len(files))
 	for i, file := range files {
-		runs[i] = lay.FileRun(file)
+		runs[i] = lay.fileRun(file)
 	}
 	found, err := c.FindDamage(c.parent.Life, lay, nil, runs...)
 	if err != nil {
@@ -85,7 +85,7 @@ func (c *Copy) repair(ctx context.Context, lay *Layout, files []filetree.ID) (er
 	var repaired []filetree.ID
 	for _, file := range files {
 		err = c.Folder.Replace(lay.Index, file, func(fresh *os.File) error {
-			return c.extract(ctx, lay, fileRepair{runTarget(lay.FileRun(file)), c, lay, file, fresh})
+			return c.extract(ctx, lay, fileRepair{runTarget(lay.fileRun(file)), c, lay, file, fresh})
 		})
 		if err != nil {
 			break

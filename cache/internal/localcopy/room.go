@@ -191,5 +191,5 @@ func (c *Copy) Remeasure() {
 		return
 	}
 	f.set(room)
-	c.parent.Owner.Changed()
+	c.parent.Item.Changed()
 }

@@ -66,7 +66,7 @@ func (c *Copy) makeTree(ctx context.Context, lay *Layout) (found inspection, err
 	owner := cacheapi.MountOwner()
 	if c.needsClosing() {
 		owner = c.parent.Spec.Owner()
-		if err := c.Folder.Close(); err != nil { // one that the first release began is open
+		if err := c.Folder.CloseToOthers(); err != nil { // one that the first release began is open
 			return found, err
 		}
 	}

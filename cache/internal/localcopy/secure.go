@@ -48,7 +48,7 @@ func (c *Copy) createSourceCopy(context.Context) error {
 		c.dropSourceCopy(file)
 		return ErrDiscarded
 	}
-	c.parent.Owner.Changed()
+	c.parent.Item.Changed()
 	return nil
 }
 
@@ -58,7 +58,7 @@ func (c *Copy) dropSourceCopy(file *sourcecopy.File) bool {
 		return false
 	}
 	_ = c.RemoveMeta(disk.Source) // what stays goes with the copy
-	c.parent.Owner.Changed()
+	c.parent.Item.Changed()
 	return true
 }
 
@@ -66,7 +66,7 @@ func (c *Copy) dropSourceCopy(file *sourcecopy.File) bool {
 func (c *Copy) distrustSourceCopy(file *sourcecopy.File, damage error) {
 	if c.State() != Discarded && c.dropSourceCopy(file) {
 		c.parent.NoteRepair("a damaged source copy is fetched again", 1, "cause", damage)
-		c.parent.Owner.Unsecured()
+		c.parent.Item.Unsecured()
 	}
 }
 

@@ -43,7 +43,7 @@ func (c *Copy) CheckSplit(ctx context.Context, lay *Layout, file filetree.ID) er
 		err, _ := result.(error)
 		return err
 	}
-	run := lay.FileRun(file)
+	run := lay.fileRun(file)
 	if !c.Chunks.AllServed(lay.Index, run) {
 		return nil
 	}
@@ -67,14 +67,14 @@ func (c *Copy) CheckSplit(ctx context.Context, lay *Layout, file filetree.ID) er
 func (c *Copy) settleSplit(file filetree.ID, mismatch error) error {
 	if _, raced := c.splits.results.LoadOrStore(file, mismatch); !raced && mismatch != nil {
 		c.splits.failure.Store(&mismatch)
-		c.parent.Owner.Corrupted(c, file)
+		c.parent.Item.Corrupted(c, file)
 	}
 	return mismatch
 }
 
 // sumSplit takes the chunks that are missing from the start pack, so that they need not be fetched.
 func (c *Copy) sumSplit(lay *Layout, file filetree.ID) (mismatch, err error) {
-	stored, err := c.sums(lay, lay.FileRun(file))
+	stored, err := c.sums(lay, lay.fileRun(file))
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (c *Copy) sumSplit(lay *Layout, file filetree.ID) (mismatch, err error) {
 		}
 		piece := lay.FirstPiece(n)
 		content = slices.Grow(content[:0], int(piece.Length))[:piece.Length]
-		if !c.parent.Owner.ReadPack(c, lay, lay.Entry(file), content, piece.Offset) {
+		if !c.parent.Item.ReadPack(c, lay, lay.Entry(file), content, piece.Offset) {
 			return 0
 		}
 		return crc32.ChecksumIEEE(content)
@@ -94,7 +94,7 @@ func (c *Copy) sumSplit(lay *Layout, file filetree.ID) (mismatch, err error) {
 
 // confirmSums makes sure that our own record of the checksums is right, before the archive is blamed.
 func (c *Copy) confirmSums(ctx context.Context, lay *Layout, file filetree.ID) error {
-	run := lay.FileRun(file)
+	run := lay.fileRun(file)
 	found, err := c.FindDamage(ctx, lay, nil, run)
 	if err == nil && (len(found.Files) > 0 || c.Chunks.Count(lay.Index, run).Missing > 0) {
 		return DamagedFile{error: errMismatch, File: file}
@@ -113,7 +113,7 @@ func (lay *Layout) FirstPiece(chunk int) (first archive.Piece) {
 // MarkServed notes the chunks of split members that a job may have read from elsewhere, and returns them.
 func (c *Copy) MarkServed(lay *Layout, served func(chunk int) bool) (marked []int) {
 	for file := range lay.SplitMembers() {
-		run := lay.FileRun(file)
+		run := lay.fileRun(file)
 		for n := run.First; n < run.End; n++ {
 			if served(n) {
 				c.Chunks.MarkServed(lay.Index, n)

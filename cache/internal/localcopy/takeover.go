@@ -21,14 +21,14 @@ func (b *builder) takeOver() (taken bool, err error) {
 		return false, nil
 	}
 	for _, d := range b.bestDonors() {
-		if !b.hasSameTree(d) || !b.Owner.IsOrphan(d) {
+		if !b.hasSameTree(d) || !b.Item.IsOrphan(d) {
 			continue
 		}
 		space := d.Space.ReserveHere(b.Life, d.Missing())
 		if space == nil {
 			continue
 		}
-		if b.Owner.TakeOver(d, d.isSound) {
+		if b.Item.TakeOver(d, d.isSound) {
 			b.Copy = b.newCopy(space, false)
 			b.held = true // as in place
 			return true, b.moveIn(d)

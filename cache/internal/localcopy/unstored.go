@@ -42,7 +42,7 @@ func (c *Copy) ReadUnstored(lay *Layout, e filetree.Entry, p []byte, offset int6
 		return err
 	}
 	clear(p) // for the holes
-	err := lay.eachPart(e.Inode, window{offset, p}, func(chunk int, part window, position int64) error {
+	err := lay.eachPart(e.Inode, region{offset, p}, func(chunk int, part region, position int64) error {
 		return c.readSegments(lay, chunk, part.bytes, position)
 	})
 	if err == nil {
@@ -52,12 +52,12 @@ func (c *Copy) ReadUnstored(lay *Layout, e filetree.Entry, p []byte, offset int6
 }
 
 // eachPart cuts a read into its parts in each piece. position is that of a part among its chunk's pieces.
-func (lay *Layout) eachPart(file filetree.ID, wanted window, read func(chunk int, part window, position int64) error) error {
+func (lay *Layout) eachPart(file filetree.ID, wanted region, read func(chunk int, part region, position int64) error) error {
 	run := lay.Run(file, wanted.offset, int64(len(wanted.bytes)))
 	for n := run.First; n < run.End; n++ {
 		var position int64
 		for piece := range lay.Pieces(n) {
-			part := window{max(wanted.offset, piece.Offset), wanted.part(piece.Offset, piece.Offset+piece.Length)}
+			part := region{max(wanted.offset, piece.Offset), wanted.part(piece.Offset, piece.Offset+piece.Length)}
 			if piece.File == file && len(part.bytes) > 0 {
 				if err := read(n, part, position+part.offset-piece.Offset); err != nil {
 					return err
@@ -194,7 +194,7 @@ func (c *Copy) checkSplitUnstored(lay *Layout, file filetree.ID) error {
 		return err
 	}
 	_, err := c.awaitUnstored(fmt.Sprint("split ", file), func() ([]byte, error) {
-		sums := sumCollector{runTarget(lay.FileRun(file)), map[int]uint32{}}
+		sums := sumCollector{runTarget(lay.fileRun(file)), map[int]uint32{}}
 		if err := c.extractInQueue(c.parent.Life, lay, sums); err != nil {
 			return nil, err
 		}

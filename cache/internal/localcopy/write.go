@@ -35,7 +35,7 @@ func (c *Copy) writeBatch(ctx context.Context, lay *Layout, batch *chunks.Batch)
 			return ErrDiscarded
 		}
 		w := &batchWriter{Batch: batch, copy: c, lay: lay, writer: writer, summers: map[int]*blockSummer{}}
-		err = disk.Fault(c.pourInflated(lay, w))
+		err = disk.Fault(c.writeFromMemory(lay, w))
 		if err == nil && !batch.Run().Empty() {
 			err = c.extract(ctx, lay, w)
 		}

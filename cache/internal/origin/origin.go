@@ -63,7 +63,7 @@ type Origin struct {
 
 	mu      sync.Mutex
 	uploads map[sidecar.Kind]upload // the latest of each kind; nil until the first
-	lent    []*remote.Identity      // one for each call of Lend
+	added   []*remote.Identity      // one for each call of AddRights
 }
 
 // NewOrigin returns the origin of a valid item.
@@ -139,7 +139,7 @@ func (o *Origin) nextLessee(refused []remote.Identity) (remote.Identity, bool) {
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for _, who := range o.lent {
+	for _, who := range o.added {
 		if untried(*who) {
 			return *who, true
 		}
@@ -148,15 +148,15 @@ func (o *Origin) nextLessee(refused []remote.Identity) (remote.Identity, bool) {
 	return o.spec.Creator, untried(o.spec.Creator)
 }
 
-// Lend lets the item be fetched with who's rights too, until takeBack is called. On a secure cluster,
+// AddRights lets the item be fetched with who's rights too, until remove is called. On a secure cluster,
 // an item that nobody holds has no others.
-func (o *Origin) Lend(who remote.Identity) (takeBack func()) {
+func (o *Origin) AddRights(who remote.Identity) (remove func()) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.lent = append(o.lent, &who)
+	o.added = append(o.added, &who)
 	return func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		o.lent = slices.DeleteFunc(o.lent, func(other *remote.Identity) bool { return other == &who })
+		o.added = slices.DeleteFunc(o.added, func(other *remote.Identity) bool { return other == &who })
 	}
 }

@@ -59,19 +59,19 @@ func (s *Start) Download() *Download {
 		return nil
 	}
 	d := &Download{start: s, opened: make(chan struct{}), target: make(chan *packFile, 1)}
-	d.ctx, d.cancel = context.WithCancelCause(s.item.Life)
-	s.item.Work.Go(d.run) // if the cache is closing, ctx has ended
+	d.ctx, d.cancel = context.WithCancelCause(s.parent.Life)
+	s.parent.Work.Go(d.run) // if the cache is closing, ctx has ended
 	return d
 }
 
-// Cancel ends the download.
-func (d *Download) Cancel() { d.cancel(errUnneeded) }
+// stop ends the download.
+func (d *Download) stop() { d.cancel(errUnneeded) }
 
 func (d *Download) run() {
-	defer d.Cancel()
+	defer d.stop()
 	s := d.start
 	var body io.ReadCloser
-	d.found.err = s.item.Origin.Do(d.ctx, func(src remote.FS) (err error) {
+	d.found.err = s.parent.Origin.Do(d.ctx, func(src remote.FS) (err error) {
 		body, err = d.open(src.Counted(func(n int) { d.received.Add(int64(n)) }))
 		return err
 	})
@@ -89,7 +89,7 @@ func (d *Download) run() {
 	// Enter the queue only once the copy has been built. Packs that entered earlier could take all the
 	// memory, and so starve the builds that they wait for.
 	workers := min(max(runtime.NumCPU()-1, 1), maxWorkers) // the job needs a core too
-	leave, err := s.item.Origin.Enter(d.ctx, queue.Kind{Priority: queue.Demand, Buffers: workers})
+	leave, err := s.parent.Origin.Enter(d.ctx, queue.Kind{Priority: queue.Demand, Buffers: workers})
 	if err == nil {
 		defer leave()
 		err = file.volume.Change(d.ctx, func(ctx context.Context) error { return file.Unpack(ctx, body, workers, file.store) })
@@ -97,7 +97,7 @@ func (d *Download) run() {
 	if err != nil && d.ctx.Err() != nil {
 		err = context.Cause(d.ctx)
 	}
-	if err == nil || errors.Is(err, errUnneeded) || s.item.Life.Err() != nil {
+	if err == nil || errors.Is(err, errUnneeded) || s.parent.Life.Err() != nil {
 		return
 	}
 	if rec := s.recording.Load(); rec != nil && errors.Is(err, startpack.ErrCorrupt) {
@@ -108,8 +108,8 @@ func (d *Download) run() {
 
 // open reads the pack up to its frames. It gives nil, nil if there is none.
 func (d *Download) open(src remote.FS) (io.ReadCloser, error) {
-	item, limit := d.start.item, d.start.env.limit
-	info, err := item.Trust.Find(d.ctx, src, item.Spec.Source, sidecar.Pack)
+	parent, limit := d.start.parent, d.start.env.limit
+	info, err := parent.Trust.Find(d.ctx, src, parent.Spec.Source, sidecar.Pack)
 	d.found.info = info
 	if info == nil || err != nil {
 		return nil, err
@@ -118,7 +118,7 @@ func (d *Download) open(src remote.FS) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch h, readErr := startpack.ReadHeader(body, item.Spec.Version); {
+	switch h, readErr := startpack.ReadHeader(body, parent.Spec.Version); {
 	case readErr != nil:
 		err = readErr
 	case h.PackedSize() != info.Size:
@@ -135,8 +135,8 @@ func (d *Download) open(src remote.FS) (io.ReadCloser, error) {
 
 // await reports whether done was closed before the download ended. It ends one that has stalled.
 func (d *Download) await(done <-chan struct{}) bool {
-	item := d.start.item
-	if err := item.Origin.Await(d.ctx, done, min(stallLimit, item.Timeout), d.received.Load); errors.Is(err, remote.ErrUnavailable) {
+	parent := d.start.parent
+	if err := parent.Origin.Await(d.ctx, done, min(stallLimit, parent.Timeout), d.received.Load); errors.Is(err, remote.ErrUnavailable) {
 		d.cancel(errStalled)
 	}
 	return background.IsClosed(done)
@@ -148,7 +148,7 @@ func (d *Download) Into(c *localcopy.Copy) (warnings []string) {
 	s := d.start
 	lay, err := c.Layout()
 	if err != nil || c.State().IsSealed() || c.Chunks.Resident() > 0 { // it has taken an earlier copy over
-		d.Cancel()
+		d.stop()
 		return nil
 	}
 	found := published{err: errStalled}
@@ -167,15 +167,15 @@ func (d *Download) Into(c *localcopy.Copy) (warnings []string) {
 		d.target <- file
 		return nil
 	}
-	d.Cancel()
+	d.stop()
 	if found.replaceable() {
 		s.recordAutomatically(found.info, nil)
 	}
-	if found.err == nil || s.item.Life.Err() != nil {
+	if found.err == nil || s.parent.Life.Err() != nil {
 		return nil
 	}
 	s.ignore(found.err)
-	return []string{fmt.Sprintf("the start pack of %s is ignored: %v", s.item.Spec.URL, found.err)}
+	return []string{fmt.Sprintf("the start pack of %s is ignored: %v", s.parent.Spec.URL, found.err)}
 }
 
 func (d *Download) create(c *localcopy.Copy, lay *localcopy.Layout, h *startpack.Header) (*packFile, error) {

@@ -44,9 +44,9 @@ func (f *packFile) await(frame int) bool {
 
 // readAt fills p and reports true, if the pack has all of it. It waits for frames that are on their way.
 func (f *packFile) readAt(file filetree.ID, p []byte, offset int64) (bool, error) {
-	spans := f.places.Find(startpack.Range{File: uint32(file), Offset: offset, Length: int64(len(p))})
-	for _, span := range spans {
-		for at, end := span.At, span.At+span.Length; at < end; {
+	sections := f.places.Find(startpack.Range{File: uint32(file), Offset: offset, Length: int64(len(p))})
+	for _, section := range sections {
+		for at, end := section.At, section.At+section.Length; at < end; {
 			frame := int(at / startpack.FrameSize)
 			if !f.await(frame) {
 				return false, nil
@@ -59,7 +59,7 @@ func (f *packFile) readAt(file filetree.ID, p []byte, offset int64) (bool, error
 			at += n
 		}
 	}
-	return spans != nil, nil
+	return sections != nil, nil
 }
 
 // readFrame fills p from a frame that has been written, and checks the pages that it takes. The frame of an

@@ -159,7 +159,7 @@ func (l *local) close(drop bool) {
 	defer l.mu.Unlock()
 	if f := l.file.Swap(nil); f != nil {
 		if f.download != nil {
-			f.download.Cancel()
+			f.download.stop()
 		}
 		go f.handle.Close() // it waits for the reads and writes, which may hang
 	}

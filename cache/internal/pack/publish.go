@@ -22,7 +22,7 @@ var errOvertaken = errors.New("another start pack has been published meanwhile")
 
 // publish puts these ranges of the item beside its archive.
 func (s *Start) publish(ctx context.Context, src remote.FS, who remote.Identity, rec *recording, ranges []startpack.Range) (none resource.Pack, err error) {
-	spec := s.item.Spec
+	spec := s.parent.Spec
 	target, automatic := sidecar.Pack.Path(spec.Source.Path), rec.lease == ""
 	// An automatic pack may replace only the one that was there when its recording began.
 	notOvertaken := func() error {
@@ -62,11 +62,11 @@ func (s *Start) publish(ctx context.Context, src remote.FS, who remote.Identity,
 		return none, err
 	}
 	content := io.MultiReader(bytes.NewReader(h.Encoded()), c.Space.Volume.Reader(io.NewSectionReader(frames, 0, h.PackedSize())))
-	if err := s.item.Trust.Publish(ctx, src, archive, sidecar.Pack, content, notOvertaken); err != nil {
+	if err := s.parent.Trust.Publish(ctx, src, archive, sidecar.Pack, content, notOvertaken); err != nil {
 		return none, err
 	}
 	s.env.published.Add(1)
-	s.item.Log.Info("start pack published", "url", spec.URL, "user", who.User, "files", len(h.Files), "bytes", h.Size(), "packed_bytes", h.PackedSize())
+	s.parent.Log.Info("start pack published", "url", spec.URL, "user", who.User, "files", len(h.Files), "bytes", h.Size(), "packed_bytes", h.PackedSize())
 	return resource.Pack{URL: src.URL(target), Files: len(h.Files), Bytes: h.Size(), PackedBytes: h.PackedSize()}, nil
 }
 
@@ -98,7 +98,7 @@ func (s *Start) make(ctx context.Context, c *localcopy.Copy, h *startpack.Header
 			clear(p) // a hole
 			return nil
 		}
-		if s.ReadQuietly(c, lay, e, p, offset) {
+		if s.ReadUnrecorded(c, lay, e, p, offset) {
 			return context.Cause(ctx)
 		}
 		return cmp.Or(c.ReadExactly(ctx, lay, e, p, offset), context.Cause(ctx))

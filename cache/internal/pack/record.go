@@ -25,9 +25,9 @@ const (
 	maxStart   = time.Minute
 	// minAutomaticBytes is the least that is worth a file at the NameNode.
 	minAutomaticBytes = 256 << 10
-	// tenure is how long an automatic pack can only grow. Otherwise two kinds of job would keep
+	// growOnlyTime is how long an automatic pack can only grow. Otherwise two kinds of job would keep
 	// replacing each other's pack.
-	tenure = 24 * time.Hour
+	growOnlyTime = 24 * time.Hour
 )
 
 // recording is the reads of an item since it came to this node. Only a cold start can be recorded:
@@ -93,7 +93,7 @@ func (r *recording) choose(ix *archive.Index) []startpack.Range {
 	switch outside := both.Bytes + both.Dropped - earlier; {
 	case outside <= bytes/2, r.replayed.Load() && outside <= earlier/4:
 		return nil
-	case time.Since(r.replaces.ModTime) > tenure:
+	case time.Since(r.replaces.ModTime) > growOnlyTime:
 		return ranges // after a replay, the next job adds what it still needs of the old pack
 	case both.Dropped > 0 || both.Bytes > min(r.trace.Limit, most):
 		return nil
@@ -124,7 +124,7 @@ func isOneOff(path string) bool { return stagingFolder.MatchString(path) }
 
 // recordAutomatically records a new item's reads, if a pack might come of them.
 func (s *Start) recordAutomatically(replaces *remote.Info, earlier []startpack.Range) {
-	if _, found := s.item.Origin.Publisher(); found && s.env.publish && !isOneOff(s.item.Spec.Source.Path) {
+	if _, found := s.parent.Origin.Publisher(); found && s.env.publish && !isOneOff(s.parent.Spec.Source.Path) {
 		s.recording.Store(&recording{replaces: replaces, earlier: earlier, trace: startpack.Trace{Limit: s.env.limit}})
 	}
 }
@@ -135,8 +135,8 @@ func (s *Start) Released(lease string, who remote.Identity) {
 	case rec == nil:
 	case rec.lease == lease:
 		s.recording.Store(nil)
-	case rec.lease == "" && s.item.Origin.MayPublish(who):
-		if _, another := s.item.Origin.Publisher(); !another {
+	case rec.lease == "" && s.parent.Origin.MayPublish(who):
+		if _, another := s.parent.Origin.Publisher(); !another {
 			s.endRecording(rec, who)
 		}
 	}
@@ -145,7 +145,7 @@ func (s *Start) Released(lease string, who remote.Identity) {
 // Tend ends an automatic recording once the job has started.
 func (s *Start) Tend() {
 	if rec := s.recording.Load(); rec != nil && rec.startOver() {
-		if who, found := s.item.Origin.Publisher(); found {
+		if who, found := s.parent.Origin.Publisher(); found {
 			s.endRecording(rec, who)
 		}
 	}
@@ -157,14 +157,14 @@ func (s *Start) endRecording(rec *recording, who remote.Identity) {
 	if !s.recording.CompareAndSwap(rec, nil) || c == nil {
 		return
 	}
-	s.item.Origin.Upload(sidecar.Pack, who, func(src remote.FS) error {
+	s.parent.Origin.Upload(sidecar.Pack, who, func(src remote.FS) error {
 		lay, err := c.Layout()
 		if err == nil {
 			if ranges := rec.choose(lay.Index); ranges != nil {
-				_, err = s.publish(s.item.Life, src, who, rec, ranges)
+				_, err = s.publish(s.parent.Life, src, who, rec, ranges)
 			}
 		}
-		if errors.Is(err, errOvertaken) || s.item.Life.Err() != nil {
+		if errors.Is(err, errOvertaken) || s.parent.Life.Err() != nil {
 			return nil
 		}
 		return err
@@ -181,13 +181,13 @@ func (s *Start) PublishRecording(ctx context.Context, lease string, who remote.I
 	if bytes == 0 && dropped > 0 {
 		return none, fmt.Errorf("%s is %d, which leaves no room for a start pack", LimitKey, s.env.limit)
 	} else if bytes == 0 {
-		return none, fmt.Errorf("no file of %s was read, so there is nothing to put in a start pack", s.item.Spec.URL)
+		return none, fmt.Errorf("no file of %s was read, so there is nothing to put in a start pack", s.parent.Spec.URL)
 	}
-	src, err := s.item.Origin.Open(who)
+	src, err := s.parent.Origin.Open(who)
 	if err != nil {
 		return none, err
 	}
 	made, err := s.publish(ctx, src, who, rec, ranges)
 	made.LeftOutBytes = dropped
-	return made, remote.OpError("publish the start pack of", s.item.Spec.URL, err)
+	return made, remote.OpError("publish the start pack of", s.parent.Spec.URL, err)
 }

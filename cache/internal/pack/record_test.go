@@ -27,10 +27,10 @@ func TestWhatAnAutomaticPackHolds(t *testing.T) {
 		"too little":             {read: run(0, 40)},
 		"past the limit":         {read: run(0, 1200), want: run(0, 1024)},
 		"most of the archive":    {read: run(0, 2000)},
-		"mostly inside":          {read: run(240, 640), earlier: run(0, 480), age: 2 * tenure},
+		"mostly inside":          {read: run(240, 640), earlier: run(0, 480), age: 2 * growOnlyTime},
 		"mostly outside":         {read: run(360, 800), earlier: run(0, 400), want: append(run(360, 800), run(0, 360)...)},
 		"no room for both":       {read: run(800, 1600), earlier: run(0, 400)},
-		"outside one that's old": {read: run(800, 1600), earlier: run(0, 400), age: 2 * tenure, want: run(800, 1600)},
+		"outside one that's old": {read: run(800, 1600), earlier: run(0, 400), age: 2 * growOnlyTime, want: run(800, 1600)},
 	} {
 		rec := &recording{earlier: c.earlier, replaces: &remote.Info{ModTime: time.Now().Add(-c.age)}, trace: startpack.Trace{Limit: 1024 * kib}}
 		rec.note(ix.Entry(file), c.read[0].Offset, int(c.read[0].Length))

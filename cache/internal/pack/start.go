@@ -47,8 +47,8 @@ func (env *Env) Count(t *resource.Totals) {
 
 // Start is all that concerns the start pack of one item. It is safe for concurrent use.
 type Start struct {
-	env  *Env
-	item *localcopy.Parent
+	env    *Env
+	parent *localcopy.Parent
 	// current returns the item's copy, or nil.
 	current func() *localcopy.Copy
 
@@ -59,13 +59,13 @@ type Start struct {
 }
 
 // New returns the Start of an item.
-func (env *Env) New(item *localcopy.Parent, current func() *localcopy.Copy) *Start {
-	return &Start{env: env, item: item, current: current}
+func (env *Env) New(parent *localcopy.Parent, current func() *localcopy.Copy) *Start {
+	return &Start{env: env, parent: parent, current: current}
 }
 
 // applies is false for a pattern's jar too, whose tree is not the archive's alone.
 func (s *Start) applies() bool {
-	return s.item.Spec.Type == resource.Archive && s.item.Spec.Format() != archive.Plain
+	return s.parent.Spec.Type == resource.Archive && s.parent.Spec.Format() != archive.Plain
 }
 
 // Bytes returns the size of the pack on disk. It takes no lock.
@@ -86,14 +86,14 @@ func (s *Start) Describe(status *resource.Status) {
 
 func (s *Start) ignore(cause error) {
 	s.env.ignored.Add(1)
-	s.item.Log.Warn("start pack ignored", "url", s.item.Spec.URL, "error", cause)
+	s.parent.Log.Warn("start pack ignored", "url", s.parent.Spec.URL, "error", cause)
 	s.problem.Store(new(cause.Error()))
 }
 
 // ReadAt fills p from the pack, if that has all of it and the copy does not, and reports whether it did. It notes
 // the read for the recording, unless that may be the replay's own.
 func (s *Start) ReadAt(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entry, p []byte, offset int64) bool {
-	served := s.ReadQuietly(c, lay, e, p, offset)
+	served := s.ReadUnrecorded(c, lay, e, p, offset)
 	if rec := s.recording.Load(); rec != nil && (!served || !rec.replayed.Load()) {
 		rec.note(e, offset, len(p))
 	}
@@ -102,18 +102,18 @@ func (s *Start) ReadAt(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entr
 	}
 	s.readBytes.Add(int64(len(p)))
 	s.env.readBytes.Add(int64(len(p)))
-	s.item.Origin.NoteDemand() // the job is still starting, so the fill must wait
+	s.parent.Origin.NoteDemand() // the job is still starting, so the fill must wait
 	return true
 }
 
-// ReadQuietly is ReadAt for bytes that no job has asked for.
-func (s *Start) ReadQuietly(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entry, p []byte, offset int64) bool {
+// ReadUnrecorded is ReadAt for bytes that no job has asked for.
+func (s *Start) ReadUnrecorded(c *localcopy.Copy, lay *localcopy.Layout, e filetree.Entry, p []byte, offset int64) bool {
 	l := s.local.Load()
 	if l == nil || l.copy != c {
 		return false
 	}
 	// The pack is opened even if the copy has these bytes, since that tells the copy what the pack can serve.
-	file, err := l.open(s.item.Spec.Version, lay)
+	file, err := l.open(s.parent.Spec.Version, lay)
 	if err == nil && c.Has(lay, e.Inode, offset, int64(len(p))) {
 		return false
 	}
@@ -170,7 +170,7 @@ func (s *Start) abandon(l *local, cause error) bool {
 		return false // no fault of the file
 	}
 	if s.local.Load() == l {
-		s.item.NoteRepair("a damaged start pack is dropped", 1, "cause", cause)
+		s.parent.NoteRepair("a damaged start pack is dropped", 1, "cause", cause)
 		s.ignore(fmt.Errorf("its copy on disk: %w", cause))
 		s.Drop()
 	}
@@ -183,7 +183,7 @@ func (s *Start) Check(c *localcopy.Copy, lay *localcopy.Layout) (suspect []filet
 	if l == nil || l.copy != c {
 		return nil
 	}
-	file, err := l.open(s.item.Spec.Version, lay)
+	file, err := l.open(s.parent.Spec.Version, lay)
 	if err != nil {
 		s.abandon(l, err)
 		return nil
@@ -218,6 +218,6 @@ func (s *Start) Close() {
 func (s *Start) Drop() {
 	if l := s.local.Swap(nil); l != nil {
 		l.close(true)
-		s.item.Owner.Changed()
+		s.parent.Item.Changed()
 	}
 }

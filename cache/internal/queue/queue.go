@@ -46,8 +46,8 @@ const (
 	Ahead
 	// Secure is for the unread rest, until the item no longer needs its source.
 	Secure
-	// Fill is for the unpacking of what is secured.
-	Fill
+	// Unpack is for the unpacking of what is secured.
+	Unpack
 )
 
 // Kind is what fetches have in common if the queue treats them alike.
@@ -194,7 +194,7 @@ func (q *Queue) compare(a, b *fetch) int {
 
 func (q *Queue) admits(k Kind) bool {
 	held := q.byShare[k.share()]
-	if k.Priority == Fill && held >= max(2, runtime.NumCPU()/2) {
+	if k.Priority == Unpack && held >= max(2, runtime.NumCPU()/2) {
 		return false
 	}
 	if k.Priority == Secure && held >= maxSecuring {

@@ -106,7 +106,7 @@ func TestFetchesGoByPriorityAndThenInOrder(t *testing.T) {
 		leave, err := q.Enter(t.Context(), Kind{User: "first", Buffers: 1}, 1)
 		check.OK(t, err)
 		var order []int
-		for i, priority := range []Priority{Fill, Ahead, Demand, Fill, Demand} {
+		for i, priority := range []Priority{Unpack, Ahead, Demand, Unpack, Demand} {
 			go func() {
 				if leave, err := q.Enter(t.Context(), Kind{Priority: priority, Buffers: 1}, 2); err == nil {
 					order = append(order, i)
@@ -147,7 +147,7 @@ func TestChoosingLooksOnlyAtTheFrontOfALine(t *testing.T) {
 	q := New(128 << 20)
 	var fetches []*fetch
 	for item := range uint64(10_000) {
-		fetches = append(fetches, &fetch{kind: Kind{Priority: Fill, Buffers: 1}, item: item, granted: make(chan struct{})})
+		fetches = append(fetches, &fetch{kind: Kind{Priority: Unpack, Buffers: 1}, item: item, granted: make(chan struct{})})
 		q.add(fetches[item])
 	}
 	line := q.waiting[fetches[0].kind]

@@ -61,10 +61,10 @@ func (j *Journal) Load() (newest Records, err error) {
 		})
 		switch {
 		case errors.Is(err, fs.ErrNotExist), disk.IsHung(err):
-		case errors.Is(err, ErrNewer):
+		case errors.Is(err, errNewer):
 			return nil, fmt.Errorf("the store in %s: %w", d.Path(), err)
 		case err != nil:
-			asideErr := v.Writes.Do(func() error { return SetAside(d.Path()) })
+			asideErr := v.Writes.Do(func() error { return setAside(d.Path()) })
 			// A damaged store cannot be moved away on a disk that has failed or hangs. If it counted,
 			// every start would lose the leases again.
 			damaged = damaged || failure == nil && !disk.IsHung(asideErr)
@@ -159,7 +159,7 @@ func (j *Journal) update() error {
 	}
 	s, changes := j.store, j.Changes(false)
 	return j.place.Volume.Writes.Do(func() error {
-		if !s.InPlace() {
+		if !s.inPlace() {
 			return errors.New("its file is gone")
 		}
 		if len(changes) == 0 {
@@ -213,7 +213,7 @@ func (j *Journal) create(ctx context.Context, dir string, generation int64, reco
 
 func (j *Journal) removeOthers() {
 	for _, v := range j.Volumes.All {
-		if d := v.Working(); d != nil && v != j.place.Volume && volume.Ask(v, func() bool { return Exists(d.Path()) }) {
+		if d := v.Working(); d != nil && v != j.place.Volume && volume.Ask(v, func() bool { return exists(d.Path()) }) {
 			remove(volume.Place{Volume: v, Disk: d})
 		}
 	}

@@ -35,8 +35,8 @@ var (
 	headerKey     = []byte("header")
 )
 
-// ErrNewer means a store that a later release wrote.
-var ErrNewer = errors.New("written by a newer release of yarnfs")
+// errNewer means a store that a later release wrote.
+var errNewer = errors.New("written by a newer release of yarnfs")
 
 // Records maps keys to values. In an update, a nil value deletes its key.
 type Records map[string][]byte
@@ -103,7 +103,7 @@ func readAll(tx *bolt.Tx, h *header, records Records) error {
 		return err
 	}
 	if h.Version > formatVersion {
-		return fmt.Errorf("format %d: %w", h.Version, ErrNewer)
+		return fmt.Errorf("format %d: %w", h.Version, errNewer)
 	}
 	err = tx.Bucket(recordsBucket).ForEach(func(key, stored []byte) error {
 		value, err := unwrap(key, stored)
@@ -122,13 +122,13 @@ func readAll(tx *bolt.Tx, h *header, records Records) error {
 	return err
 }
 
-// SetAside keeps a damaged store for inspection, in place of the last one that was.
-func SetAside(dir string) error {
+// setAside keeps a damaged store for inspection, in place of the last one that was.
+func setAside(dir string) error {
 	return os.Rename(filepath.Join(dir, fileName), filepath.Join(dir, fileName+".damaged"))
 }
 
-// Exists reports whether dir has a store.
-func Exists(dir string) bool {
+// exists reports whether dir has a store.
+func exists(dir string) bool {
 	_, err := os.Lstat(filepath.Join(dir, fileName))
 	return err == nil
 }
@@ -259,8 +259,8 @@ func (s *Store) apply(records *bolt.Bucket, key, value []byte) error {
 // Dir returns the folder that the store is in.
 func (s *Store) Dir() string { return s.dir }
 
-// InPlace reports whether the file that is being updated is still the one that Load would read.
-func (s *Store) InPlace() bool {
+// inPlace reports whether the file that is being updated is still the one that Load would read.
+func (s *Store) inPlace() bool {
 	now, err := os.Stat(filepath.Join(s.dir, fileName))
 	return err == nil && os.SameFile(now, s.file)
 }

@@ -93,7 +93,7 @@ func TestDamageIsNeverBelieved(t *testing.T) {
 			damaged[at+r.IntN(64)] ^= 1 << r.IntN(8)
 		}
 		must(t, os.WriteFile(file, damaged, 0o600))
-		if got, _, err := Load(dir, boot); errors.Is(err, ErrNewer) || errors.Is(err, fs.ErrNotExist) {
+		if got, _, err := Load(dir, boot); errors.Is(err, errNewer) || errors.Is(err, fs.ErrNotExist) {
 			t.Fatalf("round %d: damage is taken for %v", round, err)
 		} else if err != nil {
 			refused++
@@ -112,7 +112,7 @@ func TestNewerStoreIsRefused(t *testing.T) {
 	s.header.Version++
 	must(t, s.Update(nil))
 	must(t, s.Close(false))
-	if _, _, err := Load(dir, boot); !errors.Is(err, ErrNewer) {
+	if _, _, err := Load(dir, boot); !errors.Is(err, errNewer) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -121,12 +121,12 @@ func TestStoreThatWasSetAsideIsMissing(t *testing.T) {
 	dir := t.TempDir()
 	s, _ := filled(t, dir)
 	defer s.Close(false)
-	if !s.InPlace() {
+	if !s.inPlace() {
 		t.Error("a new store is not in place")
 	}
-	must(t, SetAside(dir))
-	if _, _, err := Load(dir, boot); !errors.Is(err, fs.ErrNotExist) || s.InPlace() {
-		t.Errorf("got %v, and in place: %v", err, s.InPlace())
+	must(t, setAside(dir))
+	if _, _, err := Load(dir, boot); !errors.Is(err, fs.ErrNotExist) || s.inPlace() {
+		t.Errorf("got %v, and in place: %v", err, s.inPlace())
 	}
 }
 

@@ -16,13 +16,13 @@ import (
 // Read runs work that changes nothing on the disk. diskhealth.Call has the rules for it.
 func Read[T any](ctx context.Context, v *Volume, work func(context.Context) (T, error)) (T, error) {
 	result, err := diskhealth.Call(ctx, v.Reads, work)
-	return result, v.blame(err)
+	return result, v.markHung(err)
 }
 
 // Write is Read for work that may change the disk.
 func Write[T any](ctx context.Context, v *Volume, work func(context.Context) (T, error)) (T, error) {
 	result, err := diskhealth.Call(ctx, v.Writes, work)
-	return result, v.blame(err)
+	return result, v.markHung(err)
 }
 
 // Change is Write without a result.
@@ -32,7 +32,7 @@ func (v *Volume) Change(ctx context.Context, work func(context.Context) error) e
 }
 
 // Look is Read for short work without a result.
-func (v *Volume) Look(work func() error) error { return v.blame(v.Reads.Do(work)) }
+func (v *Volume) Look(work func() error) error { return v.markHung(v.Reads.Do(work)) }
 
 // Ask is Read for a short question. A disk that hangs gives the zero value.
 func Ask[T any](v *Volume, question func() T) T {
@@ -57,7 +57,8 @@ func (r gatedReader) Read(p []byte) (int, error) {
 	return copy(p, read), err
 }
 
-func (v *Volume) blame(err error) error {
+// markHung makes the error of a shut gate a fault that names the disk.
+func (v *Volume) markHung(err error) error {
 	if disk.IsHung(err) && !disk.IsFault(err) {
 		return disk.Fault(fmt.Errorf("%s: %w", v.Dir, err))
 	}

@@ -38,15 +38,15 @@ type Wanted struct {
 	Need, Wish disk.Room
 	// Prefer comes first, and Avoid last. Either may be nil.
 	Prefer, Avoid *Volume
-	// Patient waits for a while for a disk that hangs.
-	Patient bool
+	// WaitIfHung waits for a while for a disk that hangs.
+	WaitIfHung bool
 }
 
 // Reserve chooses a volume for a new copy, taking them in turn. The reservation is kept.
 func (s *Set) Reserve(ctx context.Context, w Wanted) (r *Reservation, err error) {
-	s.Patiently(ctx, func() bool {
+	s.RetryWhileHung(ctx, func() bool {
 		r = s.choose(ctx, w)
-		return r == nil && w.Patient
+		return r == nil && w.WaitIfHung
 	})
 	if r == nil {
 		return nil, cmp.Or(context.Cause(ctx), s.noRoom(w.Need))
@@ -54,9 +54,9 @@ func (s *Set) Reserve(ctx context.Context, w Wanted) (r *Reservation, err error)
 	return r, nil
 }
 
-// Patiently runs try, and runs it again each time that it lacks a disk and one that hung answers, for as
-// long as a lease may wait.
-func (s *Set) Patiently(ctx context.Context, try func() (lacksDisk bool)) {
+// RetryWhileHung runs try. If that finds no disk while one hangs, it runs try again once the hung disk
+// answers, for as long as a lease may wait.
+func (s *Set) RetryWhileHung(ctx context.Context, try func() (lacksDisk bool)) {
 	began := time.Now()
 	for {
 		hung := s.hung()
