@@ -48,7 +48,8 @@ func (c *Cache) Clean() (resources int, bytes int64) {
 	excess := c.catalog.EvictToTarget(c.settings.targetBytes)
 	c.volumes.Each(c.discardStrays)
 	c.Flush()
-	return unneeded.Items + duplicates.Items + excess.Items, unneeded.Bytes + duplicates.Bytes + excess.Bytes
+	freed := unneeded.Plus(duplicates).Plus(excess)
+	return freed.Items, freed.Bytes
 }
 
 // EmptyTrash finishes the deletions that are due, and returns how many copies are still waiting.

@@ -43,18 +43,24 @@ func (c *Cache) Find(id uint64, may cacheapi.Filter) (resource.Status, error) {
 	if e, found := c.catalog.Entry(id); found && admits(may, e.Item) {
 		return c.status(e), nil
 	}
-	return resource.Status{}, fmt.Errorf("resource %d: %w in the cache", id, cacheapi.ErrNotFound)
+	return resource.Status{}, catalog.NotFound(id)
 }
 
 // Totals describes the whole cache, apart from the calls to NameNodes.
 func (c *Cache) Totals() resource.Totals {
 	t := resource.Totals{
-		SourceBytes: c.items.Received.Load(), TargetBytes: c.settings.targetBytes,
-		Hits: c.hits.Load(), Misses: c.misses.Load(), Evictions: c.evictions.Load(), FailedReads: c.failedReads.Load(),
-		Repairs: c.items.Counters.Repairs.Load(), UnstoredBytes: c.items.Counters.UnstoredBytes.Load(), ScrubbedBytes: c.scrub.Bytes.Load(),
+		SourceBytes:      c.items.Received.Load(),
+		ReusedBytes:      c.items.Counters.ReusedBytes.Load(),
+		TargetBytes:      c.settings.targetBytes,
+		Hits:             c.hits.Load(),
+		Misses:           c.misses.Load(),
+		Evictions:        c.evictions.Load(),
+		FailedReads:      c.failedReads.Load(),
+		Repairs:          c.items.Counters.Repairs.Load(),
+		UnstoredBytes:    c.items.Counters.UnstoredBytes.Load(),
+		ScrubbedBytes:    c.scrub.Bytes.Load(),
+		IndexMemoryBytes: c.items.Indexes.Bytes(),
 	}
-	t.ReusedBytes = c.items.Counters.ReusedBytes.Load()
-	t.IndexMemoryBytes = c.items.Indexes.Bytes()
 	c.items.Packs.Count(&t)
 	t.Leases, t.ChargedBytes = c.catalog.Counts()
 	for _, e := range c.catalog.Entries() {
@@ -109,7 +115,7 @@ func (c *Cache) Map(id uint64) (resource.Map, error) {
 	e, found := c.catalog.Entry(id)
 	switch {
 	case !found:
-		return nil, fmt.Errorf("resource %d: %w in the cache", id, cacheapi.ErrNotFound)
+		return nil, catalog.NotFound(id)
 	case e.Item.State() == item.Complete:
 		return slices.Repeat(resource.Map{100}, resource.MapCells), nil
 	case e.Item.Usage().Resident == 0:

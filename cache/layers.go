@@ -63,10 +63,12 @@ func (c *Cache) HasTree(id uint64, localDir string, epoch int64) bool {
 
 // DiscardLayer has a folder in a local dir's cacheapi.LayersDir deleted.
 func (c *Cache) DiscardLayer(localDir, name string) {
-	for _, v := range c.volumes.All {
-		if d, _ := v.Opened(); d != nil && v.Dir == localDir {
-			v.Discard(d.Folder(path.Join(cacheapi.LayersDir, name), ""))
-		}
+	v := c.volumes.Find(localDir)
+	if v == nil {
+		return
+	}
+	if d, _ := v.Opened(); d != nil {
+		v.Discard(d.Folder(path.Join(cacheapi.LayersDir, name), ""))
 	}
 }
 

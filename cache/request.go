@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
@@ -17,7 +18,7 @@ const (
 )
 
 // A user's or an application's name becomes a folder's, and appears in logs.
-var namePattern = regexp.MustCompile(`^[^/.\pC\pZ][^/\pC]*$`)
+var namePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^/.\pC\pZ][^/\pC]*$`) })
 
 func validate(req *cacheapi.Request) error {
 	names := [][2]string{{"lease id", req.ID}, {"user", req.Who.User}}
@@ -25,7 +26,7 @@ func validate(req *cacheapi.Request) error {
 		names = append(names, [2]string{"application", req.App})
 	}
 	for _, n := range names {
-		if len(n[1]) > 255 || !namePattern.MatchString(n[1]) {
+		if len(n[1]) > 255 || !namePattern().MatchString(n[1]) {
 			return fmt.Errorf("the %s %.80q must be 1 to 255 bytes without slashes or control characters, and not start with a dot or space", n[0], n[1])
 		}
 	}

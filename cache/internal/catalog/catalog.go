@@ -180,11 +180,16 @@ func (c *Catalog[T]) recharge(e *entry[T]) {
 	c.charged += e.charge
 }
 
+// NotFound returns the error for an id that no item has.
+func NotFound(id uint64) error {
+	return fmt.Errorf("resource %d: %w in the cache", id, cacheapi.ErrNotFound)
+}
+
 // Find returns a listed item. It takes no lock.
 func (c *Catalog[T]) Find(id uint64) (item T, err error) {
 	found, ok := c.listed.Load(id)
 	if !ok {
-		return item, fmt.Errorf("resource %d: %w", id, cacheapi.ErrNotFound)
+		return item, NotFound(id)
 	}
 	return found.(T), nil
 }

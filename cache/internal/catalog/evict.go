@@ -15,6 +15,9 @@ type Freed struct {
 	Bytes int64
 }
 
+// Plus adds other.
+func (f Freed) Plus(other Freed) Freed { return Freed{f.Items + other.Items, f.Bytes + other.Bytes} }
+
 func (c *Catalog[T]) inGrace() bool { return time.Now().Before(c.graceUntil) }
 
 func (c *Catalog[T]) evict(e *entry[T]) {
@@ -67,7 +70,7 @@ func (c *Catalog[T]) Evict(id uint64) error {
 	defer c.unlock()
 	switch e := c.entries[id]; {
 	case e == nil:
-		return fmt.Errorf("resource %d: %w", id, cacheapi.ErrNotFound)
+		return NotFound(id)
 	case len(e.holds) > 0:
 		return fmt.Errorf("%w: resource %d (%s) is in use (leases: %d); it can go when its jobs have ended",
 			cacheapi.ErrConflict, id, e.spec.URL, len(e.holds))
@@ -97,10 +100,9 @@ func (c *Catalog[T]) EvictToTarget(target int64) Freed {
 	}
 	charged := func(e *entry[T]) bool { return e.spec.Visibility != resource.Application }
 	unwanted, _ := c.oldest(c.charged-target, 0, func(e *entry[T]) bool { return charged(e) && len(e.apps) == 0 })
-	first := c.evictAll(unwanted)
+	freed := c.evictAll(unwanted)
 	wanted, _ := c.oldest(c.charged-c.layerBytes-target, 0, charged)
-	second := c.evictAll(wanted)
-	return Freed{first.Items + second.Items, first.Bytes + second.Bytes}
+	return freed.Plus(c.evictAll(wanted))
 }
 
 // EvictRoom evicts the least recently used items that match, until they have freed so many bytes and

@@ -13,6 +13,9 @@ import (
 // Run is the chunks from First up to End, which is not among them.
 type Run struct{ First, End int }
 
+// One returns the run of a single chunk.
+func One(chunk int) Run { return Run{chunk, chunk + 1} }
+
 // Empty reports whether the run has no chunk, as is the case for a hole in a file.
 func (r Run) Empty() bool { return r.First >= r.End }
 
@@ -112,7 +115,7 @@ func (t *Table) Count(ix *archive.Index, run Run) (counts Counts) {
 
 // Present reports whether a chunk has content, and that is on disk.
 func (t *Table) Present(ix *archive.Index, n int) bool {
-	return t.Count(ix, Run{n, n + 1}).Present == 1
+	return t.Count(ix, One(n)).Present == 1
 }
 
 // Lacks reports whether a chunk is neither present nor claimed, and has never been in memory.

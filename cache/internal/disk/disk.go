@@ -55,26 +55,35 @@ func MakeRoot(localDir string, parents bool) error {
 
 // Open locks a local dir against other servers. It writes nothing, so a frozen disk can be opened and
 // read. LayOut must follow. hook may be nil.
-func Open(localDir string, hook Hook) (_ *Disk, err error) {
-	d := &Disk{path: cacheapi.DiskRoot(localDir), hook: hook}
+func Open(localDir string, hook Hook) (*Disk, error) {
+	d, err := openUnlocked(localDir)
+	if err != nil {
+		return nil, err
+	}
+	d.hook = hook
+	err = d.lock()
+	if err == nil {
+		_, err = d.checkVersion()
+	}
+	if err != nil {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+// openUnlocked refuses a folder that another user could change.
+func openUnlocked(localDir string) (_ *Disk, err error) {
+	d := &Disk{path: cacheapi.DiskRoot(localDir)}
 	if d.root, err = os.OpenRoot(d.path); err != nil {
 		return nil, err
 	}
-	defer func() {
-		if err != nil {
-			d.Close()
-		}
-	}()
-	if d.top, err = d.root.Open("."); err != nil {
-		return nil, err
+	d.top, err = d.root.Open(".")
+	if err == nil {
+		err = d.checkOwner()
 	}
-	if err := d.checkOwner(); err != nil {
-		return nil, err
-	}
-	if err := d.lock(); err != nil {
-		return nil, err
-	}
-	if _, err := d.checkVersion(); err != nil {
+	if err != nil {
+		d.Close()
 		return nil, err
 	}
 	return d, nil

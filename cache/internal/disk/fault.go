@@ -36,6 +36,9 @@ func IsFull(err error) bool {
 // IsHung reports whether err means a disk that does not answer.
 func IsHung(err error) bool { return errors.Is(err, diskhealth.ErrHung) }
 
+// IsFullOrHung reports whether err means a disk that takes no writes for now, though its files may be sound.
+func IsFullOrHung(err error) bool { return IsFull(err) || IsHung(err) }
+
 // IsExhaustion reports whether err means a lack of descriptors or memory, which says nothing of a disk.
 func IsExhaustion(err error) bool {
 	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM)

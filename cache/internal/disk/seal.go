@@ -229,7 +229,8 @@ func (f *Folder) replace(ix *archive.Index, file filetree.ID, write func(*os.Fil
 	if f.name == fresh || f.name == link {
 		fresh, link = ".mend", ".mend-link"
 	}
-	_, _ = top.Remove(fresh), top.Remove(link)
+	_ = top.Remove(fresh) // a crash may have left these
+	_ = top.Remove(link)
 	mode, _ := f.modes()
 	if f.private() && !f.IsClosedToOthers() {
 		mode |= 0o050 // the mask of the ACL that admits its reader

@@ -32,7 +32,7 @@ func (f *Folder) Clear() error {
 // taken for a resource.
 func (f *Folder) Disown() error {
 	for _, m := range f.metas() {
-		if err := f.RemoveMeta(m); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := ignoreMissing(f.RemoveMeta(m)); err != nil {
 			return err
 		}
 		_ = f.RemoveMeta(m + unfinishedSuffix)
@@ -46,7 +46,8 @@ func (f *Folder) discard(top string) error {
 	}
 	root := f.disk.root
 	if os.Geteuid() != 0 {
-		_, _ = root.Chmod(f.dir, 0o700), root.Chmod(top, 0o700) // moving a directory writes its ".."
+		_ = root.Chmod(f.dir, 0o700)
+		_ = root.Chmod(top, 0o700) // moving a directory writes its ".."
 	}
 	err := root.Rename(top, fmt.Sprintf("%s/%d-%s", trashDir, time.Now().UnixNano(), path.Base(f.dir)))
 	if IsFull(err) || errors.Is(err, fs.ErrNotExist) { // the trash itself may have been deleted
@@ -55,12 +56,19 @@ func (f *Folder) discard(top string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	f.disk.scopes.Lock()
-	defer f.disk.scopes.Unlock()
-	for dir := path.Dir(f.dir); strings.Contains(dir, "/") && root.Remove(dir) == nil; {
-		dir = path.Dir(dir)
-	}
+	f.disk.removeEmptyScope(path.Dir(f.dir))
 	return nil
+}
+
+// removeEmptyScope removes the folders of a user or an application, as far as they are empty.
+func (d *Disk) removeEmptyScope(scope string) {
+	d.scopes.Lock()
+	defer d.scopes.Unlock()
+	for dir := scope; strings.Contains(dir, "/"); dir = path.Dir(dir) {
+		if d.root.Remove(dir) != nil {
+			return
+		}
+	}
 }
 
 // metas returns the files that may lie beside the folder. A layer's has none.

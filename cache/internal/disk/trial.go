@@ -5,25 +5,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-
-	"github.com/yarnfs/yarnfs/cache/cacheapi"
 )
 
 // Vet says why Open would leave a local dir alone. It takes no lock, since a server may be about to.
-func Vet(localDir string) (err error) {
-	d := &Disk{path: cacheapi.DiskRoot(localDir)}
-	if d.root, err = os.OpenRoot(d.path); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
+func Vet(localDir string) error {
+	d, err := openUnlocked(localDir)
+	if err != nil {
+		return ignoreMissing(err)
 	}
 	defer d.Close()
-	if d.top, err = d.root.Open("."); err != nil {
-		return err
-	}
-	if err := d.checkOwner(); err != nil {
-		return err
-	}
 	_, err = d.checkVersion()
 	return err
 }

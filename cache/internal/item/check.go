@@ -58,7 +58,7 @@ func (it *Item) AwaitSound(ctx context.Context, first bool) error {
 	}
 	select {
 	case err := <-done:
-		if disk.IsFull(err) || disk.IsHung(err) {
+		if disk.IsFullOrHung(err) {
 			return nil
 		}
 		return err
@@ -76,7 +76,7 @@ func (it *Item) makeSound(first bool) error {
 	case isDoubtful(c, first):
 		err = it.mend(func() error { return it.mendTree(it.parent.Life, c, nil) })
 	}
-	if disk.IsFault(err) && !disk.IsFull(err) && !disk.IsHung(err) {
+	if disk.IsFault(err) && !disk.IsFullOrHung(err) {
 		return it.replace(c, err)
 	}
 	return err

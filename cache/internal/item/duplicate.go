@@ -92,8 +92,7 @@ func (env *Env) EvictDuplicates(afresh bool) (freed catalog.Freed) {
 				return freed
 			}
 			if gone {
-				evicted := env.Catalog.EvictUnused(id)
-				freed = catalog.Freed{Items: freed.Items + evicted.Items, Bytes: freed.Bytes + evicted.Bytes}
+				freed = freed.Plus(env.Catalog.EvictUnused(id))
 			}
 		}
 	}

@@ -125,7 +125,7 @@ func (it *Item) keepTrying(ctx context.Context, wait, work func(context.Context)
 		}
 		it.env.Log.Log(ctx, origin.LevelOf(err), "background fill failed", "id", it.Spec().ID, "url", it.Spec().URL, "error", err)
 		it.NoteError("background fill: " + err.Error())
-		if errors.Is(err, remote.ErrUnavailable) || disk.IsFull(err) || disk.IsHung(err) {
+		if errors.Is(err, remote.ErrUnavailable) || disk.IsFullOrHung(err) {
 			err = background.Sleep(ctx, pauses.NextBackOff())
 		}
 	}
@@ -159,7 +159,7 @@ func (it *Item) Secured() bool {
 func (it *Item) AwaitComplete(ctx context.Context) (err error) {
 	it.env.Volumes.RetryWhileHung(ctx, func() bool {
 		err = it.Fill(ctx, queue.Demand)
-		return disk.IsFull(err) || disk.IsHung(err)
+		return disk.IsFullOrHung(err)
 	})
 	return err
 }
@@ -187,7 +187,7 @@ func (it *Item) Fill(ctx context.Context, priority queue.Priority) error {
 	}
 	err = it.withCopy(fill)
 	// A lease that waits for the tree is worth moving a secured copy for.
-	if c := it.Copy(); priority == queue.Demand && c != nil && c.Secured() && (disk.IsFull(err) || disk.IsHung(err)) {
+	if c := it.Copy(); priority == queue.Demand && c != nil && c.Secured() && disk.IsFullOrHung(err) {
 		if err = it.replace(c, err); err == nil {
 			err = it.withCopy(fill)
 		}

@@ -34,7 +34,7 @@ func (it *Item) recoverFrom(c *localcopy.Copy, fault error, attempt int) error {
 	case disk.IsExhaustion(fault): // the server's trouble, and no reason to give up a copy
 		it.env.Files.CloseAll()
 		return background.Sleep(it.parent.Life, exhaustionWait)
-	case disk.IsFull(fault), disk.IsHung(fault):
+	case disk.IsFullOrHung(fault):
 		return it.move(c, fault)
 	case errors.Is(fault, localcopy.ErrRefetch) && mayMend:
 		return nil
@@ -44,7 +44,7 @@ func (it *Item) recoverFrom(c *localcopy.Copy, fault error, attempt int) error {
 		return it.replace(c, fault)
 	}
 	if damaged, ok := errors.AsType[localcopy.DamagedFile](fault); ok && mayMend {
-		if err := it.mendFile(c, damaged); !disk.IsFault(err) || disk.IsFull(err) || disk.IsHung(err) {
+		if err := it.mendFile(c, damaged); !disk.IsFault(err) || disk.IsFullOrHung(err) {
 			return err
 		}
 	}

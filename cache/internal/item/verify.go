@@ -61,7 +61,7 @@ func (it *Item) refetchDamage(ctx context.Context, c *localcopy.Copy, lay *local
 		return err
 	}
 	for _, n := range damage.Chunks {
-		if err := c.Ensure(ctx, lay, chunks.Run{First: n, End: n + 1}); err != nil {
+		if err := c.Ensure(ctx, lay, chunks.One(n)); err != nil {
 			return err
 		}
 	}

@@ -95,7 +95,7 @@ func (c *Copy) blockSums(ctx context.Context, lay *Layout, chunk int) ([]uint32,
 		if sums, found := known.Get(c.keyOf(chunk)); found {
 			return sums, nil
 		}
-		want, err := c.sums(lay, chunks.Run{First: chunk, End: chunk + 1})
+		want, err := c.sums(lay, chunks.One(chunk))
 		if err != nil {
 			return nil, err
 		}

@@ -79,7 +79,7 @@ func (c *Copy) readInflated(ctx context.Context, lay *Layout, e filetree.Entry, 
 	return lay.eachPart(e.Inode, region{offset, p}, func(chunk int, part region, position int64) error {
 		content, found := c.inMemory(lay, chunk)
 		if !found {
-			waits, batches := c.Chunks.Need(lay.Index, chunks.Run{First: chunk, End: chunk + 1}, chunks.InflateAgain)
+			waits, batches := c.Chunks.Need(lay.Index, chunks.One(chunk), chunks.InflateAgain)
 			if err := c.await(ctx, lay, waits, batches, chunks.InflateAgain); err != nil {
 				return err
 			}

@@ -29,14 +29,14 @@ func bestLoan(lenders []lender, lay *Layout, wanted chunks.Run) loan {
 			return offer
 		}
 	}
-	return loan{ours: chunks.Run{First: wanted.First, End: wanted.First + 1}}
+	return loan{ours: chunks.One(wanted.First)}
 }
 
 // offer reports whether the lender has the first chunk of a run.
 func (l *lender) offer(lay *Layout, wanted chunks.Run) (offer loan, has bool) {
 	n := wanted.First
 	if l.Twin {
-		one := chunks.Run{First: n, End: n + 1}
+		one := chunks.One(n)
 		// Another release may have cut the same bytes into other chunks.
 		return loan{one, one, l}, l.lay.Chunks() == lay.Chunks() && l.lay.Chunk(n) == lay.Chunk(n) && l.has(one)
 	}
@@ -55,7 +55,7 @@ func (l *lender) offer(lay *Layout, wanted chunks.Run) (offer loan, has bool) {
 // chunk, and else once for its check.
 func (l *lender) isSlowToEnter(file filetree.ID) bool {
 	const largeBytes = 4 * chunks.BatchBytes
-	_, checked := l.splits.results.Load(file)
+	checked, _ := l.splits.result(file)
 	return l.lay.Entry(file).Size > largeBytes && (!l.lay.IsSplit(file) || !checked && !l.State().IsSealed())
 }
 
@@ -92,9 +92,8 @@ func (l *lender) checkSplit(ctx context.Context, file filetree.ID) error {
 	}
 	l.splits.lending.Lock()
 	defer l.splits.lending.Unlock()
-	if result, checked := l.splits.results.Load(file); checked {
-		err, _ := result.(error)
-		return err
+	if checked, mismatch := l.splits.result(file); checked {
+		return mismatch
 	}
 	sums := sumSink{}
 	if err := l.give(ctx, l.lay.fileRun(file), sums); err != nil {
@@ -116,7 +115,7 @@ func (s sumSink) Done(chunk int, sum uint32) error {
 // give is archive.Index.Extract from the tree, and from the source copy where the tree lacks a chunk.
 func (l *lender) give(ctx context.Context, run chunks.Run, out archive.Sink) (err error) {
 	for !run.Empty() && err == nil {
-		part, inTree := chunks.Run{First: run.First, End: run.First + 1}, l.inTree(run.First)
+		part, inTree := chunks.One(run.First), l.inTree(run.First)
 		for part.End < run.End && l.inTree(part.End) == inTree {
 			part.End++
 		}

@@ -23,7 +23,7 @@ func (c *Copy) Prefetch(ctx context.Context, lay *Layout, run chunks.Run) (bytes
 			if c.isAtHand(lay, n) || first == chunks.Store && purpose != first {
 				continue
 			}
-			more, err := c.prefetch(ctx, lay, chunks.Run{First: n, End: n + 1}, purpose)
+			more, err := c.prefetch(ctx, lay, chunks.One(n), purpose)
 			bytes += more
 			if err != nil {
 				return bytes, err

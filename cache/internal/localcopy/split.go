@@ -34,14 +34,20 @@ type splitMembers struct {
 	recalled atomic.Bool           // the chunk table knows all that has been served
 }
 
+// result reports whether a member has been checked against its CRC, and if so whether it has failed.
+func (s *splitMembers) result(file filetree.ID) (checked bool, mismatch error) {
+	stored, checked := s.results.Load(file)
+	mismatch, _ = stored.(error)
+	return checked, mismatch
+}
+
 // CheckSplit must pass before any read of a file of a partial copy is answered.
 func (c *Copy) CheckSplit(ctx context.Context, lay *Layout, file filetree.ID) error {
 	if !lay.IsSplit(file) {
 		return nil
 	}
-	if result, checked := c.splits.results.Load(file); checked {
-		err, _ := result.(error)
-		return err
+	if checked, mismatch := c.splits.result(file); checked {
+		return mismatch
 	}
 	run := lay.fileRun(file)
 	if !c.Chunks.AllServed(lay.Index, run) {
@@ -156,13 +162,14 @@ func (c *Copy) recallServed(lay *Layout) error {
 // inheritServed takes over what a job may have read from the copy that this one replaces, unless that has
 // passed its check. Where nothing is known of the old copy, the job may have read anything.
 func (c *Copy) inheritServed(lay *Layout, old *Copy) error {
-	return c.StoreServed(c.MarkServed(lay, func(n int) bool {
+	served := c.MarkServed(lay, func(n int) bool {
 		if old == nil {
 			return true
 		}
-		if result, checked := old.splits.results.Load(lay.FirstPiece(n).File); old.Folder.Linked() || checked && result == nil {
+		if checked, mismatch := old.splits.result(lay.FirstPiece(n).File); old.Folder.Linked() || checked && mismatch == nil {
 			return false
 		}
-		return !old.splits.recalled.Load() || old.Chunks.AllServed(lay.Index, chunks.Run{First: n, End: n + 1})
-	}))
+		return !old.splits.recalled.Load() || old.Chunks.AllServed(lay.Index, chunks.One(n))
+	})
+	return c.StoreServed(served)
 }

@@ -155,7 +155,7 @@ type segmenter struct {
 }
 
 func newSegmenter(lay *Layout, chunk int, emit func(segment) error) *segmenter {
-	return &segmenter{runTarget: runTarget{First: chunk, End: chunk + 1}, first: lay.FirstPiece(chunk), size: lay.Chunk(chunk).Size, emit: emit}
+	return &segmenter{runTarget: runTarget(chunks.One(chunk)), first: lay.FirstPiece(chunk), size: lay.Chunk(chunk).Size, emit: emit}
 }
 
 func (s *segmenter) Write(_ int, file filetree.ID, offset int64, p []byte) error {
@@ -189,29 +189,23 @@ func (c *Copy) checkSplitUnstored(lay *Layout, file filetree.ID) error {
 	if !lay.IsSplit(file) || c.State().IsSealed() {
 		return nil
 	}
-	if result, checked := c.splits.results.Load(file); checked {
-		err, _ := result.(error)
-		return err
+	if checked, mismatch := c.splits.result(file); checked {
+		return mismatch
 	}
 	_, err := c.awaitUnstored(fmt.Sprint("split ", file), func() ([]byte, error) {
-		sums := sumCollector{runTarget(lay.fileRun(file)), map[int]uint32{}}
-		if err := c.extractInQueue(c.parent.Life, lay, sums); err != nil {
+		sums := sumSink{}
+		if err := c.extractInQueue(c.parent.Life, lay, sumCollector{runTarget(lay.fileRun(file)), sums}); err != nil {
 			return nil, err
 		}
-		return nil, c.settleSplit(file, lay.CheckSplit(file, func(n int) uint32 { return sums.byChunk[n] }))
+		return nil, c.settleSplit(file, lay.CheckSplit(file, func(n int) uint32 { return sums[n] }))
 	})
 	return err
 }
 
-// sumCollector is the target that keeps only the chunks' checksums.
+// sumCollector is a sumSink as a target.
 type sumCollector struct {
 	runTarget
-	byChunk map[int]uint32
+	sumSink
 }
 
-func (sumCollector) Write(int, filetree.ID, int64, []byte) error { return nil }
-
-func (s sumCollector) Arrived(chunk int, sum uint32) error {
-	s.byChunk[chunk] = sum
-	return nil
-}
+func (s sumCollector) Arrived(chunk int, sum uint32) error { return s.Done(chunk, sum) }

@@ -73,7 +73,7 @@ func (c *Copy) writeNext(ctx context.Context, lay *Layout) bool {
 		return false
 	}
 	if _, kept := c.parent.segments.Peek(segmentKey{c.keyOf(chunk), 0}); kept && ctx.Err() == nil {
-		if batch := c.Chunks.Next(lay.Index, &chunks.Run{First: chunk, End: chunk + 1}, chunks.Store); batch != nil {
+		if batch := c.Chunks.Next(lay.Index, new(chunks.One(chunk)), chunks.Store); batch != nil {
 			_ = c.fetchBatch(ctx, lay, batch)
 		}
 	}

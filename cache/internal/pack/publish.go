@@ -21,7 +21,9 @@ import (
 var errOvertaken = errors.New("another start pack has been published meanwhile")
 
 // publish puts these ranges of the item beside its archive.
-func (s *Start) publish(ctx context.Context, src remote.FS, who remote.Identity, rec *recording, ranges []startpack.Range) (none resource.Pack, err error) {
+func (s *Start) publish(
+	ctx context.Context, src remote.FS, who remote.Identity, rec *recording, ranges []startpack.Range,
+) (none resource.Pack, err error) {
 	spec := s.parent.Spec
 	target, automatic := sidecar.Pack.Path(spec.Source.Path), rec.lease == ""
 	// An automatic pack may replace only the one that was there when its recording began.

@@ -117,10 +117,12 @@ func (s *Start) RecordsFor() string {
 }
 
 // stagingFolder matches the folder to which Spark, MapReduce, Tez or Flink uploads the files of one application.
-var stagingFolder = regexp.MustCompile(`/(\.sparkStaging|\.staging|(application|job)_\d+_\d+)/`)
+var stagingFolder = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`/(\.sparkStaging|\.staging|(application|job)_\d+_\d+)/`)
+})
 
 // isOneOff reports whether a file goes with its application. A pack would come too late for most of its containers.
-func isOneOff(path string) bool { return stagingFolder.MatchString(path) }
+func isOneOff(path string) bool { return stagingFolder().MatchString(path) }
 
 // recordAutomatically records a new item's reads, if a pack might come of them.
 func (s *Start) recordAutomatically(replaces *remote.Info, earlier []startpack.Range) {

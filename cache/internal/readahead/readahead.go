@@ -158,7 +158,7 @@ func (p *plan) runs() (runs []chunks.Run) {
 		if last := len(runs) - 1; last >= 0 && p.near(runs[last].End-1, n) {
 			runs[last].End = n + 1
 		} else {
-			runs = append(runs, chunks.Run{First: n, End: n + 1})
+			runs = append(runs, chunks.One(n))
 		}
 	}
 	return runs
