@@ -159,17 +159,21 @@ func (l *localizer) lowerFor(it *item.Item) (cacheapi.Lower, error) {
 	}
 	lower, ok := l.lowerOf(it)
 	if !ok {
-		return lower, fmt.Errorf("the files of resource %d are another user's", lower.ID)
+		return lower, fmt.Errorf("the cached files of %s belong to another user", it.Spec().URL)
 	}
 	return lower, nil
 }
 
-// uncovered returns the error that fails the whole request, if this is one.
+// uncovered warns of resources that get no layer, or refuses them. It returns an error if the whole request fails.
 func (l *localizer) uncovered(cause error, which ...int) error {
 	err := fmt.Errorf("%w: %w", cacheapi.ErrNoLayer, cause)
 	switch {
 	case l.req.Needs == cacheapi.WritesNone:
-		l.grant.Warnings = append(l.grant.Warnings, fmt.Sprintf("%s is read-only: %v", l.items[which[0]].Spec().URL, err))
+		warning := l.items[which[0]].Spec().URL + " is read-only"
+		if others := len(which) - 1; others > 0 {
+			warning += fmt.Sprintf(", like %d more of the job's resources", others)
+		}
+		l.grant.Warnings = append(l.grant.Warnings, fmt.Sprintf("%s: %v", warning, err))
 	case l.req.BestEffort:
 		for _, i := range which {
 			l.grant.Refused[i] = err

@@ -12,7 +12,7 @@ import (
 
 func (l *localizer) readOnlyPath(it *item.Item) string {
 	var direct string
-	// A lease with layers is taken for one that is never linked straight to a tree that it may write.
+	// The catalog's MayBeLinked relies on this: a lease is never linked straight to a tree that its layers should cover.
 	if !l.change.Terms.Writes.Covers(it.Spec().Visibility) {
 		direct = l.directPath(it)
 	}
@@ -30,7 +30,8 @@ func (l *localizer) directPath(it *item.Item) string {
 	}
 	view, err := l.cache.directView(onDisk.Space.Place)
 	if err != nil {
-		l.cache.opts.Log.Warn("a complete resource stays in the mount", "id", it.Spec().ID, "error", err)
+		l.cache.opts.Log.Warn("a complete resource is read through the mount, since its disk has no read-only view",
+			"id", it.Spec().ID, "url", it.Spec().URL, "error", err)
 		return ""
 	}
 	return filepath.Join(view, it.Spec().Dir(), it.Spec().Name)
@@ -69,7 +70,7 @@ func (c *Cache) forward(spec *record.Spec, replaced bool) {
 			_, err = c.directView(volume.Place{Volume: v, Disk: d}) // the last may show a folder that was deleted
 		}
 		if err != nil && !disk.IsHung(err) {
-			c.opts.Log.Warn("the links to a lost resource could not be forwarded", "id", spec.ID, "dir", v.Dir, "error", err)
+			c.opts.Log.Warn("jobs' links to a lost resource could not be led to the mount", "id", spec.ID, "url", spec.URL, "dir", v.Dir, "error", err)
 		}
 	})
 }

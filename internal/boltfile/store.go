@@ -35,7 +35,7 @@ func (s *Store) Each(bucket string, visit func(name string, value []byte) error)
 		}
 		return b.ForEach(func(name, value []byte) error {
 			if err := visit(string(name), value); err != nil {
-				return fmt.Errorf("%s: the record %.100q of %s is damaged: %w", s.db.Path(), name, bucket, err)
+				return fmt.Errorf("%s: the record %.100q of %s is damaged: %w; %s", s.db.Path(), name, bucket, err, s.opts.Remedy)
 			}
 			return nil
 		})

@@ -75,8 +75,8 @@ func (c *Catalog[T]) Evict(id uint64) error {
 		return fmt.Errorf("%w: resource %d (%s) is in use (leases: %d); it can go when its jobs have ended",
 			cacheapi.ErrConflict, id, e.spec.URL, len(e.holds))
 	case c.inGrace():
-		return fmt.Errorf("%w: the store was rebuilt, and jobs have until %s to renew their leases",
-			cacheapi.ErrConflict, c.graceUntil.Format(time.TimeOnly))
+		return fmt.Errorf("%w: resource %d may be in use, since the store was rebuilt and jobs have until %s to renew their leases; try again then",
+			cacheapi.ErrConflict, id, c.graceUntil.Format(time.TimeOnly))
 	default:
 		c.evict(e)
 		return nil

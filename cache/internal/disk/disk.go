@@ -103,8 +103,12 @@ func (d *Disk) checkOwner() error {
 	if err := withFD(d.top, func(fd int) error { return unix.Fstat(fd, &st) }); err != nil {
 		return err
 	}
-	if int(st.Uid) != os.Geteuid() || st.Mode&0o002 != 0 {
-		return fmt.Errorf("%w: %s must belong to uid %d, and not be writable by others", ErrUnusable, d.path, os.Geteuid())
+	if int(st.Uid) != os.Geteuid() {
+		return fmt.Errorf("%w: %s must belong to uid %d, but is the cache of uid %d; give each user's mount its own local dirs",
+			ErrUnusable, d.path, os.Geteuid(), st.Uid)
+	}
+	if st.Mode&0o002 != 0 {
+		return fmt.Errorf("%w: every user can write in %s, and so could change what jobs read; delete it", ErrUnusable, d.path)
 	}
 	return nil
 }
@@ -115,7 +119,8 @@ func (d *Disk) checkVersion() (recorded bool, err error) {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return false, err
 	case found != "" && found != layoutVersion:
-		return true, fmt.Errorf("%w: %s has layout version %q, and this release knows %s", ErrUnusable, d.path, found, layoutVersion)
+		return true, fmt.Errorf("%w: %s was written by a newer release of yarnfs (layout version %.20q, and this one knows %s); "+
+			"run that release, or delete the folder", ErrUnusable, d.path, found, layoutVersion)
 	default:
 		return found != "", nil
 	}

@@ -86,7 +86,7 @@ func (it *Item) makeSound(first bool) error {
 func (it *Item) mendAndLog() bool {
 	err := it.makeSound(false)
 	if err != nil && it.parent.Life.Err() == nil && it.NoteError("repair: "+err.Error()) {
-		it.env.Log.Error("a damaged resource could not be mended", "id", it.Spec().ID, "url", it.Spec().URL, "error", err)
+		it.env.Log.Error("a damaged resource could not be repaired", "id", it.Spec().ID, "url", it.Spec().URL, "error", err)
 	}
 	return err == nil
 }
@@ -145,5 +145,5 @@ func (it *Item) mendTree(ctx context.Context, c *localcopy.Copy, found map[strin
 			return err
 		}
 	}
-	return disk.Fault(fmt.Errorf("%s keeps being damaged", c.Folder.Path()))
+	return disk.Fault(fmt.Errorf("%s is damaged again after each repair; check its disk, and that no program writes there", c.Folder.Path()))
 }

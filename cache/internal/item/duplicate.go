@@ -61,7 +61,8 @@ func (o forCopies) TakeOver(d localcopy.Donor, isSound func() bool) bool {
 		return false
 	}
 	donor.leave(func(c *localcopy.Copy) { c.Abandon() })
-	o.env.Log.Info("taken over", "id", d.ItemID(), "url", donor.Spec().URL, "by", o.Spec().ID)
+	o.env.Log.Info("a new resource takes over the files of one whose source has gone",
+		"id", o.Spec().ID, "url", o.Spec().URL, "earlier_id", d.ItemID(), "earlier_url", donor.Spec().URL)
 	return true
 }
 

@@ -2,15 +2,12 @@ package item
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
 	"github.com/yarnfs/yarnfs/cache/internal/volume"
 )
-
-const syncFailed = "sync failed; these resources will not outlast a reboot"
 
 // MakeDurable syncs the disks that hold copies sealed at least age ago, and then marks those copies.
 func (env *Env) MakeDurable(ctx context.Context, age time.Duration) {
@@ -36,7 +33,8 @@ func (env *Env) sync(ctx context.Context, place volume.Place, copies map[*Item]*
 	err := place.Volume.Writes.DoLong(func() error {
 		err := place.Disk.Sync()
 		if err != nil {
-			env.Log.Warn(syncFailed, "dir", place.Disk.Path(), "error", err)
+			env.Log.Warn("a disk could not be synced, so its new resources will be fetched again after a reboot",
+				"dir", place.Volume.Dir, "resources", len(copies), "error", err)
 			for _, c := range copies {
 				c.MarkUnsynced()
 			}
@@ -65,7 +63,8 @@ func (it *Item) isOnDisk(ctx context.Context, c *localcopy.Copy) bool {
 		return false
 	}
 	if len(damage.Files) > 0 {
-		it.env.Log.Warn(syncFailed, "dir", c.Folder.Disk().Path(), "error", fmt.Sprintf("%d files differ on the disk", len(damage.Files)))
+		it.env.Log.Warn("a disk has lost writes, so a resource is repaired, and will be fetched again after a reboot",
+			"dir", c.Space.Volume.Dir, "id", it.Spec().ID, "url", it.Spec().URL, "files", len(damage.Files))
 		c.MarkUnsynced()
 		c.Distrust(lay, damage)
 		it.TryMend(func() { it.recordFaults(c) }) // now, since no repair starts if the cache is closing

@@ -48,7 +48,8 @@ func (it *Item) LayerTarget(owner cacheapi.Owner) *localcopy.Copy {
 		return c.GiveTo(owner)
 	})
 	if err != nil {
-		it.env.Log.Warn("a complete resource stays in the mount", "id", it.Spec().ID, "error", err)
+		it.env.Log.Warn("a complete resource is read through the mount, since its files could not be given to the job's user",
+			"id", it.Spec().ID, "url", it.Spec().URL, "error", err)
 	}
 	if err != nil || !c.BelongsTo(owner.UID) {
 		return nil

@@ -19,7 +19,7 @@ const (
 	exhaustionWait = 250 * time.Millisecond
 )
 
-// withCause keeps the cause from passing for the error's kind.
+// withCause wraps only err, so that errors.Is does not match the cause.
 func withCause(cause, err error) error {
 	return fmt.Errorf("%s, and then: %w", cause.Error(), err)
 }
@@ -170,7 +170,7 @@ func (it *Item) repair(ctx context.Context, c *localcopy.Copy, lay *localcopy.La
 // recordFaults needs the mending lock.
 func (it *Item) recordFaults(c *localcopy.Copy) {
 	if err := c.WriteManifest(); err != nil {
-		it.env.Log.Warn("damage is recorded in the store only", "id", it.Spec().ID, "error", err)
+		it.env.Log.Warn("the damage to a resource could not be noted on its disk", "id", it.Spec().ID, "url", it.Spec().URL, "error", err)
 	}
 	it.env.Catalog.Changed(it.Spec().ID)
 	it.env.Flush()

@@ -2,6 +2,7 @@ package item
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/internal/cpu"
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
+	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/background"
 )
 
@@ -46,10 +48,21 @@ func (s *Scrub) Run(env *Env) {
 		if it.parent.Life.Err() != nil {
 			continue
 		}
-		if len(result.Damaged) > 0 || result.Error != "" {
-			env.Log.Warn("the scrub has met damage", "id", result.ID, "url", result.URL, "files", len(result.Damaged), "error", result.Error)
-		}
+		logScrub(env.Log, result)
 		c.NoteScrubbed()
+	}
+}
+
+// logScrub says nothing of a copy that is sound.
+func logScrub(log *slog.Logger, result resource.Verification) {
+	log = log.With("id", result.ID, "url", result.URL)
+	switch damaged := len(result.Damaged); {
+	case damaged > 0 && result.Error == "":
+		log.Warn("the scrub has found damaged files, and has repaired them", "files", damaged)
+	case damaged > 0:
+		log.Warn("the scrub has found damaged files, and could not repair them", "files", damaged, "error", result.Error)
+	case result.Error != "":
+		log.Warn("the scrub could not read a resource back", "error", result.Error)
 	}
 }
 

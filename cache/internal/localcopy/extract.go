@@ -94,7 +94,8 @@ func (x *extraction) run(ctx context.Context) error {
 		if err := x.from.withoutWindows(ctx, err); err != nil {
 			return err
 		}
-		x.copy.parent.Log.Warn("the published index is gone; reading the archive from its start", "url", x.copy.parent.Spec.URL, "error", err)
+		x.copy.parent.Log.Warn("the archive's index is gone or has changed, so the archive is read from its start",
+			"url", x.copy.parent.Spec.URL, "error", err)
 		x.target.ClaimRest()
 		err = x.lay.Extract(ctx, x.from, 0, x.target.Run().End, x)
 	}

@@ -131,13 +131,13 @@ func (c *Copy) inspect(ctx context.Context, lay *Layout, owner cacheapi.Owner) (
 		if found.Damage, err = c.FindDamage(ctx, lay, nil, lay.All()); err != nil || len(found.Files) > 0 || len(amiss) == 0 {
 			return found, err
 		}
-		c.parent.NoteRepair("entries that had been changed are put right", len(amiss), "first", amiss[0])
+		c.parent.NoteRepair("files of a resource were changed on disk, and are restored", len(amiss), "first", amiss[0])
 		found.mended = append(found.mended, amiss...)
 		if err := c.Folder.Seal(lay.Index, owner); err != nil {
 			return found, err
 		}
 	}
-	return found, disk.Fault(fmt.Errorf("%s keeps changing", c.Folder.Path()))
+	return found, disk.Fault(fmt.Errorf("%s keeps changing while it is checked; no other program may write in the cache", c.Folder.Path()))
 }
 
 // ScrubbedAt returns when all of the content was last read back from the disk, or else when the copy was begun.

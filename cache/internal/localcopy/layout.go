@@ -67,7 +67,10 @@ func (c *Copy) Layout() (*Layout, error) {
 	if err != nil {
 		return nil, disk.Fault(fmt.Errorf("read the index of %s: %w", c.Folder.Path(), err))
 	}
-	if !c.Chunks.Fits(lay.Index) || lay.Len() != c.Totals.Entries || c.State() == Discarded {
+	if c.State() == Discarded { // what was read may be a later copy's
+		return nil, ErrDiscarded
+	}
+	if !c.Chunks.Fits(lay.Index) || lay.Len() != c.Totals.Entries {
 		return nil, disk.Fault(fmt.Errorf("the index of %s does not fit its record", c.Folder.Path()))
 	}
 	c.keepLayout(lay)

@@ -47,7 +47,7 @@ func (r *passRoom) admit(added archive.Addition) error {
 	}
 	err := r.take(r.needed, true)
 	if disk.IsFull(err) {
-		return disk.Fault(fmt.Errorf("%w for the %v that unpacking takes this far", cacheapi.ErrNoRoom, r.needed))
+		return disk.Fault(fmt.Errorf("%w for the unpacked archive, which needs at least %v", cacheapi.ErrNoRoom, r.needed))
 	}
 	return err
 }

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/yarnfs/yarnfs/cache/internal/localcopy"
 	"github.com/yarnfs/yarnfs/cache/internal/queue"
 	"github.com/yarnfs/yarnfs/internal/background"
@@ -124,7 +126,7 @@ func (d *Download) open(src remote.FS) (io.ReadCloser, error) {
 	case h.PackedSize() != info.Size:
 		err = fmt.Errorf("%w: it has %d bytes, and should have %d", startpack.ErrCorrupt, info.Size, h.PackedSize())
 	case h.Size() > limit:
-		err = fmt.Errorf("it holds %d bytes, and %s is %d", h.Size(), LimitKey, limit)
+		err = fmt.Errorf("it holds %s, which is more than %s (%s)", humanize.IBytes(uint64(h.Size())), LimitKey, humanize.IBytes(uint64(limit)))
 	default:
 		d.found.header = h
 		return body, nil

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/archive"
@@ -181,7 +183,7 @@ func (s *Start) PublishRecording(ctx context.Context, lease string, who remote.I
 	}
 	ranges, bytes, dropped := rec.result()
 	if bytes == 0 && dropped > 0 {
-		return none, fmt.Errorf("%s is %d, which leaves no room for a start pack", LimitKey, s.env.limit)
+		return none, fmt.Errorf("%s is %s, which leaves no room for a start pack; raise it", LimitKey, humanize.IBytes(uint64(s.env.limit)))
 	} else if bytes == 0 {
 		return none, fmt.Errorf("no file of %s was read, so there is nothing to put in a start pack", s.parent.Spec.URL)
 	}

@@ -62,7 +62,7 @@ func (j *Journal) Load() (newest Records, err error) {
 		switch {
 		case errors.Is(err, fs.ErrNotExist), disk.IsHung(err):
 		case errors.Is(err, errNewer):
-			return nil, fmt.Errorf("the store in %s: %w", d.Path(), err)
+			return nil, fmt.Errorf("the store in %s was %w; run that release, or delete the folder", d.Path(), err)
 		case err != nil:
 			asideErr := v.Writes.Do(func() error { return setAside(d.Path()) })
 			// A damaged store cannot be moved away on a disk that has failed or hangs. If it counted,
@@ -130,7 +130,7 @@ func (j *Journal) writeRounds() {
 func (j *Journal) write(tidy bool) {
 	if s := j.store; s != nil {
 		if err := j.update(); err != nil {
-			j.Log.Warn("the store is written anew", "dir", s.Dir(), "error", err)
+			j.Log.Warn("the store could not be updated, and is written anew", "dir", s.Dir(), "error", err)
 			s.Abandon()
 			remove(j.place) // it is out of date, and a later server must not believe it
 			j.store = nil
@@ -194,7 +194,7 @@ func (j *Journal) rewrite() {
 		return
 	}
 	j.failedAt = time.Now()
-	j.Log.Error("leases are held in memory only", "error", errors.Join(failures...))
+	j.Log.Error("leases are held in memory only, and a restart of the server would lose them", "error", errors.Join(failures...))
 }
 
 // create runs behind the gate.

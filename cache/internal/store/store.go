@@ -103,7 +103,7 @@ func readAll(tx *bolt.Tx, h *header, records Records) error {
 		return err
 	}
 	if h.Version > formatVersion {
-		return fmt.Errorf("format %d: %w", h.Version, errNewer)
+		return fmt.Errorf("%w (format %d, and this one knows %d)", errNewer, h.Version, formatVersion)
 	}
 	err = tx.Bucket(recordsBucket).ForEach(func(key, stored []byte) error {
 		value, err := unwrap(key, stored)

@@ -51,7 +51,7 @@ func (v *Volume) emptyTrash(ctx context.Context) int {
 	v.lowerBallast(d, 0)
 	left, err := d.EmptyTrash(ctx, v.set.DeleteDelay)
 	if err != nil {
-		v.set.Log.Warn("deletion failed", "dir", v.Dir, "error", err)
+		v.set.Log.Warn("the trash could not be emptied, so its room stays taken", "dir", v.Dir, "error", err)
 	}
 	return left
 }

@@ -108,7 +108,7 @@ func (v *Volume) Revive() {
 	case d == nil || Ask(v, d.Gone):
 		v.Check()
 	case Ask(v, d.Emptied) && v.layOut(d) == nil:
-		v.set.Log.Warn("a disk's folder has been emptied, and is laid out anew", "dir", v.Dir)
+		v.set.Log.Warn("the cache's folder on a disk has been emptied, and is made anew", "dir", v.Dir)
 		v.returned.Store(true)
 	}
 }
@@ -210,8 +210,11 @@ func (v *Volume) measure(d *disk.Disk) (space disk.Space, full *diskhealth.Full,
 	full = v.set.Rules.Check(space.Space, wasFull)
 	v.full = full != nil
 	v.mu.Unlock()
-	if wasFull != (full != nil) {
-		v.set.Log.Warn("disk crossed its threshold", "dir", v.Dir, "full", !wasFull, "free_bytes", space.Free)
+	switch {
+	case full != nil && !wasFull:
+		v.set.Log.Warn("disk is full, and is passed over", "dir", v.Dir, "cause", describeFull(full))
+	case full == nil && wasFull:
+		v.set.Log.Info("disk has room again", "dir", v.Dir, "free", humanize.IBytes(uint64(space.Free)))
 	}
 	return space, full, nil
 }
@@ -238,8 +241,11 @@ func Describe(dir string, free int64, full *diskhealth.Full, failure error) reso
 	case failure != nil:
 		return resource.Disk{Dir: dir, State: "failed", Problem: failure.Error()}
 	case full != nil:
-		return resource.Disk{Dir: dir, State: "full", FreeBytes: free,
-			Problem: fmt.Sprintf("it needs %s more free space to pass %s*", humanize.IBytes(uint64(full.Shortfall)), diskhealth.KeyPrefix)}
+		return resource.Disk{Dir: dir, State: "full", FreeBytes: free, Problem: describeFull(full)}
 	}
 	return resource.Disk{Dir: dir, State: "good", FreeBytes: free}
+}
+
+func describeFull(full *diskhealth.Full) string {
+	return fmt.Sprintf("%v, so it needs %s more free space to pass %s*", full, humanize.IBytes(uint64(full.Shortfall)), diskhealth.KeyPrefix)
 }
