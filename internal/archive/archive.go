@@ -1,11 +1,3 @@
-// Package archive indexes zip, tar and tar.gz archives and plain files, and
-// extracts any part of them through ranged reads.
-//
-// Every format is reduced to one model. The stream is the source once
-// decompressed: the tar itself, or the contents of the zip's members or of the
-// plain files end to end. Extents place the bytes of files in the stream.
-// Chunks tile the stream, and each can be produced from one range of the
-// source. docs/index-format.md describes the encoded form.
 package archive
 
 import (

@@ -1,7 +1,3 @@
-// Package startpack records what a job reads at its start, and stores those bytes in one file.
-//
-// The content of a pack is its ranges end to end, in the order of their first use, cut into frames
-// that are compressed one by one. docs/start-packs.md describes the encoded form.
 package startpack
 
 import (

@@ -1,4 +1,3 @@
-// Package master is the built-in application master: it runs one command in a number of containers.
 package master
 
 import (

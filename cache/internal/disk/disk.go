@@ -1,4 +1,3 @@
-// Package disk keeps copies of resources in a local dir, in YARN's layout under <local-dir>/yarnfs.
 package disk
 
 import (

@@ -1,9 +1,3 @@
-// Package store keeps the cache's records in bbolt.
-//
-// The server's memory is the truth while it runs: the file is read once, written anew, and then
-// only updated. So a damaged free list is never trusted, and the file shrinks at each start.
-// Updates are not synced, because a lease must not wait for the disk. That is safe against a crash
-// of the process; a file that was open when the machine went down is treated as damaged.
 package store
 
 import (

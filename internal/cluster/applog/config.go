@@ -1,5 +1,3 @@
-// Package applog keeps applications' logs after they end: where they lie, their format and their
-// retention. Its Reader gives them wherever they are at the moment.
 package applog
 
 import (

@@ -13,8 +13,7 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
-// A node's file has a gzip member for each log that is not empty, then one for the table of
-// contents, then a trailer. docs/storage.md has the details.
+// The package comment describes a node's file.
 const (
 	magic       = "YARNFSLG"
 	version     = 1

@@ -3,6 +3,17 @@
 //
 // Both are areas: folders of entries that appear and vanish in one rename, and never change between.
 // Use is recorded beside them, as claims, so a file keeps the timestamp that nodes know it by.
+//
+// The folders are laid out as follows:
+//
+//	<staging-dir>/                       mode 1777, made by the resource manager
+//	  <user>/private/<sha256>/<name>     for the user alone
+//	  <user>/public/<sha256>/<name>      for PUBLIC resources
+//	  <user>/*/.claims/<sha256>.<app>    a claim, which is an empty file
+//	<shared-cache>/a/b/c/<abc...>/<name> YARN's layout, which only the daemons' user may write
+//	<shared-cache>/.claims/
+//
+// YARN's own shared cache manager knows nothing of these claims, so it must not clean the same root.
 package staging
 
 import (

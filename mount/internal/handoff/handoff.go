@@ -1,5 +1,10 @@
 // Package handoff is all that a keeper and its servers agree on: descriptors, signals, exit codes and
 // shared memory. A keeper outlives upgrades, so it may be of an older release than its server.
+//
+// Type Memory is the layout of the shared memory, with the slots for the kernel's requests. Version numbers it,
+// together with the rest of this package and the node ids of package fs. The keeper tells each server its
+// Version, and a reload is refused if the new binary has another. So add fields only at the end of Memory, and
+// let their zero values stand for a keeper that does not know them.
 package handoff
 
 import (

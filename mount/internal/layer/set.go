@@ -9,6 +9,13 @@
 // next server whose it is.
 //
 // All work on a disk goes behind that disk's gate. Only the lock of one job, or of that disk, is held meanwhile.
+//
+// # A layer's folder, version 1
+//
+// A layer has the folder <local-dir>/yarnfs/layers/<name>, with the job's changes in upper/ and overlayfs's own
+// files in work/. It is mounted below <mount-point>-rw. Bytecode that is kept has such a folder too. In each,
+// record.json is the JSON of type record, with the format's version and the boot id. A folder whose record is
+// missing, or is of another version or boot, is deleted.
 package layer
 
 import (

@@ -11,6 +11,12 @@
 // end is on disk before the executor forgets the command.
 //
 // Table.mu guards every record. Only the store, which does not wait, and health.NextDirs are called under it.
+//
+// # The store, version 1
+//
+// The records lie in node.db in the state dir, as JSON in bbolt. The buckets "containers" and "apps" have them
+// by id, and records.go has their types. The bucket "meta" has the version, and the agent refuses to start on
+// another.
 package containers
 
 import (

@@ -3,6 +3,17 @@
 //
 // An application's folder is the agent's. Each container's folder in it is its user's, so nothing
 // in there is trusted.
+//
+// # On disk, version 1
+//
+// A container's logs are the regular files at the top of <log-dir>/<application>/<container>/ that belong to
+// its user. Beside the containers' folders, .containers-v1 has a line of JSON for each, from which a restarted
+// agent knows them. A second line adds exit_code, and perhaps reason, when the container ends. Release bb5cd59
+// wrote no such second line. The format's version is in the file's name, so the file of a newer one is not
+// read. internal/cluster/applog describes the aggregated logs.
+//
+// A follower goes by offsets. So a log that a job truncates, as with `echo > /dev/stderr`, loses what had not
+// been sent.
 package logs
 
 import (

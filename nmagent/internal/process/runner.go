@@ -4,6 +4,12 @@
 //
 // A command that runs as another user than the agent can reach neither its supervisor nor its
 // record. One that runs as the agent's user has the agent's rights, as under YARN.
+//
+// # The record, version 1
+//
+// Each command has the file processes/<container>.json in the state dir, which is not synced. The agent and
+// then the supervisor append lines of JSON to it, which together make a supervisor.Record. The first line has
+// the format's version, and a record of a newer one is refused.
 package process
 
 import (

@@ -14,4 +14,11 @@
 //
 // The records lie in memory. On disk are raft's log, in bbolt, and a snapshot. Every member's history begins
 // with a snapshot, so that a single manager's records can be the group's first state.
+//
+// # On disk, version 1
+//
+// A member's folder is group/ in its state dir. It has raft's log.db, which also holds the incarnation, and
+// snapshots/. An entry of the log is the JSON of type entry, which lists changes by bucket and name. A snapshot
+// is a line of JSON of type header, and then a line for each record. The records are those of package manager.
+// Each entry and each snapshot has the format's version, and a member that meets another version stops.
 package group

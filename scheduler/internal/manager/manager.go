@@ -4,6 +4,12 @@
 // One lock guards it all. A change queues its writes under that lock, and no reply or command leaves
 // before they are on disk, so whatever a client, master or node has been told outlives a crash.
 // Containers are not stored: a node keeps each exit code until it is told to forget it.
+//
+// # The store, version 1
+//
+// A single resource manager keeps its records in resourcemanager.db in its state dir, as JSON in bbolt. The
+// bucket "format" has the version, and the daemon refuses to start on another. records.go lists the other
+// buckets, with the key and the type of their records. A group keeps the same records through package group.
 package manager
 
 import (

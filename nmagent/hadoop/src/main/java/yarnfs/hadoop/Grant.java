@@ -20,6 +20,10 @@ import org.apache.hadoop.yarn.server.nodemanager.containermanager.container.Cont
  * Where the mount serves one resource. A container's grants lie beside its launch script in nmPrivate, so that its
  * recovery needs neither the mount nor HDFS, and YARN deletes them with it. The NodeManager's state store would keep
  * such a record for ever.
+ *
+ * <p>The file is {@code nmPrivate/APP/CONTAINER/yarnfs.json}. It has the format's {@code version}, which is 1, and a
+ * list of {@code grants}, each a {@code link} with its resource's {@code id} and {@code path}. A file of another
+ * version is logged as an error, and YARN downloads the resources.
  */
 final class Grant {
   private static final int VERSION = 1;
