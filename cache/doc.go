@@ -1,6 +1,7 @@
-// Package cache holds a node's resources. It leases them, fetches their bytes when they are first read,
-// keeps them on the local disks, and evicts them. It is a part of the yarnfs binary, and no public API:
-// that is cache/resource and mount/control. docs/glossary.md explains the words that are used here.
+// Package cache holds a node's resources. It leases them, fetches their bytes when they are first read, keeps
+// them on the local disks, and evicts them. It is a part of the yarnfs binary, and no public API: that is
+// cache/resource and mount/control. docs/glossary.md has the words that users know, and the last section here
+// has the code's own.
 //
 // # The parts
 //
@@ -71,6 +72,19 @@
 // its files counts only if it is still not Discarded afterwards. If no disk will take what the read needs,
 // that is inflated into memory and served from there.
 //
+// # Reuse
+//
+// A copy takes bytes from donors, which are the copies of other items that it may reuse:
+//
+//   - If the donor is an orphan with the same tree, the new item takes its files over by renaming them.
+//   - From any other twin it takes the index, and hard links to the source copy and the windows. Where it
+//     cannot link, it copies the twin's chunks as they are needed.
+//   - From any other zip it copies the members that match.
+//
+// No file of a tree is ever shared. A second link would change the file's ctime, and would tie two items to one
+// time and one owner. Every byte from a donor is checked, and after any failure the rest comes from the source.
+// So nothing holds a donor, and it may be evicted at any time.
+//
 // # Crashes
 //
 // Apart from a repair, nothing is synced on the path of a read or a lease. Progress is stored after the
@@ -88,4 +102,65 @@
 //
 // Where two are held, the order is: a lease's turn, an item's mending lock, a volume's freeing or checking
 // lock, its granting lock, an item's own, a copy's, and then one of those that guard only memory.
+//
+// # Words
+//
+// internal/archive explains the words for the parts of an archive, such as chunk, piece, span and window.
+//
+// Of leases:
+//
+//   - The lessee is a lease's Hadoop user, with whose rights the source is read.
+//   - The reader is the Unix user who may read a lease's private resources.
+//   - A lease's terms are what it asks for beside its resources, such as its fill mode, tokens and log
+//     directories.
+//   - A job is one user's application, or a lease that names none.
+//   - A renewal is a request that names a lease's resources by id, in case the store has been lost. The grace
+//     is the time after such a loss in which nothing is evicted, so that jobs can renew.
+//
+// Of items:
+//
+//   - An item is one version of a resource, and has the id that jobs see. A copy is its content on one disk.
+//   - A copy's files are its folder. Its layout is its index, once that is loaded, and its manifest is the file
+//     beside it that says what it is a copy of.
+//   - A part is one file of a resource whose source is a directory.
+//   - A sidecar is an index or a start pack, as it lies beside its archive at the source.
+//   - To retire an item is to give it to no further lease. To evict it is to take it out of the cache.
+//   - To abandon a copy is to give it up and leave its folder. To discard it also moves the folder to the
+//     trash.
+//   - A copy lies aside if it is built under another name, because jobs are linked to the tree that it
+//     replaces.
+//   - A stray is a folder on a disk that is no item's copy.
+//
+// Of fetching:
+//
+//   - A chunk is present once it is on disk and known to be of the item's version.
+//   - A batch is neighbouring chunks that are fetched as one range. It claims them, so that others wait for it.
+//   - The source copy is an archive's own bytes, as one file beside a copy.
+//   - The fill fetches all that jobs have not read. It first secures the item, and then unpacks it.
+//   - A chunk is inflated while it is served from memory, before its files are made. Bytes are unstored if they
+//     are served from memory because no disk will take them.
+//   - To preload is to put what a job is expected to read into the kernel's caches.
+//   - To seal a copy that has every chunk is to make it the final tree. Its item is then complete. A sealed
+//     copy is durable once it has been synced, and is then trusted after a reboot.
+//
+// Of reuse:
+//
+//   - A donor is the copy of another item that a copy takes bytes from. With its layout loaded it is a lender.
+//   - A twin is a donor whose source has the same length and checksum.
+//   - An orphan is a donor that no job or application uses, and whose source has gone.
+//   - A family is items that have mostly the same content.
+//
+// Of disks:
+//
+//   - A volume is a local dir, with its health and the room that is promised on it. Its disk is that directory
+//     while it is open.
+//   - Room is the blocks and inodes that files take. A reservation is the room that a volume has promised to
+//     one copy, and the ballast is the file that takes up the promised room.
+//   - A disk is hung while it does not answer. A gate is what lets a caller leave such a disk.
+//   - Bytes are corrupt if they fail their checksum at the source. They are damaged if they are missing from a
+//     local disk, or differ there from what was fetched. A repair fetches them again.
+//   - A complete tree's stamp is the time after which all of it was found right. A survey looks for a later
+//     ctime, and an inspection compares the whole tree with its index.
+//   - The scrub slowly reads complete copies back to find rot, which changes no ctime.
+//   - The store is the bbolt file, and the journal writes each change to it.
 package cache

@@ -1,6 +1,6 @@
-// Package mount serves a cache as a FUSE mount that outlives its server's crashes and upgrades. It is a
-// part of the yarnfs binary, and no public API: that is mount/control. docs/glossary.md explains the
-// words that are used here.
+// Package mount serves a cache as a FUSE mount that outlives its server's crashes and upgrades. It is a part of
+// the yarnfs binary, and no public API: that is mount/control. docs/glossary.md has the words that users know,
+// and the last section here has the code's own.
 //
 // # Two processes
 //
@@ -88,4 +88,18 @@
 //
 // The keeper must never touch the mount while a server is expected to answer. Were it killed with a request
 // in flight, that thread would keep /dev/fuse open and wait for ever.
+//
+// # Words
+//
+//   - The holdings are the descriptors that a mount consists of: /dev/fuse, the shared memory and the control
+//     socket.
+//   - To adopt a mount is to take over one that has lost its keeper, as the next `yarnfs mount` does.
+//   - The ward is the part of a server that sees to it that the mount has a keeper.
+//   - A generation is a server's binary and configuration. A reload replaces it.
+//   - A standing mount is one that `yarnfs mount` runs until it is stopped, as opposed to a private mount.
+//   - A layer's members are the resources that it serves. To cover a resource is to put a layer on it.
+//   - A scope is the folder that holds the resources of one visibility, user and application, such as
+//     usercache/<user>/filecache.
+//   - Bytecode is the new files in a resource's __pycache__ folders, which are kept for the same user's next
+//     layers.
 package mount

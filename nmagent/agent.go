@@ -1,10 +1,3 @@
-// Package nmagent is the node agent. It runs one node's containers for a resource manager, and reaches
-// the node's cache through the mount's control socket.
-//
-// This package only wires the parts, which are in internal/. Start with containers, which has the life
-// of a container, and uplink, which talks to the resource manager.
-//
-// It is a part of the yarnfs binary, and no public API: that is scheduler/api.
 package nmagent
 
 import (

@@ -1,5 +1,3 @@
-// Package scheduler is the resource manager: the daemon that takes applications, and shares the
-// nodes among them.
 package scheduler
 
 import (

@@ -1,4 +1,5 @@
-// Package e2e tests the yarnfs binary as its users meet it: on real mounts, against a real HDFS.
+// Package e2e tests the yarnfs binary as its users meet it: on real mounts, against a real HDFS. It covers the
+// commands of one node, which are run, mount, cache, push, index and doctor.
 package e2e
 
 import (

@@ -1,5 +1,6 @@
 // Package failover tests a group of resource managers and their nodes, as separate processes with
-// authentication and TLS.
+// authentication and TLS. It takes them through kills, partitions, pauses and failing disks, and checks that
+// each task has succeeded once.
 package failover
 
 import (

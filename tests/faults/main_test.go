@@ -1,5 +1,7 @@
 // Package faults breaks the server, the disks and HDFS under jobs that check every byte they read.
 // With YARNFS_SOAK set to a duration the tests take their long forms.
+//
+// One test builds the last release from git's history, and upgrades its mount under a job.
 package faults
 
 import (

@@ -1,4 +1,6 @@
-// Package plugin tests the plug-in in stock NodeManagers, with real containers and real mounts.
+// Package plugin tests the plug-in in stock NodeManagers, with real containers and real mounts, and under
+// MapReduce, Spark, Flink and Tez. One table of jobs, which use uv, numba, pex and pip, must end the same with
+// the plug-in and without it.
 package plugin
 
 import (

@@ -1,4 +1,5 @@
-// Package secure tests the yarnfs binary against an MIT KDC and Kerberised HDFS.
+// Package secure tests the yarnfs binary against an MIT KDC and Kerberised HDFS: logins, delegation tokens and
+// encryption zones.
 package secure
 
 import (

@@ -1,4 +1,5 @@
-// Package setups tests yarnfs against HDFS as large installations run it. Hadoop's own client is the oracle.
+// Package setups tests yarnfs against HDFS as large installations run it: with Routers, erasure coding,
+// encryption and SSDs. The contract of all file systems runs on each, and Hadoop's own client is the oracle.
 package setups
 
 import (

@@ -1,5 +1,8 @@
 // Package source holds the code to the rules of docs/architecture.md and docs/contributing.md that no
 // linter knows.
+//
+// It checks what each folder may import, also through other packages, and that no action hides in the
+// initializer of an if statement.
 package source
 
 import (

@@ -1,15 +1,3 @@
-// Package hdfs is the client of HDFS. It talks to NameNodes and Routers, with pooled connections, retries and failover,
-// and reads through the packages block and datanode. Changes and writes are made by colinmarc/hdfs, which a session
-// drives through sockets of ours, so that it gets the same logins and retries.
-//
-// Backend.Open gives an hdfsFS, which is one cluster as one caller sees it. A read then passes through:
-//
-//   - version.go, which finds the file's version, also after a rename
-//   - locate.go, which gets its blocks from the NameNode, and its key from the KMS (keys.go, zone.go)
-//   - read.go, which streams block after block, and locates the file again when a block's DataNodes have all failed
-//
-// Every call to a NameNode goes through namenode.go, and logs in by credentials.go. Writes are in write.go, session.go
-// and pipeline.go, delegation tokens in delegate.go and renewer.go, and a lease's check of the DataNodes in proof.go.
 package hdfs
 
 import (

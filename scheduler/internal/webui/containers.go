@@ -23,7 +23,7 @@ const (
 // containerStates has first those that need a person. One that has "ended" has no known outcome.
 var containerStates = []string{"failed", "running", "stopped", "ended", "succeeded"}
 
-// exitMeanings are those of docs/cluster.md.
+// exitMeanings are those of docs/cluster-reference.md.
 var exitMeanings = map[int]string{
 	126:                    "its command cannot be run",
 	127:                    "its command is not found",

@@ -1,0 +1,33 @@
+// Package scheduler is the resource manager: the daemon that takes applications, and shares the
+// nodes among them.
+//
+// # The parts
+//
+// This package has the routes, the rules of access and the start of the daemon. The rest is under internal:
+//
+//	manager   applications, attempts and nodes, with no HTTP
+//	core      places containers, with no I/O and no clock
+//	simulate  runs core on a virtual clock
+//	queues    reads the schedulers' files
+//	yarnjson  reads YARN's form of a submission
+//	group     keeps the records of several resource managers, and says which of them leads
+//	renewer   keeps applications' HDFS tokens alive
+//	webui     the web page
+//
+// Package api has the wire types and the client, and package master is the built-in master.
+//
+// # Words
+//
+//   - An ask is a master's request for containers of one size at one place, which YARN calls a ResourceRequest.
+//   - A checkpoint is what a master stores with the resource manager for its next attempt.
+//   - News is the changes that the other side of a heartbeat or of an allocate call has not yet heard of.
+//   - An inventory is what a node's cache has, in the form in which the resource manager hears of it.
+//   - An earmark is room that core keeps on a node for one container. It is either YARN's reservation, or a
+//     promise of the room that a preemption will free.
+//   - The epoch counts the restarts and failovers that the state has seen. A container's token is good for one
+//     epoch.
+//   - A group's resource managers are its members. A term is one member's unbroken time as the leader, and the
+//     term's lease is the time for which no other can be chosen. That has nothing to do with a mount's leases.
+//   - An incarnation is a member with one state dir. After the loss of that dir, the member is another
+//     incarnation.
+package scheduler
