@@ -23,6 +23,7 @@ func (l *localizer) readOnlyPath(it *item.Item) string {
 }
 
 // directPath leads straight to a complete copy on disk. It is empty if the job needs the mount.
+// A complete copy leaves the mount because no mode of FUSE is as fast as a native file system.
 func (l *localizer) directPath(it *item.Item) string {
 	onDisk := it.LinkTarget(l.req.Who.UID)
 	if onDisk == nil {

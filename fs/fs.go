@@ -45,6 +45,8 @@ type Cache interface {
 }
 
 // FS implements go-fuse's raw API. Operations that it lacks get ENOSYS, which the kernel remembers.
+// IOCTL is an exception. So one request remains when all else is cached: Python sends an IOCTL for each module
+// that it opens.
 type FS struct {
 	fuse.RawFileSystem
 	cache Cache

@@ -52,6 +52,7 @@ func SignIn(w http.ResponseWriter, r *http.Request, key ed25519.PrivateKey, toke
 }
 
 // SignOut has the browser forget SignIn's cookie, and the name that it has claimed.
+// It revokes nothing: a copy of the cookie's token is good until it expires.
 func SignOut(w http.ResponseWriter, path string) {
 	http.SetCookie(w, &http.Cookie{Name: sessionCookie, Path: path, MaxAge: -1})
 	http.SetCookie(w, &http.Cookie{Name: userCookie, Path: "/", MaxAge: -1})

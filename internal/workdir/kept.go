@@ -42,6 +42,9 @@ var ErrRelayTaken = errors.New("other runs on this node use that link for anothe
 // A resource has another path on each node, and a symlink has one target. So a link leads to the relay: a folder
 // with the same path on every node, in which a second symlink leads to the resource. The directory's last run
 // removes the links, and each node's last run its relay.
+//
+// While the links exist, other users can learn the relay's name, and make that folder on a node where this user
+// has no run. A run refuses such a folder, but a program that follows a link without a run cannot know.
 type Kept struct {
 	// Dir is absolute, and has no symlinks.
 	Dir string

@@ -47,6 +47,7 @@ func (lay *Layout) fileRun(file filetree.ID) chunks.Run {
 func (lay *Layout) All() chunks.Run { return chunks.Run{End: lay.Chunks()} }
 
 // Layout reads the layout from beside the copy, unless it is in memory.
+// It does not map the file, which would stop or crash the server if the disk hung or lost it.
 func (c *Copy) Layout() (*Layout, error) {
 	if c.State() == Discarded {
 		return nil, ErrDiscarded

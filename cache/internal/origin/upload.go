@@ -18,6 +18,7 @@ type upload struct {
 }
 
 // MayPublish reports whether other nodes would use a sidecar that who publishes.
+// A node publishes nothing beside a local file. There, only `yarnfs push` and `yarnfs index` do.
 func (o *Origin) MayPublish(who remote.Identity) bool {
 	return !remote.IsLocal(o.spec.SourceURL()) && o.env.Trust.MayPublish(who, o.spec.Source)
 }

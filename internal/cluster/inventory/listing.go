@@ -52,6 +52,8 @@ type Sums struct {
 	Size          int64 `json:"size"`
 	ResidentBytes int64 `json:"resident_bytes"`
 	// SavedBytes is what stock YARN would have written, and the nodes have not.
+	// For each partial copy it is the unpacked size, less what is resident and less the start pack. So it is not
+	// network traffic, which is compressed. Reuse does not count, since YARN caches too.
 	SavedBytes int64 `json:"saved_bytes"`
 }
 

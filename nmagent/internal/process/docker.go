@@ -38,6 +38,8 @@ func (r *Runner) spawnDocker(spec executor.Spec, files supervisor.Files) (_ *exe
 }
 
 // dockerLimits are those of a plain process. The engine makes the cgroups, so they hold where the agent can make none.
+// They lie below the engine's cgroup. So CPU shares count only among Docker containers, and the node's limit on
+// CPU bounds each of them and not their sum.
 func (r *Runner) dockerLimits(spec executor.Spec) engine.Limits {
 	limits := engine.Limits{
 		Swaps: r.swappiness > 0,

@@ -87,6 +87,8 @@ func (e environment) list(own map[string]string) []string {
 func (e environment) base() []string { return assignments(e.inherited, e.forced) }
 
 // script is YARN's launch_container.sh: bash expands each value, after the variables that it names.
+// Unlike under YARN, the command is evaluated once and not twice. Of {{...}} only {{NAME}} is replaced, so that
+// JSON in a command survives.
 func (e environment) script(command string, own map[string]string) string {
 	placeholders := strings.NewReplacer("<LOG_DIR>", e.logDir, "<CPS>", ":", "<ADD_OPENS>", addOpens)
 	expand := func(text string) string { return placeholders.Replace(bracedName.ReplaceAllString(text, "$${${1}}")) }

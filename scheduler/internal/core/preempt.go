@@ -79,6 +79,7 @@ func (c *Container) bookDoom(sign int) {
 }
 
 // warn has a container killed unless it ends within the grace period.
+// Warnings are not stored, so a restart begins the grace period again.
 func (s *Scheduler) warn(c *Container) {
 	if c.node != nil && !c.doomed() {
 		c.fate, c.killAt, c.forPromise = warned, s.now.Add(s.rules.grace), false

@@ -22,6 +22,7 @@ const (
 
 // sliceFetch gets one slice of an erasure-coded block. It asks the units that hold the slice. If one of those is lost,
 // shunned or slow, it asks for the same range of others, until it has the slice or enough to rebuild it.
+// A rebuild reads as many units as the policy has for data, which multiplies the cost of a small range.
 type sliceFetch struct {
 	client *Client
 	nodes  Nodes

@@ -46,6 +46,7 @@ func (e *Error) Error() string { return fmt.Sprintf("DataNode %s: %v", e.Address
 func (e *Error) Unwrap() error { return e.Cause }
 
 // ErrChecksum means a replica whose bytes are not those that were written.
+// Unlike Hadoop's client, we do not report such a replica to the NameNode.
 var ErrChecksum = errors.New("a replica fails its checksum")
 
 // refusal is an error that a DataNode has sent.

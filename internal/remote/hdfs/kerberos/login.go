@@ -62,6 +62,7 @@ func (l *Login) Ticket(ctx context.Context, service string) (Ticket, error) {
 
 // realmsOf lists where a host's services may be. Without a mapping Java takes the default realm,
 // and MIT's tools the user's, whose KDC may refer them on.
+// [capaths] is not read, so a user of another realm needs a direct trust or such a referral.
 func (l *Login) realmsOf(host string) []string {
 	if realm := l.profile.realmOf(host); realm != "" {
 		return []string{realm}

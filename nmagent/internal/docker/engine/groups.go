@@ -19,6 +19,8 @@ const (
 
 // checkGroups refuses a container whose /etc/group has a number for a group's name. The engine looks the user's
 // gids up by name there, so such an image could give its container any group of the node.
+// The check has a gap: an image can lead that path into a folder which the job changes during the start. The
+// remedy is a list of trusted registries.
 func checkGroups(ctx context.Context, engine *client.Client, id string) error {
 	found, err := engine.CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: groupFile})
 	if err == nil && found.Stat.LinkTarget != "" { // the engine has resolved it to the end
