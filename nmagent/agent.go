@@ -41,7 +41,7 @@ type Options struct {
 	// ConfDir and Overrides are what Conf was loaded from, for a mount that the agent starts.
 	ConfDir   string
 	Overrides []string
-	// Listen is host:port. Port 0 gives the one that StateDir had last.
+	// Listen is host:port, or empty for the configured address. Port 0 gives the one that StateDir had last.
 	Listen, RM string
 	// Socket is the mount's. If none answers there, the agent starts one. The default is in StateDir.
 	Socket             string

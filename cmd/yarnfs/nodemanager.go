@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	nodeAddressKey  = "yarn.nodemanager.webapp.address"
 	nodeStateDirKey = "yarn.nodemanager.recovery.dir"
 	logDirsKey      = "yarn.nodemanager.log-dirs"
 )
@@ -53,7 +52,7 @@ user, and needs a node's token; otherwise it runs them as itself.
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&opts.RM, "rm", "", rmUsage)
-	flags.StringVar(&opts.Listen, "listen", "", "listen at `HOST:PORT`, which is also the node's id (default "+nodeAddressKey+", or 127.0.0.1:8042)")
+	flags.StringVar(&opts.Listen, "listen", "", "listen at `HOST:PORT`, which is also the node's id (default "+nmagent.AddressKey+", or "+nmagent.DefaultAddress+")")
 	flags.StringVar(&opts.StateDir, "state-dir", "", "keep what a restart needs in `DIR` (default "+nodeStateDirKey+")")
 	flags.StringSliceVar(&opts.LocalDirs, "local-dirs", nil, "the disks for working directories and the cache, as `D1,D2` (default "+localDirsKey+")")
 	flags.StringSliceVar(&opts.LogDirs, "log-dirs", nil, "the disks for containers' logs, as `D1,D2` (default "+logDirsKey+", or userlogs in the first local dir)")
@@ -74,7 +73,6 @@ func completeNode(o *nmagent.Options, g *globals) (err error) {
 		return err
 	}
 	o.Version, o.Overrides = currentVersion(), g.overrides
-	o.Listen = cmp.Or(o.Listen, conf.Get(nodeAddressKey), "127.0.0.1:8042")
 	o.Socket = cmp.Or(o.Socket, os.Getenv(socketEnv), conf.Get(socketKey))
 	if o.Socket == "" && len(o.LocalDirs) == 0 {
 		if _, err := os.Stat(defaultSocket); err == nil {

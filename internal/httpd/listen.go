@@ -54,6 +54,23 @@ func resolveAllowed(address string, authenticated bool) (*net.TCPAddr, error) {
 	return at, nil
 }
 
+// BindAddress replaces an address's host by the value of key, which is one of YARN's bind-host keys. Many stock
+// files have 0.0.0.0 there, which must neither stop a daemon without authentication nor open it to the network.
+// So until authKey has turned authentication on, only a loopback address counts.
+func BindAddress(conf *hadoopconf.Config, address, key, authKey string, authenticated bool) string {
+	host := strings.Trim(conf.Get(key), "[]")
+	_, port, err := net.SplitHostPort(address)
+	if host == "" || err != nil { // listening reports a wrong address
+		return address
+	}
+	moved := net.JoinHostPort(host, port)
+	if errors.Is(CheckAddress(moved, authenticated), ErrOpenAddress) {
+		conf.Warn(key, "it has no effect until %s is set, since anyone could run programs as anyone", authKey)
+		return address
+	}
+	return moved
+}
+
 // Listen is ListenTCP for HTTP, with TLS where that is configured.
 func Listen(address string, conf *hadoopconf.Config, authenticated bool, log *slog.Logger) (*Listener, error) {
 	secure, err := serverTLS(conf)
