@@ -30,7 +30,7 @@ func newMetrics() *metrics {
 		registry: registry,
 		launchSeconds: in.NewHistogram(prometheus.HistogramOpts{Name: metricPrefix + "launch_duration_seconds",
 			Help: "From a container's admission to the start of its process.", Buckets: prometheus.ExponentialBuckets(0.002, 3, 12)}),
-		ends: in.NewCounterVec(prometheus.CounterOpts{Name: metricPrefix + "containers_ended_total", Help: "Containers that have ended."}, []string{"outcome"}),
+		ends: in.NewCounterVec(prometheus.CounterOpts{Name: metricPrefix + "containers_ended_total", Help: "Containers that have ended: succeeded, failed, or killed for no fault of their own."}, []string{"outcome"}),
 	}
 }
 
@@ -60,8 +60,8 @@ func (m *metrics) handler(link *uplink.Link) http.Handler {
 		}
 	}
 	gauge("containers", "Containers that have not ended.", sum(func(api.Size) int64 { return 1 }))
-	gauge("allocated_memory_bytes", "Their memory.", sum(func(size api.Size) int64 { return size.MemoryMB << 20 }))
-	gauge("allocated_vcores", "Their vcores.", sum(func(size api.Size) int64 { return size.VCores }))
+	gauge("allocated_memory_bytes", "The memory of the containers that have not ended.", sum(func(size api.Size) int64 { return size.MemoryMB << 20 }))
+	gauge("allocated_vcores", "The vcores of the containers that have not ended.", sum(func(size api.Size) int64 { return size.VCores }))
 	gauge("memory_bytes", "The memory that the node offers.", func() int64 { return link.Node.Total.MemoryMB << 20 })
 	gauge("vcores", "The vcores that the node offers.", func() int64 { return link.Node.Total.VCores })
 	gauge("connected", "1 while the resource manager answers heartbeats.", func() int64 { return oneIf(link.Connected()) })

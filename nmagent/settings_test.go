@@ -14,6 +14,7 @@ import (
 func TestSurprisingValuesAreWarnedOf(t *testing.T) {
 	for key, given := range map[string][2]string{
 		nodeKey + "admin-env":                               {"A=1,no pair", "passed over"},
+		nodeKey + "runtime.linux.allowed-runtimes":          {"default,dokcer", `"dokcer" is passed over`},
 		nodeKey + "pmem-check-enabled":                      {"0", "counts as true"},
 		nodeKey + "vmem-check-enabled":                      {"no", "counts as true"},
 		nodeKey + "container.stderr.tail.bytes":             {"65536", "counts as 8192"},

@@ -70,10 +70,14 @@ func Dial(address string, conf *hadoopconf.Config) (*api.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.Token = strings.TrimSpace(os.Getenv(TokenEnv)); c.Token == "" && conf.Get(TokenFileKey) != "" {
+	c.Token = strings.TrimSpace(os.Getenv(TokenEnv))
+	if c.Token == "" && conf.Get(TokenFileKey) != "" {
 		text, err := readText(conf, TokenFileKey)
 		if err != nil {
 			return nil, err
+		}
+		if len(text) == 0 {
+			conf.Warn(TokenFileKey, "that file is empty, so no token is sent; fill it from `yarnfs token`")
 		}
 		c.Token = string(text)
 	}

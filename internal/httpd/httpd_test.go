@@ -111,3 +111,12 @@ func TestCredentialFiles(t *testing.T) {
 	_, err = Dial("localhost:1", conf)
 	expect(err, "one line")
 }
+
+func TestAnEmptyTokenFileIsWarnedOf(t *testing.T) {
+	t.Setenv(TokenEnv, "")
+	var warning string
+	conf := hadoopconf.FromMap(map[string]string{TokenFileKey: os.DevNull}).WarningTo(func(text string) { warning = text })
+	if _, err := Dial("http://127.0.0.1:1", conf); err != nil || !strings.Contains(warning, "that file is empty") {
+		t.Errorf("got %v, and the warning %q", err, warning)
+	}
+}

@@ -76,7 +76,7 @@ func Reply(w http.ResponseWriter, status int, value any) {
 
 // Decode reads a JSON body. Unknown fields are passed over, since a newer peer may send them.
 func Decode(w http.ResponseWriter, r *http.Request, into any) error {
-	tooLarge := func() error { return api.Errorf(api.TooLarge, "the body is over the limit of %d bytes", MaxBody) }
+	tooLarge := func() error { return api.Errorf(api.TooLarge, "the body is over the limit of %d MiB", MaxBody>>20) }
 	if r.ContentLength > MaxBody {
 		return tooLarge()
 	}

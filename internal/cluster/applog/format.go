@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/dustin/go-humanize"
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/yarnfs/yarnfs/scheduler/api"
@@ -140,7 +141,7 @@ func decode(open ranges, size, limit int64) ([]Log, error) {
 		var e entry
 		switch err := lines.Decode(&e); {
 		case text.N == 0:
-			return nil, fmt.Errorf("its table of contents is over the limit of %d bytes", limit)
+			return nil, fmt.Errorf("its table of contents is over the limit of %s", humanize.IBytes(uint64(limit)))
 		case errors.Is(err, io.EOF):
 			return logs, nil
 		case err != nil:

@@ -36,7 +36,7 @@ func (l *laterLogs) check(ctx context.Context, app api.App, node string, nodeErr
 	if l.stopped[node] {
 		return nil
 	}
-	return fmt.Errorf("it has aggregated only those from before its agent's last start: %w", nodeErr)
+	return fmt.Errorf("the node does not answer, and has aggregated only the logs from before its agent's last start: %w", nodeErr)
 }
 
 // stoppedNodes has the ids of those whose agents have left in good order, and so have aggregated all.

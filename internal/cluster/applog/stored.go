@@ -85,7 +85,7 @@ func (r Reader) mayHaveStored(ctx context.Context, app api.App) (bool, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		return false, nil
 	}
-	return false, fmt.Errorf("look for those that it has aggregated: %w", err)
+	return false, fmt.Errorf("look for the node's aggregated logs: %w", err)
 }
 
 // earlier is Stored for a node that may have newer logs itself. A reader who is refused the file still gets those.

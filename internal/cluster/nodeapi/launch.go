@@ -40,9 +40,11 @@ func CheckLaunch(l *api.Launch) error {
 	case !slices.Contains([]resource.Fill{"", resource.FillBackground, resource.FillNone, resource.FillEager}, l.Fill):
 		return fmt.Errorf("the fill %.80q is not background, none or eager", l.Fill)
 	case len(l.Tokens) > control.MaxTokenBytes:
-		return fmt.Errorf("tokens may have %d bytes", control.MaxTokenBytes)
-	case len(l.Keep) > maxKept || len(l.Env) > maxVariables:
-		return fmt.Errorf("a launch may keep %d paths, and set %d variables", maxKept, maxVariables)
+		return fmt.Errorf("the Hadoop tokens are over the limit of %d KiB", control.MaxTokenBytes>>10)
+	case len(l.Keep) > maxKept:
+		return fmt.Errorf("a launch may keep at most %d paths, and this one keeps %d", maxKept, len(l.Keep))
+	case len(l.Env) > maxVariables:
+		return fmt.Errorf("a launch may set at most %d variables, and this one sets %d", maxVariables, len(l.Env))
 	}
 	for name, value := range l.Env {
 		if name == "" || strings.Contains(name, "=") || hasNUL(name) || l.Shell != "" && !variableName.MatchString(name) {
@@ -62,7 +64,7 @@ func CheckLaunch(l *api.Launch) error {
 // CheckResources refuses what could not be linked into one working directory.
 func CheckResources(list []api.LocalResource) error {
 	if len(list) > resource.MaxPerLease {
-		return fmt.Errorf("a container may have %d resources", resource.MaxPerLease)
+		return fmt.Errorf("a container may have at most %d resources, and this one has %d; pack them in an archive", resource.MaxPerLease, len(list))
 	}
 	for _, r := range list {
 		if err := r.Validate(); err != nil {

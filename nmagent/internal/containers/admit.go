@@ -81,7 +81,7 @@ func (t *Table) verify(id api.ContainerID, token string) (g nodeapi.Grant, err e
 	case known != nil:
 		return g, used()
 	case g.Epoch != t.registered.Epoch:
-		return g, refusedToken("it is of the resource manager's epoch %d, which has since restarted as %d", g.Epoch, t.registered.Epoch)
+		return g, refusedToken("it was granted before the resource manager's last restart or failover (in epoch %d, and this is %d)", g.Epoch, t.registered.Epoch)
 	}
 	return g, httpd.CheckUser(g.User)
 }

@@ -111,7 +111,7 @@ func (a *application) finish(ctx context.Context) bool {
 	defer cancel()
 	// A mount that misses this call removes the resources once they have been idle for long.
 	if err := a.table.opts.Leases.EndApplication(call, string(a.rec.ID)); !errors.Is(err, control.ErrUnreachable) {
-		a.table.warn(err, "app", a.rec.ID)
+		a.table.warn("cannot tell the mount that an application has ended", err, "app", a.rec.ID)
 	}
 	return a.table.opts.Logs.Finish(ctx, a.rec.ID, a.identity()) == nil
 }

@@ -25,7 +25,7 @@ func (c *Container) clean() {
 	if errors.Is(err, diskhealth.ErrHung) {
 		err = diskhealth.Insist(t.life, c.prune)
 	}
-	c.warn(err)
+	c.warn("cannot remove a container's working directory", err)
 	for !forgotten && background.Sleep(t.life, time.Second) == nil {
 		forgotten = c.forgetCommand()
 	}
@@ -41,7 +41,7 @@ func (c *Container) forgetCommand() bool {
 		return false
 	}
 	err := t.opts.Health.StateGate().Do(func() error { return t.opts.Executor.Forget(string(c.rec.ID)) })
-	c.warn(err)
+	c.warn("cannot remove the record of a container's processes", err)
 	return !errors.Is(err, diskhealth.ErrHung)
 }
 
@@ -66,7 +66,7 @@ func (a *application) removeFolders(localDirs []string) (hung []string) {
 		if errors.Is(err, diskhealth.ErrHung) {
 			hung = append(hung, localDirs[i])
 		} else {
-			a.table.warn(err, "app", a.rec.ID)
+			a.table.warn("cannot remove an application's folder", err, "app", a.rec.ID)
 		}
 	}
 	return hung

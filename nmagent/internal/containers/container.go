@@ -77,7 +77,9 @@ func (c *Container) update(change func(*Record)) {
 	c.save()
 }
 
-func (c *Container) warn(err error) { c.table.warn(err, "container", c.rec.ID) }
+func (c *Container) warn(message string, err error) {
+	c.table.warn(message, err, "container", c.rec.ID)
+}
 
 // AwaitStored returns once the record is on disk. If it cannot be stored, the launch fails too, unless the
 // disk recovers first, so it then waits for the container's end.

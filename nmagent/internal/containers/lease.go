@@ -55,7 +55,7 @@ func (c *Container) lease(ctx context.Context, resources []api.LocalResource) ([
 		return nil, err
 	}
 	for _, w := range lease.Warnings {
-		c.table.opts.Log.Warn("localization", "container", c.rec.ID, "warning", w)
+		c.table.opts.Log.Warn("the mount warns of a container's resource", "container", c.rec.ID, "warning", w)
 	}
 	var ids []uint64
 	for _, r := range lease.Resources {
@@ -76,7 +76,7 @@ func (c *Container) release() (failures []string) {
 	ctx, cancel := context.WithTimeout(c.table.life, mountlink.Timeout)
 	defer cancel()
 	held, err := c.table.opts.Leases.Release(ctx, string(c.rec.ID))
-	c.warn(err)
+	c.warn("cannot release a container's lease yet", err)
 	if err == nil && !c.cutOff { // otherwise TendLeases releases it again
 		c.update(func(r *Record) { r.Leased = false })
 	}
@@ -97,7 +97,7 @@ func (c *Container) renew() {
 	defer cancel()
 	for ids := range slices.Chunk(c.Record().Held, resource.MaxPerLease) {
 		if _, err := c.ask(ctx, control.LeaseRequest{Renew: ids}); err != nil && c.ctx.Err() == nil {
-			c.warn(err)
+			c.warn("cannot renew a container's lease", err)
 		}
 	}
 }

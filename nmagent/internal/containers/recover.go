@@ -88,7 +88,7 @@ func (c *Container) catchUp() {
 	if r.RunAs == nil {
 		user, err := opts.Sandbox.AccountFor(r.User)
 		if err != nil {
-			c.warn(err)
+			c.warn("cannot find the Unix user of a recovered container", err)
 			return
 		}
 		c.update(func(r *Record) { r.RunAs = &unixUser{user.UID, user.GID, user.Groups} })
@@ -97,7 +97,7 @@ func (c *Container) catchUp() {
 		ctx, cancel := context.WithTimeout(c.table.life, mountlink.Timeout)
 		defer cancel()
 		held, err := opts.Leases.Holding(ctx, string(r.ID))
-		c.warn(err)
+		c.warn("cannot ask the mount for a recovered container's lease", err)
 		c.update(func(r *Record) { r.Held = union(r.Held, held.Resources) })
 	}
 }
@@ -110,7 +110,7 @@ func (t *Table) endStrays() error {
 	for _, id := range ids {
 		if t.Find(api.ContainerID(id)) == nil {
 			t.opts.Log.Warn("ending a container that the node's store does not know", "container", id)
-			strays.Go(func() { t.warn(t.endStray(id), "container", id) })
+			strays.Go(func() { t.warn("cannot clean up after an unknown container", t.endStray(id), "container", id) })
 		}
 	}
 	strays.Wait()

@@ -40,7 +40,7 @@ func (t *Table) stopAll(why Ending) {
 	defer cancel()
 	for _, c := range all {
 		if background.Wait(ctx, c.done) != nil {
-			t.opts.Log.Error("a container did not end", "container", c.rec.ID)
+			t.opts.Log.Error("a container has not ended in time, and is left to the next agent", "container", c.rec.ID, "waited", shutdownTimeout)
 			return
 		}
 	}

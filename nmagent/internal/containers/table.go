@@ -189,7 +189,7 @@ func (t *Table) Sync() error {
 	if errors.Is(err, diskhealth.ErrHung) {
 		return err
 	}
-	t.warn(err)
+	t.warn("cannot store the containers' records yet", err)
 	return nil
 }
 
@@ -201,10 +201,10 @@ func (t *Table) sync() error {
 	return nil
 }
 
-// warn logs an error that nobody waits for.
-func (t *Table) warn(err error, about ...any) {
+// warn logs an error that nobody waits for. It does nothing for nil, or while the agent stops.
+func (t *Table) warn(message string, err error, about ...any) {
 	if err != nil && t.life.Err() == nil {
-		t.opts.Log.Warn("a step failed", append(about, "error", err)...)
+		t.opts.Log.Warn(message, append(about, "error", err)...)
 	}
 }
 

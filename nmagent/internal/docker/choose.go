@@ -49,6 +49,8 @@ func (p Policy) Choose(id api.ContainerID, launch api.Launch) (*executor.Docker,
 		return nil, nil
 	}
 	switch runtime := cmp.Or(launch.Runtime(), p.defaultRuntime); {
+	case runtime == api.DockerRuntime && p.disabled:
+		return nil, fmt.Errorf("this node does not allow the runtime %q: %s in container-executor.cfg turns it off", runtime, enabledRule)
 	case !slices.Contains(p.runtimes, runtime):
 		return nil, notAllowed("runtime", runtime, allowedRuntimesKey, p.runtimes)
 	case runtime == api.ProcessRuntime:
@@ -91,10 +93,10 @@ func (p Policy) chooseImage(d *executor.Docker, env variables) error {
 		return notAllowed("image", name, trustedRule, p.trusted)
 	}
 	d.Image, d.Runtime = reference.TagNameOnly(image).String(), env.get(runtimeEnv)
-	if d.Runtime != "" && !slices.Contains(p.engineRuntimes, d.Runtime) {
-		return notAllowed("engine runtime", d.Runtime, engineRuntimesKey, p.engineRuntimes)
+	if d.Runtime == "" {
+		return nil
 	}
-	return nil
+	return p.engineRuntimes.check("engine runtime", d.Runtime)
 }
 
 // trusts looks for a registry, or a path in one, at the start of the name. Docker Hub need not be spelt out,
@@ -110,9 +112,10 @@ func (p Policy) trusts(image reference.Named) bool {
 
 func (p Policy) chooseNetwork(d *executor.Docker, env variables, id api.ContainerID) error {
 	d.Network, d.Hostname = cmp.Or(env.get(networkEnv), p.defaultNetwork), env.get(hostnameEnv)
+	if err := p.networks.check("network", d.Network); err != nil {
+		return err
+	}
 	switch {
-	case !slices.Contains(p.networks, d.Network):
-		return notAllowed("network", d.Network, networksKey, p.networks)
 	case d.Hostname != "" && !isHostname(d.Hostname):
 		return fmt.Errorf("%s is %.80q; want up to %d letters, digits, dots and dashes", hostnameEnv, d.Hostname, maxHostname)
 	case d.Hostname == "" && d.Network != hostNetwork:

@@ -79,7 +79,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	for _, c := range []struct{ setting, env, cause string }{
 		{allowedRuntimesKey + "=", "", allowedRuntimesKey + " allows default"},
 		{"module.enabled=false", "", `runtime "docker"`},
-		{"module.enabled=0", "", `runtime "docker"`},
+		{"module.enabled=0", "", `runtime "docker": module.enabled in container-executor.cfg`},
 		{allowedRuntimesKey + "=docker", api.RuntimeEnv + "=", `runtime "default"`},
 		{"", api.RuntimeEnv + "=runc", `runtime "runc"`},
 		{"", api.ImageEnv + "= ", "no Docker image is named"},
@@ -91,6 +91,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		{"", serviceModeEnv + "=true", "runs as its user"},
 		{"", networkEnv + "=container:other", networksKey},
 		{"docker.allowed.networks=none", "", `network "host"`},
+		{"docker.allowed.networks=bridge", "", "docker.allowed.networks in container-executor.cfg, allows bridge"},
 		{"", runtimeEnv + "=other", engineRuntimesKey},
 		{"", hostnameEnv + "=a b", hostnameEnv},
 		{"", portsEnv + "=80", portsEnv},

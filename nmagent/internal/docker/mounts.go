@@ -15,7 +15,7 @@ const maxMounts = 1000
 func (p Policy) chooseMounts(d *executor.Docker, env variables) error {
 	asked, tmpfs := splitList(env.get(mountsEnv)), splitList(env.get(tmpfsEnv))
 	if len(asked) > maxMounts || len(tmpfs) > maxMounts {
-		return fmt.Errorf("%s and %s may each have %d mounts", mountsEnv, tmpfsEnv, maxMounts)
+		return fmt.Errorf("%s and %s may each have at most %d mounts", mountsEnv, tmpfsEnv, maxMounts)
 	}
 	if err := checkTmpfs(tmpfs); err != nil {
 		return fmt.Errorf("%s has %w", tmpfsEnv, err)

@@ -25,9 +25,12 @@ const (
 	networksKey        = dockerKey + "allowed-container-networks"
 	engineRuntimesKey  = dockerKey + "allowed-container-runtimes"
 
-	trustedRule   = "docker.trusted.registries"
-	readOnlyRule  = "docker.allowed.ro-mounts"
-	readWriteRule = "docker.allowed.rw-mounts"
+	enabledRule        = "module.enabled"
+	networksRule       = "docker.allowed.networks"
+	engineRuntimesRule = "docker.allowed.runtimes"
+	trustedRule        = "docker.trusted.registries"
+	readOnlyRule       = "docker.allowed.ro-mounts"
+	readWriteRule      = "docker.allowed.rw-mounts"
 
 	defaultCapabilities = "CHOWN,DAC_OVERRIDE,FSETID,FOWNER,MKNOD,NET_RAW,SETGID,SETUID,SETFCAP,SETPCAP,NET_BIND_SERVICE,SYS_CHROOT,KILL,AUDIT_WRITE"
 )
@@ -36,15 +39,16 @@ const (
 type Policy struct {
 	runtimes       []string
 	defaultRuntime string
+	// disabled says that container-executor.cfg has taken Docker out of runtimes.
+	disabled bool
 
 	defaultImage string
 	alwaysPull   bool
 	// trusted is empty if any image may run.
 	trusted []string
 
-	networks       []string
-	defaultNetwork string
-	engineRuntimes []string
+	networks, engineRuntimes allowList
+	defaultNetwork           string
 
 	capabilities    []string
 	noNewPrivileges bool
@@ -65,6 +69,8 @@ func ReadPolicy(conf *hadoopconf.Config, section func() (map[string]string, erro
 	for _, name := range splitList(strings.ToLower(cmp.Or(conf.Get(allowedRuntimesKey), api.ProcessRuntime))) {
 		if name == api.ProcessRuntime || name == api.DockerRuntime {
 			p.runtimes = append(p.runtimes, name)
+		} else {
+			conf.Warn(allowedRuntimesKey, "%.80q is passed over, since yarnfs has only the runtimes default and docker", name)
 		}
 	}
 	if !p.AllowsDocker() {
@@ -74,7 +80,8 @@ func ReadPolicy(conf *hadoopconf.Config, section func() (map[string]string, erro
 	if err != nil {
 		return p, err
 	}
-	if slices.Contains([]string{"false", "0"}, strings.ToLower(rules["module.enabled"])) {
+	if slices.Contains([]string{"false", "0"}, strings.ToLower(rules[enabledRule])) {
+		p.disabled = true
 		p.runtimes = slices.DeleteFunc(p.runtimes, func(name string) bool { return name == api.DockerRuntime })
 		return p, nil
 	}
@@ -88,7 +95,7 @@ func (p *Policy) readTerms(conf *hadoopconf.Config, rules map[string]string) err
 	p.defaultImage = conf.Get(dockerKey + "image-name")
 	p.alwaysPull = r.Bool(dockerKey+"image-update", false)
 	p.trusted = conf.StringsOr(ruleKey+trustedRule, rules[trustedRule])
-	p.engineRuntimes = narrow(conf.StringsOr(engineRuntimesKey, "runc"), rules["docker.allowed.runtimes"])
+	p.engineRuntimes = newAllowList(conf.StringsOr(engineRuntimesKey, "runc"), engineRuntimesKey, engineRuntimesRule, rules)
 
 	// In an image that nobody vouches for, a setuid program would make the job root in the node's folders.
 	noNewPrivileges := strings.ToLower(rules["docker.no-new-privileges.enabled"])
@@ -96,7 +103,7 @@ func (p *Policy) readTerms(conf *hadoopconf.Config, rules map[string]string) err
 
 	var networkErr, capabilitiesErr error
 	networks := conf.StringsOr(networksKey, "host,none,bridge")
-	p.networks = narrow(networks, rules["docker.allowed.networks"])
+	p.networks = newAllowList(networks, networksKey, networksRule, rules)
 	p.defaultNetwork = cmp.Or(conf.Get(dockerKey+"default-container-network"), "host")
 	if !slices.Contains(networks, p.defaultNetwork) {
 		networkErr = conf.Invalid(networksKey, "a list that has the default network, "+p.defaultNetwork)
@@ -110,6 +117,28 @@ func (p *Policy) readTerms(conf *hadoopconf.Config, rules map[string]string) err
 		capabilitiesErr = conf.Invalid(dockerKey+"capabilities", "either a list of capabilities, or none")
 	}
 	return errors.Join(r.Err(), networkErr, capabilitiesErr)
+}
+
+// allowList has the names that both a key and a rule of container-executor.cfg allow.
+type allowList struct {
+	names []string
+	// setting names the key, and the rule too if that has taken a name out.
+	setting string
+}
+
+func newAllowList(names []string, key, rule string, rules map[string]string) allowList {
+	list := allowList{names: narrow(names, rules[rule]), setting: key}
+	if len(list.names) < len(names) {
+		list.setting += ", narrowed by " + rule + " in container-executor.cfg,"
+	}
+	return list
+}
+
+func (l allowList) check(what, name string) error {
+	if slices.Contains(l.names, name) {
+		return nil
+	}
+	return notAllowed(what, name, l.setting, l.names)
 }
 
 // narrow keeps those of names that a rule lists too, if it is set.

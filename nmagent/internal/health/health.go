@@ -108,7 +108,7 @@ func (m *Monitor) Set(source, problem string) {
 	case before:
 		return
 	case "":
-		m.log.Info("a problem has passed", "source", source)
+		m.log.Info("a problem that made the node unhealthy has passed", "source", source, "problem", before)
 	default:
 		m.log.Error("the node is unhealthy", "source", source, "problem", problem)
 	}

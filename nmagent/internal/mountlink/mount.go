@@ -166,7 +166,7 @@ func (l *Link) CheckHealth(ctx context.Context) {
 	if err := l.ensureRunning(call); err != nil {
 		problem = "the mount is down: " + err.Error()
 	} else if stats, err := l.Stats(call); err == nil && stats.Draining {
-		problem = "the mount is draining"
+		problem = "the mount is draining after a SIGTERM, and takes no new leases"
 	}
 	if ctx.Err() == nil {
 		l.opts.Health.Set("mount", problem)
@@ -197,5 +197,5 @@ func (l *Link) StopOwn() error {
 			}
 		}
 	}
-	return fmt.Errorf("the mount (pid %d) did not stop", stats.KeeperPID)
+	return fmt.Errorf("the mount (pid %d) did not stop at two SIGTERMs; its log is %s", stats.KeeperPID, l.logPath())
 }

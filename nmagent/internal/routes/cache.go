@@ -79,13 +79,13 @@ func (s *Server) listCache(r *http.Request) (listing inventory.Listing, err erro
 		for i := range listing.Largest {
 			c := &listing.Largest[i]
 			if c.Map, err = s.Mount.Map(ctx, c.ID); err != nil { // it may have been evicted since
-				c.LastError = cmp.Or(c.LastError, "no map: "+err.Error())
+				c.LastError = cmp.Or(c.LastError, "cannot tell which parts are cached: "+err.Error())
 			}
 		}
 	}
 	stats, err := s.Mount.Stats(ctx)
 	if err != nil {
-		return listing, api.Errorf(api.Unavailable, "sum up the cache: %v", err)
+		return listing, api.Errorf(api.Unavailable, "read the cache's totals: %v", err)
 	}
 	listing.SetTotals(stats.Totals)
 	return listing, nil
@@ -100,7 +100,7 @@ func (s *Server) evict(w http.ResponseWriter, r *http.Request) error {
 	if err := httpd.Decode(w, r, &asked); err != nil {
 		return err
 	} else if len(asked.IDs) > api.MaxEvictions {
-		return api.Errorf(api.TooLarge, "one request may evict %d resources", api.MaxEvictions)
+		return api.Errorf(api.TooLarge, "one request may evict at most %d resources", api.MaxEvictions)
 	}
 	visible, err := s.resourcesFor(r.Context(), v)
 	if err != nil {

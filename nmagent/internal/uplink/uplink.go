@@ -36,7 +36,7 @@ var (
 	// ErrDismissed means that the resource manager will not have this node.
 	ErrDismissed = errors.New("the resource manager refuses this node")
 
-	errNoAuthentication = errors.New("the resource manager has no authentication, which a node that is root or off loopback needs; set " + httpd.SigningKeyKey + " there")
+	errNoAuthentication = errors.New("the resource manager has no authentication, which a node agent needs if it is root or listens on the network; set " + httpd.SigningKeyKey + " there")
 )
 
 // Link is one node's. Set its fields before Run.

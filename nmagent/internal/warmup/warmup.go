@@ -58,7 +58,7 @@ func (w *Warmer) Warm(ctx context.Context, user string, admin bool, asked api.Wa
 		return api.WarmReport{}, api.Errorf(api.Forbidden, "%v", err)
 	}
 	if !w.enter(user) {
-		return api.WarmReport{}, api.Errorf(api.Conflict, "%s is warming this node %d times already; wait for one to end", user, maxPerUser)
+		return api.WarmReport{}, api.Errorf(api.Conflict, "%s already has %d requests to warm this node; wait for one to end", user, maxPerUser)
 	}
 	defer w.leave(user)
 
@@ -97,7 +97,7 @@ func validate(asked api.WarmRequest) error {
 	case !slices.Contains([]resource.Fill{"", resource.FillEager, resource.FillNone}, asked.Fill):
 		return fmt.Errorf("the fill %.80q is not eager or none", asked.Fill)
 	case len(asked.Tokens) > control.MaxTokenBytes:
-		return fmt.Errorf("tokens may have %d bytes", control.MaxTokenBytes)
+		return fmt.Errorf("the Hadoop tokens are over the limit of %d KiB", control.MaxTokenBytes>>10)
 	}
 	for _, r := range asked.Resources {
 		if err := r.Validate(); err != nil {

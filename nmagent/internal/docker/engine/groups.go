@@ -38,7 +38,7 @@ func checkGroups(ctx context.Context, engine *client.Client, id string) error {
 	if err != nil {
 		return fmt.Errorf("read the image's %s: %w", groupFile, err)
 	} else if header.Size > maxGroupFileBytes {
-		return fmt.Errorf("the image's %s has more than %d bytes", groupFile, maxGroupFileBytes)
+		return fmt.Errorf("the image's %s is over the limit of %d MiB", groupFile, maxGroupFileBytes>>20)
 	}
 	text, err := io.ReadAll(content)
 	if err != nil {

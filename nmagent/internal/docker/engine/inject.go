@@ -14,14 +14,14 @@ import (
 // mountInto shows a folder of the node's in a running container, at the same path. The engine has no call for that.
 func mountInto(process supervisor.Record, folder *os.File) error {
 	if os.Geteuid() != 0 {
-		return errors.New("only a node agent that is root can add to a running one")
+		return errors.New("only a node agent that is root can add resources to a running container")
 	}
 	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/mnt", process.PID))
 	if err == nil {
 		defer namespace.Close()
 	}
 	if err != nil || !process.Runs() { // asked after the open, so that the pid was still the container's
-		return errors.New("its processes are not to be found")
+		return errors.New("its first process has ended, or the node agent cannot see it")
 	}
 	tree, err := unix.OpenTree(int(folder.Fd()), "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)
 	if err != nil {
