@@ -105,7 +105,8 @@ func Run(ctx context.Context, opts Options) (err error) {
 		return err
 	}
 	defer files.Close()
-	watching := background.NewGroup() // outlasts the work, which may be waiting for a gate to shut
+	// The disks are watched until after a.work has stopped, since only that watch frees work that a hung disk holds.
+	watching := background.NewGroup()
 	defer watching.Stop(nil)
 	a.health = health.New(watching, a.settings.health, health.Dirs{Local: opts.LocalDirs, Log: opts.LogDirs, State: opts.StateDir}, opts.Log)
 	a.logs, err = logs.Open(logs.Options{Conf: opts.Conf, Files: files.Client, Dirs: opts.LogDirs, Gate: a.health.Gate, Node: id, Log: opts.Log})
@@ -129,7 +130,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 	return err
 }
 
-// runsAsOthers is true of an agent with which a mere claim to be a user would give that user's rights.
+// runsAsOthers reports whether containers run as their own users. Callers must then be authenticated.
 func (a *agent) runsAsOthers() bool { return os.Geteuid() == 0 && !a.opts.Dev }
 
 func (a *agent) configure() (err error) {
@@ -232,7 +233,8 @@ func (a *agent) serve(ctx context.Context, listener *httpd.Listener) error {
 		RM: a.rm, Node: a.node, NeedsAuthentication: a.runsAsOthers() || !listener.Addr().(*net.TCPAddr).IP.IsLoopback(),
 		Containers: a.table, Health: a.health, Inventory: a.mount.Inventory, Audit: server.Audit, Ready: a.ready, Log: log,
 	}
-	switch live, err := a.table.Recover(); {
+	live, err := a.table.Recover()
+	switch {
 	case err != nil:
 		return err
 	case live > 0:
@@ -258,9 +260,9 @@ func (a *agent) serve(ctx context.Context, listener *httpd.Listener) error {
 	if !a.opts.Dev { // not only after registration: without a resource manager it still watches its containers
 		_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
 	}
-	a.mount.SurveyCache(ctx) // for the first heartbeat
-	a.work.Go(func() { a.mount.WatchCache(a.work.Context()) })
-	err := link.Run(ctx)
+	a.mount.RefreshInventory(ctx) // for the first heartbeat
+	a.work.Go(func() { a.mount.WatchInventory(a.work.Context()) })
+	err = link.Run(ctx)
 
 	a.table.StopAdmitting()
 	switch {

@@ -1,5 +1,8 @@
 // Package hadoopconf reads Hadoop's XML configuration files by the rules of
 // Hadoop's own Configuration class, so that yarnfs can share a cluster's files.
+//
+// Load gives a Config, whose values are text with their variables expanded. A Reader parses them, and collects
+// the errors. A value that Hadoop would start with is never an error: it gets a warning, through WarningTo.
 package hadoopconf
 
 import (
@@ -119,10 +122,13 @@ func (c *Config) Invalid(key, want string) error {
 }
 
 // Strings splits the key's value at commas, trims the parts and drops empty ones.
-func (c *Config) Strings(key string) []string {
-	var parts []string
-	for part := range strings.SplitSeq(c.Get(key), ",") {
-		if part = strings.TrimSpace(part); part != "" {
+func (c *Config) Strings(key string) []string { return SplitList(c.Get(key)) }
+
+// SplitList is Strings for a list that comes from elsewhere than a key.
+func SplitList(text string) (parts []string) {
+	for part := range strings.SplitSeq(text, ",") {
+		part = strings.TrimSpace(part)
+		if part != "" {
 			parts = append(parts, part)
 		}
 	}

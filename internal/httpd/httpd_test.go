@@ -76,7 +76,7 @@ func TestBodiesAndErrors(t *testing.T) {
 		{`{"n": "x"}`, 400, "string"},
 		{`{} {}`, 400, "after top-level"},
 		{strings.Repeat("[", 100_000), 400, "depth"},
-		{strings.Repeat(" ", MaxBody+1), 413, "over the limit"},
+		{strings.Repeat(" ", maxBody+1), 413, "over the limit"},
 	} {
 		w := httptest.NewRecorder()
 		route.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", io.MultiReader(strings.NewReader(c.body)))) // of unknown length

@@ -1,5 +1,6 @@
-// Package httpd is what the cluster's two daemons share as HTTP servers: YARN's error shape, who a
-// caller is, and where they may listen.
+// Package httpd is the HTTP code that the resource manager and the node agent share. Listen enforces that only
+// a daemon with authentication is open to the network, Identify says who a caller is, Handler sends errors in
+// YARN's shape, and Dial makes a client with the configured credentials.
 package httpd
 
 import (
@@ -14,8 +15,8 @@ import (
 )
 
 const (
-	// MaxBody is room for a launch with 10,000 resources.
-	MaxBody     = 16 << 20
+	// maxBody is room for a launch with 10,000 resources.
+	maxBody     = 16 << 20
 	bodyTimeout = time.Minute
 )
 
@@ -76,13 +77,13 @@ func Reply(w http.ResponseWriter, status int, value any) {
 
 // Decode reads a JSON body. Unknown fields are passed over, since a newer peer may send them.
 func Decode(w http.ResponseWriter, r *http.Request, into any) error {
-	tooLarge := func() error { return api.Errorf(api.TooLarge, "the body is over the limit of %d MiB", MaxBody>>20) }
-	if r.ContentLength > MaxBody {
+	tooLarge := func() error { return api.Errorf(api.TooLarge, "the body is over the limit of %d MiB", maxBody>>20) }
+	if r.ContentLength > maxBody {
 		return tooLarge()
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // a test's recorder has none
-	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
+	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 	if err == nil {
 		_ = control.SetReadDeadline(time.Time{})
 		err = json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), into)

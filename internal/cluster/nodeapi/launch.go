@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/workdir"
@@ -27,7 +28,10 @@ const (
 	maxPathBytes = 4096
 )
 
-var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+var variableName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_]\w*$`) })
+
+// IsShellName reports whether a shell can export a variable of this name.
+func IsShellName(name string) bool { return variableName().MatchString(name) }
 
 // CheckLaunch refuses what could never start. The resource manager asks at submission, and a node at each start.
 func CheckLaunch(l *api.Launch) error {
@@ -47,7 +51,7 @@ func CheckLaunch(l *api.Launch) error {
 		return fmt.Errorf("a launch may set at most %d variables, and this one sets %d", maxVariables, len(l.Env))
 	}
 	for name, value := range l.Env {
-		if name == "" || strings.Contains(name, "=") || hasNUL(name) || l.Shell != "" && !variableName.MatchString(name) {
+		if name == "" || strings.Contains(name, "=") || hasNUL(name) || l.Shell != "" && !IsShellName(name) {
 			return fmt.Errorf("%.80q cannot be the name of an environment variable", name)
 		} else if hasNUL(value) {
 			return fmt.Errorf("the value of %.80q has a NUL byte", name)

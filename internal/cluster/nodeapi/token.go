@@ -31,8 +31,6 @@ type Grant struct {
 	Epoch     int64           `json:"epoch"`
 	// AppDigest is the Digest of the application's token, by which the node knows its containers.
 	AppDigest string `json:"app_digest"`
-	// LogDir is the URL of the folder that the application's logs are aggregated in, if any.
-	LogDir string `json:"log_dir,omitempty"`
 	jwt.RegisteredClaims
 }
 

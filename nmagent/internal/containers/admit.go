@@ -71,7 +71,8 @@ func (t *Table) verify(id api.ContainerID, token string) (g nodeapi.Grant, err e
 	case t.registered == nil || t.registering:
 		return g, api.Errorf(api.Unavailable, "the node %s is registering with the resource manager", node)
 	}
-	switch g, err = nodeapi.Verify(token, t.registered.Keys); {
+	g, err = nodeapi.Verify(token, t.registered.Keys)
+	switch {
 	case err != nil:
 		return g, err
 	case g.Container != id:

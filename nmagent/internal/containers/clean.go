@@ -37,7 +37,7 @@ func (c *Container) clean() {
 // forgetCommand reports false while the container's end cannot be stored, or the state dir hangs.
 func (c *Container) forgetCommand() bool {
 	t := c.table
-	if t.life.Err() != nil || t.sync() != nil {
+	if t.life.Err() != nil || t.syncOrFail() != nil {
 		return false
 	}
 	err := t.opts.Health.StateGate().Do(func() error { return t.opts.Executor.Forget(string(c.rec.ID)) })

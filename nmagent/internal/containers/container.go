@@ -57,7 +57,7 @@ func (t *Table) addContainer(r Record) *Container {
 	return c
 }
 
-// Record copies the container's.
+// Record returns a copy of the container's record.
 func (c *Container) Record() Record {
 	c.table.mu.Lock()
 	defer c.table.mu.Unlock()
@@ -84,7 +84,7 @@ func (c *Container) warn(message string, err error) {
 // AwaitStored returns once the record is on disk. If it cannot be stored, the launch fails too, unless the
 // disk recovers first, so it then waits for the container's end.
 func (c *Container) AwaitStored(ctx context.Context) {
-	if diskhealth.Insist(ctx, c.table.sync) != nil {
+	if diskhealth.Insist(ctx, c.table.syncOrFail) != nil {
 		_ = background.Wait(ctx, c.done) // a caller who has gone needs no answer
 	}
 }
@@ -105,8 +105,8 @@ func (c *Container) stop(why Ending) {
 	}
 }
 
-// follow sees the container through the rest of its life, in the background. run takes a live one to its
-// end. It needs Table.mu.
+// follow starts the container's goroutine. That calls run if the container is live, records the end that run
+// returns, and cleans up. It needs Table.mu.
 func (c *Container) follow(run func() Ending) {
 	live := c.rec.Live()
 	if live {
@@ -137,8 +137,8 @@ func (c *Container) launchAndAwait() Ending {
 // launch takes the container from its record to its first instruction.
 func (c *Container) launch() (executor.Process, error) {
 	opts, began := &c.table.opts, time.Now()
-	_ = opts.Health.Outwait(c.ctx, c.leaveHungDirs) // otherwise the launch fails below, and says why
-	if err := diskhealth.Insist(c.ctx, c.table.sync); err != nil {
+	_ = opts.Health.RetryWhileHung(c.ctx, c.leaveHungDirs) // otherwise the launch fails below, and says why
+	if err := diskhealth.Insist(c.ctx, c.table.syncOrFail); err != nil {
 		return nil, err
 	}
 	c.report()
@@ -154,7 +154,7 @@ func (c *Container) launch() (executor.Process, error) {
 	c.update(func(r *Record) { r.RunAs = &unixUser{user.UID, user.GID, user.Groups} })
 	box := sandbox.Container{WorkDir: r.workDir(), RunAs: user, Size: r.Size, Launch: r.Launch, LocalDirs: localDirs, MasterToken: r.MasterToken}
 	writer := logs.Container{ID: r.ID, RequestID: r.RequestID, Master: r.Master, User: r.User, UID: user.UID, GID: user.GID}
-	err = opts.Health.Outwait(c.ctx, func() (err error) {
+	err = opts.Health.RetryWhileHung(c.ctx, func() (err error) {
 		box.LogDir, err = opts.Logs.Create(r.LogDir, writer)
 		return err
 	})
@@ -182,7 +182,7 @@ func (c *Container) launch() (executor.Process, error) {
 	}
 	p, err := opts.Executor.Start(spec)
 	if err != nil {
-		return nil, health.Blame(fmt.Errorf("start the container: %w", err))
+		return nil, health.MarkDiskFailure(fmt.Errorf("start the container: %w", err))
 	}
 	opts.OnLaunch(time.Since(began))
 	opts.Log.Info("container started", "container", r.ID, "user", r.User, "uid", user.UID, "took", time.Since(began))
@@ -201,7 +201,7 @@ func (c *Container) chooseRuntime() (*executor.Docker, error) {
 
 func (c *Container) buildSandbox(box *sandbox.Container) (spec executor.Spec, err error) {
 	opts := &c.table.opts
-	err = opts.Health.Outwait(c.ctx, func() (err error) {
+	err = opts.Health.RetryWhileHung(c.ctx, func() (err error) {
 		spec, err = opts.Sandbox.Build(box)
 		if err != nil {
 			closeStreams(spec)
@@ -212,7 +212,8 @@ func (c *Container) buildSandbox(box *sandbox.Container) (spec executor.Spec, er
 }
 
 func closeStreams(spec executor.Spec) {
-	_, _ = spec.Stdout.Close(), spec.Stderr.Close() // they may be nil
+	_ = spec.Stdout.Close() // either may be nil
+	_ = spec.Stderr.Close()
 }
 
 // leaveHungDirs moves a container that was given its dirs before one of them was known to hang, or got none.
@@ -249,7 +250,7 @@ func (c *Container) await(p executor.Process) Ending {
 	opts := &c.table.opts
 	if background.Wait(c.ctx, p.Done()) != nil {
 		if c.Record().Stop != nil {
-			_ = c.table.sync() // the reason should outlast a crash, but a failed disk must not prevent a stop
+			_ = c.table.syncOrFail() // the reason should outlast a crash, but a failed disk must not prevent a stop
 			p.Stop()
 		}
 		if background.Wait(c.table.life, p.Done()) != nil {

@@ -46,7 +46,7 @@ func (c *Container) lease(ctx context.Context, resources []api.LocalResource) ([
 	}
 	if !c.Record().Leased { // stored first, so that the next agent releases it after a crash
 		c.update(func(r *Record) { r.Leased = true })
-		if err := c.table.sync(); err != nil {
+		if err := c.table.syncOrFail(); err != nil {
 			return nil, err
 		}
 	}

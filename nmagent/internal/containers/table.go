@@ -185,7 +185,7 @@ func (t *Table) Expire(now time.Time) {
 // Sync waits until the records are on disk. It fails at once if the state dir hangs. Any other failure is
 // only logged: the store tries again.
 func (t *Table) Sync() error {
-	err := t.sync()
+	err := t.syncOrFail()
 	if errors.Is(err, diskhealth.ErrHung) {
 		return err
 	}
@@ -193,8 +193,9 @@ func (t *Table) Sync() error {
 	return nil
 }
 
-// sync does not wait for a state dir that hangs, or heartbeats would stop, and the node be taken for lost.
-func (t *Table) sync() error {
+// syncOrFail is Sync that returns every failure. Neither waits for a state dir that hangs, since heartbeats
+// would then stop, and the node be taken for lost.
+func (t *Table) syncOrFail() error {
 	if err := t.opts.Health.StateGate().Do(t.opts.Store.Sync); err != nil {
 		return fmt.Errorf("%w: %w", health.ErrDisks, err)
 	}

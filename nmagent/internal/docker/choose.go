@@ -12,6 +12,7 @@ import (
 	"github.com/distribution/reference"
 
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/nmagent/internal/executor"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -121,7 +122,7 @@ func (p Policy) chooseNetwork(d *executor.Docker, env variables, id api.Containe
 	case d.Hostname == "" && d.Network != hostNetwork:
 		d.Hostname = strings.NewReplacer("container", "ctr", "_", "-").Replace(string(id))
 	}
-	for _, text := range splitList(env.get(portsEnv)) {
+	for _, text := range hadoopconf.SplitList(env.get(portsEnv)) {
 		port, ok := parsePort(text)
 		if !ok {
 			return fmt.Errorf("%s has %.80q; want [[IP:]HOST_PORT]:PORT", portsEnv, text)

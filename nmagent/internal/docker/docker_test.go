@@ -45,7 +45,7 @@ func launch(env ...string) api.Launch {
 
 func TestTheDefaultsAreSafe(t *testing.T) {
 	got, err := policy(t).Choose(id, launch(api.RuntimeEnv+"= Docker\r"))
-	want := &executor.Docker{Image: "docker.io/library/debian:latest", Network: "host", Capabilities: splitList(defaultCapabilities), NoNewPrivileges: true}
+	want := &executor.Docker{Image: "docker.io/library/debian:latest", Network: "host", Capabilities: hadoopconf.SplitList(defaultCapabilities), NoNewPrivileges: true}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}

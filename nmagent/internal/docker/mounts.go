@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/nmagent/internal/executor"
 )
 
@@ -13,7 +14,7 @@ import (
 const maxMounts = 1000
 
 func (p Policy) chooseMounts(d *executor.Docker, env variables) error {
-	asked, tmpfs := splitList(env.get(mountsEnv)), splitList(env.get(tmpfsEnv))
+	asked, tmpfs := hadoopconf.SplitList(env.get(mountsEnv)), hadoopconf.SplitList(env.get(tmpfsEnv))
 	if len(asked) > maxMounts || len(tmpfs) > maxMounts {
 		return fmt.Errorf("%s and %s may each have at most %d mounts", mountsEnv, tmpfsEnv, maxMounts)
 	}

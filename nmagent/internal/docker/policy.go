@@ -66,7 +66,7 @@ type Policy struct {
 // ReadPolicy calls section, for the [docker] section of container-executor.cfg, only where Docker is allowed.
 func ReadPolicy(conf *hadoopconf.Config, section func() (map[string]string, error)) (Policy, error) {
 	p := Policy{defaultRuntime: cmp.Or(strings.ToLower(conf.Get(runtimeKey+"type")), api.ProcessRuntime)}
-	for _, name := range splitList(strings.ToLower(cmp.Or(conf.Get(allowedRuntimesKey), api.ProcessRuntime))) {
+	for _, name := range hadoopconf.SplitList(strings.ToLower(cmp.Or(conf.Get(allowedRuntimesKey), api.ProcessRuntime))) {
 		if name == api.ProcessRuntime || name == api.DockerRuntime {
 			p.runtimes = append(p.runtimes, name)
 		} else {
@@ -143,20 +143,10 @@ func (l allowList) check(what, name string) error {
 
 // narrow keeps those of names that a rule lists too, if it is set.
 func narrow(names []string, rule string) []string {
-	listed := splitList(rule)
+	listed := hadoopconf.SplitList(rule)
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		return len(listed) > 0 && !slices.ContainsFunc(listed, func(other string) bool { return strings.EqualFold(name, other) })
 	})
-}
-
-func splitList(text string) (items []string) {
-	for item := range strings.SplitSeq(text, ",") {
-		item = strings.TrimSpace(item)
-		if item != "" {
-			items = append(items, item)
-		}
-	}
-	return items
 }
 
 func (p *Policy) readMounts(conf *hadoopconf.Config, rules map[string]string) error {

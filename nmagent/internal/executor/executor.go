@@ -10,6 +10,9 @@ import (
 	"github.com/yarnfs/yarnfs/internal/account"
 )
 
+// DefaultPath is the PATH of a command that is given none.
+const DefaultPath = "/usr/local/bin:/usr/bin:/bin"
+
 // ErrNotStarted means that a command has certainly never run, so that it may be started.
 var ErrNotStarted = errors.New("the container was never started")
 

@@ -18,8 +18,8 @@ const diskSource = "disks"
 // ErrDisks marks a failure that is the fault of the node's disks, and not of the job.
 var ErrDisks = errors.New("the node's disks have failed")
 
-// Blame marks err with ErrDisks if it is of a disk that is full, broken or hung.
-func Blame(err error) error {
+// MarkDiskFailure marks err with ErrDisks if it is of a disk that is full, broken or hung.
+func MarkDiskFailure(err error) error {
 	for _, cause := range []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EIO, syscall.EROFS, diskhealth.ErrHung} {
 		if errors.Is(err, cause) {
 			return fmt.Errorf("%w: %w", ErrDisks, err)
@@ -28,7 +28,7 @@ func Blame(err error) error {
 	return err
 }
 
-// Dirs are the node's. One path may serve in several ways.
+// Dirs are the directories that the node uses. One path may serve in several ways.
 type Dirs struct {
 	Local, Log []string
 	// State may be empty.
@@ -60,8 +60,8 @@ func (m *Monitor) Answers(paths ...string) error {
 // stallTimeouts is how many of the disks' timeout a launch waits for a dir that it cannot do without.
 const stallTimeouts = 12
 
-// Outwait repeats work while it fails with diskhealth.ErrHung, for a while, since the disk may only be busy.
-func (m *Monitor) Outwait(ctx context.Context, work func() error) error {
+// RetryWhileHung repeats work while it fails with diskhealth.ErrHung, for a while, since the disk may only be busy.
+func (m *Monitor) RetryWhileHung(ctx context.Context, work func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, stallTimeouts*m.config.disks.Timeout)
 	defer cancel()
 	return diskhealth.Insist(ctx, work)
@@ -85,7 +85,7 @@ func (m *Monitor) StateAnswers() error { return m.Answers(m.dirs.State) }
 func (m *Monitor) LocalDirs() (good []string, problem string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	good, _ = m.sift(m.dirs.Local)
+	good, _ = m.goodAndBad(m.dirs.Local)
 	return good, m.diskProblem()
 }
 
@@ -102,8 +102,8 @@ func (m *Monitor) Works(path string) bool {
 func (m *Monitor) NextDirs() (localDir, logDir string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	local, _ := m.sift(m.dirs.Local)
-	logs, _ := m.sift(m.dirs.Log)
+	local, _ := m.goodAndBad(m.dirs.Local)
+	logs, _ := m.goodAndBad(m.dirs.Log)
 	if len(local) == 0 || len(logs) == 0 {
 		return "", ""
 	}
@@ -115,7 +115,7 @@ func (m *Monitor) NextDirs() (localDir, logDir string) {
 func (m *Monitor) BadDirs() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	_, bad := m.sift(slices.Sorted(maps.Keys(m.byPath)))
+	_, bad := m.goodAndBad(slices.Sorted(maps.Keys(m.byPath)))
 	return bad
 }
 
@@ -126,8 +126,8 @@ func (m *Monitor) RecheckDisks() {
 	}
 }
 
-// sift needs mu.
-func (m *Monitor) sift(paths []string) (good, bad []string) {
+// goodAndBad needs mu.
+func (m *Monitor) goodAndBad(paths []string) (good, bad []string) {
 	for _, path := range paths {
 		if err := m.byPath[path].trouble(); err != nil {
 			bad = append(bad, fmt.Sprintf("%s: %v", path, err))
@@ -142,7 +142,7 @@ func (m *Monitor) sift(paths []string) (good, bad []string) {
 func (m *Monitor) diskProblem() string {
 	var problems []string
 	judge := func(kind string, all []string) {
-		good, bad := m.sift(all)
+		good, bad := m.goodAndBad(all)
 		if !m.config.disks.Enough(len(good), len(all)) {
 			problems = append(problems, fmt.Sprintf("%d/%d %s are bad: %s", len(bad), len(all), kind, strings.Join(bad, ", ")))
 		}

@@ -70,7 +70,7 @@ func (s *Store) Finish(ctx context.Context, id api.AppID, who remote.Identity) e
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		}
-		s.opt.Log.Error("logs were not aggregated, and stay on this node for a while", "app", id, "for", s.retain, "error", err)
+		s.opts.Log.Error("logs were not aggregated, and stay on this node for a while", "app", id, "for", s.retain, "error", err)
 	}
 	for _, dir := range s.foldersIfEnded(app) {
 		// Without the mark, a restart only begins the wait anew.
@@ -176,12 +176,12 @@ func (s *Store) aggregate(ctx context.Context, app *application, containers []*c
 	}
 	self, err := remote.Self()
 	if err == nil {
-		err = s.aggregation.Prepare(ctx, s.opt.Files.As(self))
+		err = s.aggregation.Prepare(ctx, s.opts.Files.As(self))
 	}
 	if err != nil { // the root may be there all the same
-		s.opt.Log.Debug("cannot check the folder for aggregated logs", "error", err)
+		s.opts.Log.Debug("cannot check the folder for aggregated logs", "error", err)
 	}
-	return s.aggregation.Write(ctx, s.opt.Files.As(who), app.user, app.id, s.opt.Node, logs)
+	return s.aggregation.Write(ctx, s.opts.Files.As(who), app.user, app.id, s.opts.Node, logs)
 }
 
 func (s *Store) awaitFollowers(ctx context.Context, app *application) {

@@ -155,7 +155,7 @@ func (s *Store) ServeFollow(w http.ResponseWriter, r *http.Request, id api.AppID
 	w.Header().Set("Content-Type", "application/x-ndjson")
 	if err := s.stream(w, r, app, f); err != nil {
 		// A stream without its last chunk tells the caller to come again.
-		s.opt.Log.Debug("following ended early", "app", id, "cause", err)
+		s.opts.Log.Debug("following ended early", "app", id, "cause", err)
 	}
 	return nil
 }

@@ -181,7 +181,7 @@ func TestLogsThatAreNotAggregatedExpire(t *testing.T) {
 		_, wait := n.follow()
 		n.same(wait(), output{"0/stdout": "kept"})
 		longAgo := time.Now().Add(-4 * time.Hour)
-		n.must(os.Chtimes(filepath.Join(n.opt.Dirs[0], string(testApp), finishedName), longAgo, longAgo))
+		n.must(os.Chtimes(filepath.Join(n.opts.Dirs[0], string(testApp), finishedName), longAgo, longAgo))
 		n.restart()
 		n.eventually("deletion", n.empty)
 	}
@@ -189,8 +189,8 @@ func TestLogsThatAreNotAggregatedExpire(t *testing.T) {
 
 func TestJournalVersion1(t *testing.T) {
 	n := newNode(t, nil)
-	dir := filepath.Join(n.opt.Dirs[0], string(testApp))
-	foreign := filepath.Join(n.opt.Dirs[0], string(api.NewAppID(1, 2)))
+	dir := filepath.Join(n.opts.Dirs[0], string(testApp))
+	foreign := filepath.Join(n.opts.Dirs[0], string(api.NewAppID(1, 2)))
 	n.must(errors.Join(os.MkdirAll(filepath.Join(dir, string(id(3))), 0o700), os.Mkdir(foreign, 0o700)))
 	n.must(os.WriteFile(filepath.Join(dir, string(id(3)), "stdout"), []byte("old"), 0o600))
 	n.must(os.WriteFile(dir+"/.containers-v1", []byte(`
@@ -209,7 +209,7 @@ func TestJournalVersion1(t *testing.T) {
 func TestLogsOfADirThatIsReadLateAreUploaded(t *testing.T) {
 	n := newNode(t, nil)
 	n.write(n.create(1), "stdout", "late")
-	resume := stall.Gate(t, n.opt.Gate(""))
+	resume := stall.Gate(t, n.opts.Gate(""))
 	n.restart()
 	resume() // the dir is tried again only after a pause
 	n.finish()
@@ -229,7 +229,7 @@ func TestLogsThatWereNotUploadedStay(t *testing.T) {
 
 func TestTheNextAgentEndsADeletion(t *testing.T) {
 	n := newNode(t, nil)
-	trash := filepath.Join(n.opt.Dirs[0], trashPrefix+"1")
+	trash := filepath.Join(n.opts.Dirs[0], trashPrefix+"1")
 	n.must(os.MkdirAll(filepath.Join(trash, "container"), 0o700))
 	n.restart()
 	n.eventually("deletion", func() bool {
@@ -245,7 +245,7 @@ func TestUploadWaitsForADirThatStallsAfterItsStart(t *testing.T) {
 	n.must(uploads.Acquire(t.Context(), parallelUploads))
 	go n.finish()
 	n.eventually("the upload to wait for its turn", func() bool { return !uploads.TryAcquire(0) })
-	resume := stall.Gate(t, n.opt.Gate(""))
+	resume := stall.Gate(t, n.opts.Gate(""))
 	uploads.Release(parallelUploads)
 	time.Sleep(time.Second) // the stall, which outlasts the pause before the second try
 	resume()

@@ -30,7 +30,7 @@ var testApp = api.NewAppID(1700000000000, 1)
 // node is a Store behind its routes, and a resource manager that knows one application.
 type node struct {
 	*testing.T
-	opt    Options
+	opts   Options
 	store  atomic.Pointer[Store]
 	server *httptest.Server
 	reader applog.Reader
@@ -57,9 +57,9 @@ func newNode(t *testing.T, keys map[string]string) *node {
 	n.must(err)
 	n.self, err = remote.Self()
 	n.must(err)
-	n.opt = Options{Conf: conf, Files: client.Client, Dirs: []string{t.TempDir(), t.TempDir()}, Node: "host:1", Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	n.opts = Options{Conf: conf, Files: client.Client, Dirs: []string{t.TempDir(), t.TempDir()}, Node: "host:1", Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
 	gate := diskhealth.NewGate()
-	n.opt.Gate = func(string) *diskhealth.Gate { return gate }
+	n.opts.Gate = func(string) *diskhealth.Gate { return gate }
 	mux := http.NewServeMux()
 	handle := func(method, path string, h httpd.Handler) { mux.Handle(method+" "+api.Prefix+path, h) }
 	handle("GET", "/apps/{app}/logs", httpd.JSON(func(*http.Request) ([]api.LogFile, error) { return n.store.Load().List(testApp) }))
@@ -91,7 +91,7 @@ func newNode(t *testing.T, keys map[string]string) *node {
 }
 
 func (n *node) restart(running ...int) {
-	s, err := Open(n.opt)
+	s, err := Open(n.opts)
 	n.must(err)
 	live := map[api.ContainerID]bool{}
 	for _, i := range running {
@@ -109,7 +109,7 @@ func id(i int) api.ContainerID { return api.NewContainerID(testApp, 1, 0, int64(
 func (n *node) create(i int) string {
 	const nobody = 65534
 	uid := cmp.Or(n.self.UID, nobody)
-	dir, err := n.store.Load().Create(n.opt.Dirs[i%2], Container{ID: id(i), RequestID: int64(i), User: "alice", UID: uid, GID: uid})
+	dir, err := n.store.Load().Create(n.opts.Dirs[i%2], Container{ID: id(i), RequestID: int64(i), User: "alice", UID: uid, GID: uid})
 	n.must(err)
 	return dir
 }
@@ -191,6 +191,6 @@ func (n *node) same(got, want output) {
 }
 
 func (n *node) empty() bool {
-	left, _ := filepath.Glob(filepath.Dir(n.opt.Dirs[0]) + "/*/application_*")
+	left, _ := filepath.Glob(filepath.Dir(n.opts.Dirs[0]) + "/*/application_*")
 	return len(left) == 0
 }

@@ -24,10 +24,10 @@ type leftFolder struct {
 // alone. running has the containers that may still write. A dir that hangs is read once it answers.
 func (s *Store) Recover(running map[api.ContainerID]bool) {
 	s.mu.Lock()
-	s.unread, s.inherited = len(s.opt.Dirs), maps.Clone(running)
+	s.unread, s.inherited = len(s.opts.Dirs), maps.Clone(running)
 	s.mu.Unlock()
 	var tried sync.WaitGroup
-	for _, logDir := range s.opt.Dirs {
+	for _, logDir := range s.opts.Dirs {
 		tried.Go(func() { s.nowOrLater(func() error { return s.recoverDir(logDir) }) })
 	}
 	tried.Wait()
@@ -35,7 +35,7 @@ func (s *Store) Recover(running map[api.ContainerID]bool) {
 
 // recoverDir fails only if the dir hangs.
 func (s *Store) recoverDir(logDir string) error {
-	found, err := diskhealth.Ask(s.opt.Gate(logDir), func() ([]leftFolder, error) { return readLogDir(logDir), nil })
+	found, err := diskhealth.Ask(s.opts.Gate(logDir), func() ([]leftFolder, error) { return readLogDir(logDir), nil })
 	if err != nil {
 		return err
 	}

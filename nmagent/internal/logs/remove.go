@@ -82,7 +82,7 @@ func (s *Store) warnUnlessHung(dir string, err error) error {
 	if err == nil || errors.Is(err, diskhealth.ErrHung) {
 		return err
 	}
-	s.opt.Log.Warn("logs were not deleted", "dir", dir, "error", err)
+	s.opts.Log.Warn("logs were not deleted", "dir", dir, "error", err)
 	return nil
 }
 

@@ -61,7 +61,7 @@ func TestLogsFromBeforeAnAgentWasStoppedAreGivenWithTheLaterOnes(t *testing.T) {
 	sofar, wait := n.follow()
 	n.eventually("both", func() bool { return sofar("1/stdout") == "first" && sofar("2/stdout") == "second" })
 	// An agent that the follower never reaches runs a container.
-	unseen, err := Open(n.opt)
+	unseen, err := Open(n.opts)
 	n.must(err)
 	dir, err := unseen.Create(t.TempDir(), Container{ID: id(3), RequestID: 3, User: "alice", UID: n.self.UID, GID: n.self.GID})
 	n.must(err)

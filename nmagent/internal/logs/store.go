@@ -74,7 +74,7 @@ type Container struct {
 
 // Store is safe for concurrent use.
 type Store struct {
-	opt         Options
+	opts        Options
 	aggregation applog.Config
 	retain      time.Duration
 	uploads     *semaphore.Weighted
@@ -122,15 +122,15 @@ type container struct {
 }
 
 // Open returns a Store that knows no logs until Recover.
-func Open(opt Options) (*Store, error) {
-	aggregation, err := applog.ReadConfig(opt.Conf)
-	keys := opt.Conf.Reader()
+func Open(opts Options) (*Store, error) {
+	aggregation, err := applog.ReadConfig(opts.Conf)
+	keys := opts.Conf.Reader()
 	retain := time.Duration(keys.ClampedInt("yarn.nodemanager.log.retain-seconds", 10800, 0, 1<<32)) * time.Second
 	if err := cmp.Or(err, keys.Err()); err != nil {
 		return nil, err
 	}
 	s := &Store{
-		opt: opt, aggregation: aggregation, retain: retain, uploads: semaphore.NewWeighted(parallelUploads),
+		opts: opts, aggregation: aggregation, retain: retain, uploads: semaphore.NewWeighted(parallelUploads),
 		apps: map[api.AppID]*application{}, containers: map[api.ContainerID]*container{}, watches: map[int]*container{},
 		endedEarly: map[api.ContainerID]api.End{}, finishedEarly: map[api.AppID]bool{},
 		chores: background.NewGroup(), opened: time.Now(),
@@ -171,7 +171,7 @@ func (s *Store) nowOrLater(chore func() error) {
 }
 
 // gateOf is for an application's folder.
-func (s *Store) gateOf(appDir string) *diskhealth.Gate { return s.opt.Gate(filepath.Dir(appDir)) }
+func (s *Store) gateOf(appDir string) *diskhealth.Gate { return s.opts.Gate(filepath.Dir(appDir)) }
 
 // add needs mu.
 func (s *Store) add(appDir string, c Container) *container {

@@ -10,28 +10,29 @@ import (
 )
 
 const (
-	// idleSurvey is the longest time between surveys. Those find what changes without the agent:
+	// maxRefreshPause is the longest time between refreshes. Those find what changes without the agent:
 	// evictions, and other clients' leases.
-	idleSurvey = 30 * time.Second
-	// A survey is followed by a rest of surveyRest times its length, and of at least leastSurveyRest.
-	surveyRest      = 50
-	leastSurveyRest = 500 * time.Millisecond
+	maxRefreshPause = 30 * time.Second
+	// A refresh is followed by a pause of refreshPauseFactor times its length, and of at least minRefreshPause.
+	refreshPauseFactor = 50
+	minRefreshPause    = 500 * time.Millisecond
 )
 
-// Inventory is the last survey's result, or nil. The pointer changes only when the content does.
+// Inventory is what the cache had at the last refresh, or nil. The pointer changes only when the content does.
 func (l *Link) Inventory() *inventory.Summary { return l.summary.Load() }
 
-// WatchCache surveys the cache after leases begin and end, until ctx ends.
-func (l *Link) WatchCache(ctx context.Context) {
-	for background.WaitUpTo(ctx, l.cacheUsed, idleSurvey) == nil {
+// WatchInventory refreshes Inventory after leases begin and end, until ctx ends.
+func (l *Link) WatchInventory(ctx context.Context) {
+	for background.WaitUpTo(ctx, l.cacheUsed, maxRefreshPause) == nil {
 		began := time.Now()
-		l.SurveyCache(ctx)
-		_ = background.Sleep(ctx, min(max(surveyRest*time.Since(began), leastSurveyRest), idleSurvey)) // the loop sees ctx end
+		l.RefreshInventory(ctx)
+		pause := min(max(refreshPauseFactor*time.Since(began), minRefreshPause), maxRefreshPause)
+		_ = background.Sleep(ctx, pause) // the loop sees ctx end
 	}
 }
 
-// SurveyCache brings Inventory up to date.
-func (l *Link) SurveyCache(ctx context.Context) {
+// RefreshInventory brings Inventory up to date.
+func (l *Link) RefreshInventory(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	list, err := l.Resources(ctx)

@@ -56,7 +56,7 @@ type Options struct {
 type Link struct {
 	*control.Client
 	opts Options
-	// summary is replaced only by one that differs. cacheUsed asks for a new survey.
+	// summary is replaced only by one that differs. cacheUsed asks for a refresh.
 	summary   atomic.Pointer[inventory.Summary]
 	cacheUsed chan struct{}
 
@@ -149,7 +149,7 @@ func (l *Link) Lease(ctx context.Context, id string, req control.LeaseRequest) (
 	return lease, err
 }
 
-// Release also has the cache surveyed again.
+// Release also has the inventory refreshed.
 func (l *Link) Release(ctx context.Context, id string) (resource.Holding, error) {
 	held, err := l.Client.Release(ctx, id)
 	if len(held.Resources) > 0 {

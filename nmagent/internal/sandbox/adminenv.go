@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 )
 
@@ -15,9 +16,12 @@ func readAdminEnv(conf *hadoopconf.Config) map[string]string {
 	variables := map[string]string{}
 	add := func(key, pair string) {
 		name, value, ok := strings.Cut(pair, "=")
-		if !ok || !variableName.MatchString(name) {
+		if !ok || !nodeapi.IsShellName(name) {
 			conf.Warn(key, "%.100q is not NAME=value, and is passed over", pair)
-		} else if value = os.ExpandEnv(value); value != "" {
+			return
+		}
+		value = os.ExpandEnv(value)
+		if value != "" {
 			variables[name] = value
 		}
 	}

@@ -20,9 +20,8 @@ const addOpens = "-XX:+IgnoreUnrecognizedVMOptions --add-opens=java.base/java.la
 	"--add-exports=java.base/sun.net.dns=ALL-UNNAMED --add-exports=java.base/sun.net.util=ALL-UNNAMED"
 
 var (
-	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-	bracedName   = regexp.MustCompile(`\{\{([A-Za-z_]\w*)\}\}`)
-	reference    = regexp.MustCompile(`\$\{?([A-Za-z_]\w*)`)
+	bracedName = regexp.MustCompile(`\{\{([A-Za-z_]\w*)\}\}`)
+	reference  = regexp.MustCompile(`\$\{?([A-Za-z_]\w*)`)
 )
 
 // forcedVariables are those that a container cannot set for itself. localDirs have the application's folder.

@@ -26,7 +26,6 @@ import (
 const (
 	nodeKey          = "yarn.nodemanager."
 	defaultWhitelist = "JAVA_HOME,HADOOP_COMMON_HOME,HADOOP_HDFS_HOME,HADOOP_CONF_DIR,CLASSPATH_PREPEND_DISTCACHE,HADOOP_YARN_HOME,HADOOP_HOME,PATH,LANG,TZ"
-	defaultPath      = "/usr/local/bin:/usr/bin:/bin"
 )
 
 // Config is what an operator sets.
@@ -42,7 +41,7 @@ type Config struct {
 // ReadConfig also reads container-executor.cfg in confDir. With dev, containers run as the agent does.
 func ReadConfig(conf *hadoopconf.Config, confDir string, dev bool) (Config, error) {
 	c := Config{
-		inherited: map[string]string{"PATH": defaultPath}, admin: readAdminEnv(conf),
+		inherited: map[string]string{"PATH": executor.DefaultPath}, admin: readAdminEnv(conf),
 		home: cmp.Or(conf.Get(nodeKey+"user-home-dir"), "/home/"),
 	}
 	for _, name := range conf.StringsOr(nodeKey+"env-whitelist", defaultWhitelist) {
@@ -109,7 +108,7 @@ func (b *Builder) Build(c *Container) (executor.Spec, error) {
 		spec.Stderr, err = b.openStream(c, "stderr")
 	}
 	if err != nil {
-		return spec, health.Blame(fmt.Errorf("make the working directory: %w", err))
+		return spec, health.MarkDiskFailure(fmt.Errorf("make the working directory: %w", err))
 	}
 	return spec, nil
 }

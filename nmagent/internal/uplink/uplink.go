@@ -1,4 +1,4 @@
-// Package uplink is the agent's side of the talk with the resource manager. It registers the node, sends
+// Package uplink is the agent's link to the resource manager. It registers the node, sends
 // heartbeats, and carries out the commands that come back.
 package uplink
 
@@ -39,7 +39,7 @@ var (
 	errNoAuthentication = errors.New("the resource manager has no authentication, which a node agent needs if it is root or listens on the network; set " + httpd.SigningKeyKey + " there")
 )
 
-// Link is one node's. Set its fields before Run.
+// Link connects one node to its resource manager. Set its fields before Run.
 type Link struct {
 	RM *api.Client
 	// Node has the parts of a registration that never change.
@@ -158,7 +158,7 @@ func (l *Link) awaitCommands(ctx context.Context) error {
 		if summary := l.Inventory(); summary != told {
 			h.Cache, told = summary, summary
 		}
-		orders, err := l.beatPatiently(ctx, h)
+		orders, err := l.beatUntilAnswered(ctx, h)
 		if err != nil {
 			return err
 		}
@@ -178,7 +178,7 @@ func (l *Link) sendNews(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-		if _, err := l.beatPatiently(ctx, nodeapi.Heartbeat{Containers: l.Containers.News(maxNews)}); err != nil {
+		if _, err := l.beatUntilAnswered(ctx, nodeapi.Heartbeat{Containers: l.Containers.News(maxNews)}); err != nil {
 			return err
 		}
 	}
@@ -195,9 +195,9 @@ func (l *Link) beat(ctx context.Context, h nodeapi.Heartbeat) (orders nodeapi.Or
 	return orders, err
 }
 
-// beatPatiently repeats a heartbeat that was lost. A resource manager that has restarted refuses it, which
+// beatUntilAnswered repeats a heartbeat that was lost. A resource manager that has restarted refuses it, which
 // ends the session.
-func (l *Link) beatPatiently(ctx context.Context, h nodeapi.Heartbeat) (nodeapi.Orders, error) {
+func (l *Link) beatUntilAnswered(ctx context.Context, h nodeapi.Heartbeat) (nodeapi.Orders, error) {
 	for pauses := background.Backoff(10*time.Millisecond, time.Second/2); ; {
 		orders, err := l.beat(ctx, h)
 		if ctx.Err() == nil {

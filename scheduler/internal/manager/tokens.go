@@ -47,7 +47,7 @@ func (m *Manager) issue(c *container) string {
 	})
 	grant := nodeapi.Grant{
 		Container: c.ID, Node: c.node.ID, User: c.app.User, Size: c.Size, Priority: c.Priority, RequestID: c.RequestID,
-		Master: c.master, Epoch: m.cluster.Epoch, AppDigest: nodeapi.Digest(m.appToken(c.app)), LogDir: c.app.LogDir,
+		Master: c.master, Epoch: m.cluster.Epoch, AppDigest: nodeapi.Digest(m.appToken(c.app)),
 	}
 	token, err := grant.Sign(c.node.key, time.Now().Add(life+time.Second)) // a token's times are cut to seconds
 	if err != nil {

@@ -37,7 +37,7 @@ func (o *output) attach(ctx context.Context, engine *client.Client, id string) e
 		if earlier != nil {
 			<-earlier
 		}
-		if _, err := stdcopy.StdCopy(lenient{o, o.stdout}, lenient{o, o.stderr}, stream.Reader); err != nil {
+		if _, err := stdcopy.StdCopy(logWriter{o, o.stdout}, logWriter{o, o.stderr}, stream.Reader); err != nil {
 			o.noteGap(err)
 		}
 	}()
@@ -65,13 +65,13 @@ func (o *output) problem() string {
 	return o.gap
 }
 
-// lenient goes on after a failed write, since a stream that nobody reads would hold up the container.
-type lenient struct {
+// logWriter goes on after a failed write, since a stream that nobody reads would hold up the container.
+type logWriter struct {
 	of  *output
 	log io.Writer
 }
 
-func (l lenient) Write(p []byte) (int, error) {
+func (l logWriter) Write(p []byte) (int, error) {
 	if _, err := l.log.Write(p); err != nil {
 		l.of.noteGap(err)
 	}

@@ -71,14 +71,14 @@ func openResource(resource string) (*os.File, error) {
 // leaves a link at the old path. A link in a layer is the job's, and counts for nothing.
 func movedTo(folder *os.File, resource string) string {
 	target, err := os.Readlink(filepath.Join(descriptorPath(folder), filepath.Base(resource)))
-	if err != nil || !filepath.IsAbs(target) || !isCaches(folder) {
+	if err != nil || !filepath.IsAbs(target) || !belongsToCache(folder) {
 		return ""
 	}
 	return target
 }
 
-// isCaches tells the cache's own folder on a disk from one in a layer: that is root's, and no job can write there.
-func isCaches(folder *os.File) bool {
+// belongsToCache tells the cache's own folder on a disk from one in a layer: that is root's, and no job can write there.
+func belongsToCache(folder *os.File) bool {
 	var stat unix.Stat_t
 	var fs unix.Statfs_t
 	if unix.Fstat(int(folder.Fd()), &stat) != nil || unix.Fstatfs(int(folder.Fd()), &fs) != nil {

@@ -25,8 +25,8 @@ const (
 
 	// retryPause lies between the calls to an engine that has gone away.
 	retryPause = 250 * time.Millisecond
-	// lateNews is how long after a killed command's end the engine may still blame the memory limit.
-	lateNews = time.Second
+	// oomEventDelay is how long after a killed command's end the engine may still blame the memory limit.
+	oomEventDelay = time.Second
 )
 
 // run is one container's life in the engine. But for the channels, its fields do not change once it has started.
@@ -48,15 +48,15 @@ type run struct {
 func supervise(job *Job, self *supervisor.Self) {
 	stdout, stderr, socket := self.TakeFiles()
 	r := &run{Job: job, self: self, output: &output{stdout: stdout, stderr: stderr}, view: newView(), outOfMemory: make(chan struct{})}
-	self.End(r.see(socket))
+	self.End(r.runToEnd(socket))
 	// The end comes first, since the exit code goes with the container. The agent makes up for a failure.
 	if r.handle != "" {
 		_ = remove(context.Background(), r.engine, r.handle)
 	}
 }
 
-// see takes the container to its end.
-func (r *run) see(socket *os.File) supervisor.End {
+// runToEnd launches the container, and returns how it has ended.
+func (r *run) runToEnd(socket *os.File) supervisor.End {
 	untilStop, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	go func() {
@@ -249,7 +249,7 @@ func (r *run) exit(code int) supervisor.End {
 	state, err := r.inspect(context.Background())
 	killed := err == nil && state.OOMKilled
 	if !killed && code == exitKilled && !background.IsClosed(r.self.Stop) {
-		_ = background.WaitUpTo(context.Background(), r.outOfMemory, lateNews)
+		_ = background.WaitUpTo(context.Background(), r.outOfMemory, oomEventDelay)
 	}
 	var end supervisor.End
 	if killed || background.IsClosed(r.outOfMemory) {

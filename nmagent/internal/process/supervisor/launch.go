@@ -12,6 +12,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/notfound"
+	"github.com/yarnfs/yarnfs/nmagent/internal/executor"
 )
 
 // A shell's exit codes for a command that did not start.
@@ -19,8 +20,6 @@ const (
 	exitCannotRun = 126
 	exitNotFound  = 127
 )
-
-const defaultPath = "/usr/local/bin:/usr/bin:/bin"
 
 // notFound is a program that the kernel, or the search of PATH, did not find.
 type notFound struct{ program string }
@@ -56,7 +55,7 @@ func search(args []string, attr *syscall.ProcAttr) (int, error) {
 	if strings.Contains(args[0], "/") {
 		return forkExec(args[0], args, attr)
 	}
-	path := defaultPath
+	path := executor.DefaultPath
 	for _, entry := range attr.Env {
 		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
 			path = value
