@@ -28,16 +28,16 @@ final class Counters implements MetricsSource {
   final MutableCounterLong failedReads = counter("ContainersWithFailedReads", "Containers that got an I/O error");
   private final MutableCounterLong lazyContainers = counter("LazyContainers", "Containers with a lazy resource");
   private final MutableCounterLong lazyResources = counter("LazyResources", "Resources that the mount served");
-  private final MutableCounterLong lazyBytes = counter("LazyBytes", "Size of their sources");
-  private final MutableCounterLong lazyMillis = counter("LazyWaitMillis", "Time that containers waited for them");
+  private final MutableCounterLong lazyBytes = counter("LazyBytes", "Size of the served resources' sources");
+  private final MutableCounterLong lazyMillis = counter("LazyWaitMillis", "Time that containers waited for leases");
   private final MutableCounterLong observedResources = counter("ObservedResources", "Downloads that could be lazy");
-  private final MutableCounterLong observedBytes = counter("ObservedBytes", "Size of their sources");
-  private final MutableCounterLong observedMillis = counter("ObservedWaitMillis", "Time that containers waited");
+  private final MutableCounterLong observedBytes = counter("ObservedBytes", "Size of the observed downloads");
+  private final MutableCounterLong observedMillis = counter("ObservedWaitMillis", "Wait for the observed downloads");
   private final Map<Reason, MutableCounterLong> fallbacks = new EnumMap<>(Reason.class);
 
   Counters() {
     for (Reason reason : Reason.values()) {
-      fallbacks.put(reason, counter("Fallback" + reason.label, "Resources left to YARN for this reason"));
+      fallbacks.put(reason, counter("Fallback" + reason.label, "Resources left to YARN: " + reason.explanation));
     }
   }
 
@@ -65,10 +65,14 @@ final class Counters implements MetricsSource {
     LOG.info("yarnfs would have served {} millis={}", describe(container, resources), millis);
   }
 
+  void leftToYarn(Container container, List<Candidate> resources, Reason reason) {
+    leftToYarn(container, resources, reason, reason.explanation);
+  }
+
   void leftToYarn(Container container, List<Candidate> resources, Reason reason, String detail) {
     fallbacks.get(reason).incr(resources.size());
     String line = "yarnfs leaves to YARN " + describe(container, resources) + " reason=" + reason.label
-        + (detail.isEmpty() ? "" : " detail=" + Json.quote(detail));
+        + " detail=" + Json.quote(detail);
     if (reason.trouble) {
       LOG.warn(line);
     } else {

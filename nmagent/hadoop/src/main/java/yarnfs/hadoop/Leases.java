@@ -44,9 +44,10 @@ final class Leases {
   /** By container id. */
   private final Map<String, Lease> held = new ConcurrentHashMap<>();
   /** Live containers that may have a lease, held or not: a request that timed out may yet have been served. */
-  private final Set<ContainerId> lessees = ConcurrentHashMap.newKeySet();
-  /** Those whose end the mount has yet to hear of. */
+  private final Set<ContainerId> mayHaveLease = ConcurrentHashMap.newKeySet();
+  /** The applications whose end the mount has yet to hear of. */
   private final Set<ApplicationId> applications = ConcurrentHashMap.newKeySet();
+  /** False asks tend to renew the leases and look for strays at once, ahead of the interval. */
   private volatile boolean inStep;
   // Only tend uses these two.
   private boolean knowsRecovered;
@@ -97,7 +98,7 @@ final class Leases {
   }
 
   void hold(Container container, List<Grant> grants) {
-    lessees.add(container.getContainerId());
+    mayHaveLease.add(container.getContainerId());
     // On a node without a mount the set would only grow.
     if (mount.isUp() || !grants.isEmpty()) {
       applications.add(Node.applicationOf(container.getContainerId()));
@@ -120,7 +121,7 @@ final class Leases {
   /** Runs on the dispatcher. The release also ends a request that still waits for the mount. */
   void end(Container container) {
     forget(container);
-    if (lessees.remove(container.getContainerId())) {
+    if (mayHaveLease.remove(container.getContainerId())) {
       releaseSoon(container.getContainerId());
     }
   }
@@ -129,7 +130,7 @@ final class Leases {
   void abandon(Container container) {
     boolean over = !node.isLive(container.getContainerId());
     if (over) {
-      lessees.remove(container.getContainerId());
+      mayHaveLease.remove(container.getContainerId());
     }
     if (forget(container) || over) {
       releaseSoon(container.getContainerId());
@@ -169,7 +170,8 @@ final class Leases {
       }
       endApplications();
     } catch (Fallback e) {
-      LOG.warn("yarnfs could not tidy the mount, and will try again: {}", Json.quote(e.getMessage()));
+      LOG.warn("yarnfs could not release ended containers and applications, and will try again: {}",
+          Json.quote(e.getMessage()));
     }
   }
 
@@ -195,16 +197,16 @@ final class Leases {
       if (id == null) {
         continue;
       }
-      lessees.add(id);
+      mayHaveLease.add(id);
       if (!node.isLive(id)) {
-        lessees.remove(id);
+        mayHaveLease.remove(id);
         applications.add(Node.applicationOf(id));
         releaseSoon(id);
       }
     }
   }
 
-  /** Finds those that an earlier NodeManager has leased for. They may have ended meanwhile, and have layers. */
+  /** Finds the applications of an earlier NodeManager's leases. They may have ended meanwhile, and have layers. */
   private void findApplications() throws Fallback {
     for (JsonNode app : mount.call("GET", "/apps", null)) {
       ContainerId id = containerOf(app.path("last_lease").asText());

@@ -95,7 +95,7 @@ final class Localizer {
     try {
       if (isWaiting(container)) {
         queues.check(container, settings);
-        List<Grant> granted = sort(container, resources, leases.take(container, resources));
+        List<Grant> granted = grantsOf(container, resources, leases.take(container, resources));
         if (isWaiting(container)) { // or YARN may have deleted the container's folder already
           Grant.store(node, container, granted);
         }
@@ -133,7 +133,7 @@ final class Localizer {
   }
 
   /** Picks the grants from the mount's answers, and reports the refusals. */
-  private List<Grant> sort(Container container, List<Candidate> resources, JsonNode answers) {
+  private List<Grant> grantsOf(Container container, List<Candidate> resources, JsonNode answers) {
     Validate.isTrue(answers.size() == resources.size(), "%d answers to %d resources", answers.size(), resources.size());
     Map<Path, Grant> grants = new LinkedHashMap<>();
     for (int i = 0; i < resources.size(); i++) {

@@ -34,8 +34,6 @@ final class Mount {
   private static final Logger LOG = LoggerFactory.getLogger(Mount.class);
   private static final String PREFIX = "/yarnfs/v1";
   private static final String SCHEMES_HEADER = "Yarnfs-Schemes";
-  /** What every release serves, and so what a mount serves that names no schemes. */
-  private static final List<String> BASIC_SCHEMES = Arrays.asList("hdfs", "file");
   private static final int BUFFER_BYTES = 8192;
   private static final int ATTEMPTS = 3;
   // A call that is unanswered for this long looks at the last health check.
@@ -46,7 +44,8 @@ final class Mount {
   private final Counters counters;
   /** Why the last health check failed, if it did. */
   private volatile Fallback problem;
-  private volatile List<String> schemes = BASIC_SCHEMES;
+  /** Until a mount has named its own, these are assumed, so that their resources count as Absent, not Unsupported. */
+  private volatile List<String> schemes = Arrays.asList("hdfs", "viewfs", "file");
 
   Mount(String socket, Supplier<Settings> settings, Counters counters) {
     this.socketFile = new File(socket);
@@ -68,13 +67,16 @@ final class Mount {
     Fallback found = null;
     try (Socket socket = connect()) {
       Header served = send(socket, "GET", "/healthz", null).receiveResponseHeader().getFirstHeader(SCHEMES_HEADER);
-      schemes = served == null ? BASIC_SCHEMES : Arrays.asList(StringUtils.getTrimmedStrings(served.getValue()));
+      if (served != null) {
+        schemes = Arrays.asList(StringUtils.getTrimmedStrings(served.getValue()));
+      }
     } catch (SocketTimeoutException e) {
       found = silence();
     } catch (IOException | HttpException e) {
       found = absence(e);
     } catch (LinkageError | UnsupportedOperationException e) {
-      found = new Fallback(Reason.ERROR, "junixsocket cannot load its native library: " + e);
+      found = new Fallback(Reason.ERROR, "junixsocket cannot load its native library; check that java.io.tmpdir "
+          + "is not mounted noexec: " + e);
     }
     note(found);
   }

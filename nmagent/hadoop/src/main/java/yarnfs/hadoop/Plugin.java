@@ -52,7 +52,8 @@ final class Plugin implements ContainerStateTransitionListener {
     localizer = new Localizer(node, leases, queues, counters);
     node.listen(this);
     ready = true;
-    LOG.info("yarnfs plug-in uses the socket {}; its leases end in {}", settings.socket(), node.leaseSuffix());
+    LOG.info("yarnfs plug-in uses the socket {}; the ids of its leases end in {}", settings.socket(),
+        node.leaseSuffix());
   }
 
   void start() {
@@ -82,7 +83,7 @@ final class Plugin implements ContainerStateTransitionListener {
       Grant.forget(node, container);
       Settings now = settings.current();
       Selection selection = new Selection(container, now, mount::serves);
-      selection.left().forEach((reason, resources) -> counters.leftToYarn(container, resources, reason, ""));
+      selection.left().forEach((reason, resources) -> counters.leftToYarn(container, resources, reason));
       if (selection.taken().isEmpty()) {
         return;
       }

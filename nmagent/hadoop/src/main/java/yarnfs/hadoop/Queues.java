@@ -55,7 +55,8 @@ class Queues {
       known.remove(app, answer);
       throw new Fallback(Reason.QUEUE_UNKNOWN, "asking the ResourceManager: " + e.getCause());
     } catch (TimeoutException | InterruptedException e) {
-      throw new Fallback(Reason.QUEUE_UNKNOWN, "the ResourceManager has not answered in time");
+      throw new Fallback(Reason.QUEUE_UNKNOWN, "the ResourceManager has not answered within " + Settings.PREFIX
+          + "answer-timeout");
     }
   }
 

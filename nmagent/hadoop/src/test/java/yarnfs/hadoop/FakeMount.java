@@ -86,10 +86,7 @@ final class FakeMount implements Closeable {
       HttpResponse response =
           new BasicHttpResponse(HttpVersion.HTTP_1_1, "PUT".equals(method) ? leaseStatus : HttpStatus.SC_OK, "");
       response.setHeader("Transfer-Encoding", "chunked");
-      String named = schemes;
-      if (named != null) {
-        response.setHeader("Yarnfs-Schemes", named);
-      }
+      response.setHeader("Yarnfs-Schemes", schemes);
       response.setEntity(new ByteArrayEntity(answer.getBytes(StandardCharsets.UTF_8)));
       connection.sendResponseHeader(response);
       connection.sendResponseEntity(response);

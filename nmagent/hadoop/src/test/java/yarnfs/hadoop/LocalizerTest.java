@@ -91,15 +91,14 @@ public class LocalizerTest extends NodeTestBase {
   }
 
   @Test
-  public void forgetsTheSchemesOfAMountThatNoLongerNamesAny() throws Exception {
-    Mount client = new Mount(socket.getPath(), () -> new Settings(Collections.emptyMap(), ""), new Counters());
-    mount.schemes = "viewfs";
-    client.checkHealth();
-    assertTrue(client.serves("viewfs"));
+  public void blamesAnAbsentMountAndNotTheScheme() throws Exception {
+    mount.close();
+    startNode();
+    ContainerLaunchContext launch = TestNode.launch("viewfs", "hdfs", "file");
+    launch.getLocalResources().forEach((link, resource) -> resource.getResource().setScheme(link));
 
-    mount.schemes = null;
-    client.checkHealth();
-    assertTrue(client.serves("hdfs") && client.serves("file") && !client.serves("viewfs"));
+    TestNode.links(yarn.start(launch));
+    expectCount(3, "FallbackAbsent");
   }
 
   @Test
