@@ -82,7 +82,7 @@ func matchIn(ctx context.Context, files remote.Files, dir, pattern string) (foun
 	for _, name := range slices.Sorted(maps.Keys(children)) {
 		child := children[name]
 		hidden := strings.HasPrefix(name, ".") && !strings.HasPrefix(pattern, ".")
-		if hidden || remote.IsPassing(name, child.Info) || sidecar.Is(name, child.Info) {
+		if hidden || remote.IsTemporary(name, child.Info) || sidecar.Is(name, child.Info) {
 			continue
 		}
 		if matched, _ := doublestar.Match(pattern, name); matched { // Glob reports a malformed one
