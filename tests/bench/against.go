@@ -24,7 +24,7 @@ func (h *harness) compareWith(other string, cases selection, rounds int) (err er
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
-		fmt.Printf("%.2f  %s: %s, against %s\n", both.yarnfs.median()/both.baseline.median(), c.name, both.yarnfs.format(c.unit), both.baseline.format(c.unit))
+		fmt.Printf("%.2f  %s: %s, compared with %s\n", both.ratio(), c.name, both.yarnfs.format(c.unit), both.peer.format(c.unit))
 	}
 	return nil
 }
@@ -32,10 +32,10 @@ func (h *harness) compareWith(other string, cases selection, rounds int) (err er
 // ownCells makes a case of each cell that yarnfs serves.
 func (r *startRun) ownCells(cases []startCase) (own []benchCase) {
 	for _, c := range slices.Concat(groupCells(cases)...) {
-		if c.way.peer != coldYarnfs && c.way.peer != warmYarnfs {
+		if c.way.server != coldYarnfs && c.way.server != warmYarnfs {
 			continue
 		}
-		own = append(own, benchCase{name: c.job.name + ", " + c.way.title, unit: seconds, prepare: func(*scope) (trial, error) {
+		own = append(own, benchCase{name: c.key(), unit: seconds, prepare: func(*scope) (trial, error) {
 			run, err := r.prepare([]cell{c})
 			return trial{yarnfs: func(s *scope) (float64, error) {
 				delete(r.usages, c)
@@ -50,7 +50,7 @@ func (r *startRun) ownCells(cases []startCase) (own []benchCase) {
 	return own
 }
 
-// withBoth makes the other binary a case's baseline.
+// withBoth makes the other binary a case's peer.
 func (h *harness) withBoth(c benchCase, other string) benchCase {
 	useOther := func() (undo func()) {
 		ours := h.yarnfs
@@ -63,14 +63,13 @@ func (h *harness) withBoth(c benchCase, other string) benchCase {
 		if err != nil {
 			return trial{}, err
 		}
-		second, err := h.newScope()
+		second, err := s.child()
 		if err != nil {
 			return trial{}, err
 		}
-		s.onRemove(second.remove)
 		defer useOther()()
 		theirs, err := prepare(second)
-		ours.baseline = func(s *scope) (float64, error) {
+		ours.peer = func(s *scope) (float64, error) {
 			defer useOther()()
 			return theirs.yarnfs(s)
 		}

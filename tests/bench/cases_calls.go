@@ -29,7 +29,7 @@ func wildcardCalls(visibility string) func(*scope) (trial, error) {
 		}
 		flags := []string{"--visibility", visibility, "--libjars", strings.TrimSuffix(first.url, "0.jar") + "*"}
 		_, err = m.run(append(flags, "--fill", "eager"), "true")
-		return trial{noWarmUp: true, yarnfs: func(*scope) (float64, error) {
+		return trial{rounds: 3, yarnfs: func(*scope) (float64, error) {
 			before, err := first.network.Counters()
 			if err != nil {
 				return 0, err

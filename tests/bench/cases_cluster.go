@@ -18,14 +18,15 @@ import (
 const clusterNodes = 3
 
 var clusterCases = []benchCase{
-	{"cluster/start", "`submit` to the first container's first instruction, warm, beside stock YARN", seconds, timesFaster(5), firstInstruction},
-	{"cluster/conda", "`import numpy` on three cold nodes, indexed tar.gz, beside three unpackings at once", seconds, timesFaster(4), threeColdNodes},
+	{"cluster/start", "`submit` to the first container's first instruction, warm, compared with stock YARN", seconds, timesFaster(5), firstInstruction},
+	{"cluster/conda", "`import numpy` on three cold nodes, indexed tar.gz, compared with three unpackings at once", seconds, timesFaster(4), threeColdNodes},
 	{"cluster/many", "2,000 containers of `true` on three nodes, each run once, nothing left on disk", perSecond, atLeast(50, perSecond), manyContainers},
 	{"cluster/idle-agent", "an idle node agent's resident memory, after a job", megabytes, atMost(40, megabytes), idleAgent},
 }
 
 // firstInstruction flatters YARN: there the command is the master itself, and the client's start is
-// left out. Here the client starts, then the master, and then the command.
+// left out. Here the client starts, then the master, and then the command. YARN's time is mostly the wait
+// for its next heartbeat, so the ratio varies much from run to run.
 func firstInstruction(s *scope) (trial, error) {
 	c, err := s.startCluster(1)
 	if err != nil {
@@ -51,7 +52,7 @@ func firstInstruction(s *scope) (trial, error) {
 			nanos, err := strconv.ParseInt(text, 10, 64)
 			return time.Unix(0, nanos).Sub(start).Seconds(), err
 		},
-		baseline: func(*scope) (float64, error) {
+		peer: func(*scope) (float64, error) {
 			r, err := stock.YarnRun("true")
 			if err == nil && r.ExitCode != 0 {
 				err = fmt.Errorf("stock YARN gave %+v", r)
@@ -65,6 +66,7 @@ func firstInstruction(s *scope) (trial, error) {
 func threeColdNodes(s *scope) (trial, error) {
 	env, err := s.ship(indexedTarGz)
 	return trial{
+		slow: true,
 		yarnfs: func(s *scope) (float64, error) {
 			c, err := s.startCluster(clusterNodes)
 			if err != nil {
@@ -83,14 +85,13 @@ func threeColdNodes(s *scope) (trial, error) {
 			}
 			return elapsed, errors.Join(err, eventually(c.clean))
 		},
-		baseline: func(s *scope) (float64, error) {
+		peer: func(s *scope) (float64, error) {
 			var nodes []*scope
 			for range clusterNodes {
-				node, err := s.newScope()
+				node, err := s.child()
 				if err != nil {
 					return 0, err
 				}
-				s.onRemove(node.remove)
 				nodes = append(nodes, node)
 			}
 			return timed(func() error {
@@ -107,7 +108,7 @@ func threeColdNodes(s *scope) (trial, error) {
 func manyContainers(s *scope) (trial, error) {
 	const containers = 2000
 	c, err := s.startCluster(clusterNodes)
-	return trial{yarnfs: func(*scope) (float64, error) {
+	return trial{slow: true, yarnfs: func(*scope) (float64, error) {
 		elapsed, err := timed(func() error {
 			_, err := c.client("submit", "-n", fmt.Sprint(containers), "--", "true")
 			return err

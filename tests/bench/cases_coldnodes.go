@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,11 +19,51 @@ import (
 
 const coldNodes = 12
 
+// The nodes are mounts on this one machine. Without a start pack their jobs are bound by its cores, whatever the link.
 var coldNodesCases = []benchCase{
-	{"cold-nodes/index", "the slowest `import numpy` of 12 cold nodes on the slow link, indexed tar.gz, beside 12 downloads", seconds, timesFaster(8), besideDownloads(withIndex, 0, (*fleet).slowestJob)},
-	{"cold-nodes/pack", "the same with a start pack", seconds, timesFaster(8), besideDownloads(withPack, 0, (*fleet).slowestJob)},
-	{"cold-nodes/secured", "until all 12 are secured, indexed tar.gz", seconds, noTarget, besideDownloads(withIndex, 1, (*fleet).lastSecured)},
-	{"cold-nodes/memory", "the peak memory of the largest of those servers", megabytes, atMost(256, megabytes), onColdNodes(withIndex, (*fleet).peakMemory)},
+	{"cold-nodes/index", "the slowest `import numpy` of 12 cold nodes on the slow link, indexed tar.gz, compared with 12 downloads", seconds, timesFaster(8), slowestJob(indexedFleet)},
+	{"cold-nodes/pack", "the same with a start pack", seconds, timesFaster(8), slowestJob(packedFleet)},
+	{"cold-nodes/secured", "until all 12 are secured, indexed tar.gz", seconds, noTarget, lastSecured},
+	{"cold-nodes/memory", "the peak memory of the largest of those servers", megabytes, atMost(256, megabytes), fleetMemory},
+}
+
+// The probes of a round.
+const (
+	indexedFleet = iota
+	packedFleet
+	downloads
+)
+
+// fleetCost is the time until the last node is done, and the peak memory of the largest server.
+type fleetCost struct{ seconds, memory float64 }
+
+func (c fleetCost) time() float64 { return c.seconds }
+
+func (s *scope) fleetRounds() sharedRounds[fleetCost] {
+	download := lazily(func() (probe[fleetCost], error) {
+		env, err := s.ship(shipping{input: envTarGz, slow: true})
+		return func(s *scope) (fleetCost, error) {
+			took, err := env.downloadAtOnce(s)
+			return fleetCost{seconds: took}, err
+		}, err
+	})
+	return share(s, "cold nodes", onColdNodes(s, withIndex, (*fleet).cost), onColdNodes(s, withPack, (*fleet).cost), download)
+}
+
+func slowestJob(which int) func(*scope) (trial, error) {
+	return func(s *scope) (trial, error) {
+		rounds := s.fleetRounds()
+		return trial{slow: true, yarnfs: rounds.figure(which, fleetCost.time), peer: rounds.figure(downloads, fleetCost.time)}, nil
+	}
+}
+
+// lastSecured has one round, since the link's rate decides it.
+func lastSecured(s *scope) (trial, error) {
+	return trial{rounds: 1, yarnfs: onColdNodes(s, withIndex, (*fleet).awaitSecured), peer: s.fleetRounds().figure(downloads, fleetCost.time)}, nil
+}
+
+func fleetMemory(s *scope) (trial, error) {
+	return trial{slow: true, yarnfs: s.fleetRounds().figure(indexedFleet, func(c fleetCost) float64 { return c.memory })}, nil
 }
 
 // fleet is the cold nodes of one round, after each has run `import numpy`. Their jobs still hold the archive.
@@ -32,9 +73,20 @@ type fleet struct {
 	slowest time.Duration
 }
 
-func (f *fleet) slowestJob() (float64, error) { return f.slowest.Seconds(), nil }
+func (f *fleet) cost() (fleetCost, error) {
+	cost := fleetCost{seconds: f.slowest.Seconds()}
+	for _, m := range f.mounts {
+		peak, err := m.peakMemory()
+		if err != nil {
+			return cost, err
+		}
+		cost.memory = max(cost.memory, peak)
+	}
+	return cost, nil
+}
 
-func (f *fleet) lastSecured() (float64, error) {
+// awaitSecured gives the time since the jobs began.
+func (f *fleet) awaitSecured() (float64, error) {
 	for _, m := range f.mounts {
 		if err := m.awaitSecured(); err != nil {
 			return 0, err
@@ -43,34 +95,7 @@ func (f *fleet) lastSecured() (float64, error) {
 	return time.Since(f.began).Seconds(), nil
 }
 
-func (f *fleet) peakMemory() (peak float64, err error) {
-	for _, m := range f.mounts {
-		own, ownErr := m.peakMemory()
-		peak, err = max(peak, own), errors.Join(err, ownErr)
-	}
-	return peak, err
-}
-
-// besideDownloads measures the downloads once in each round, for all of the cases. rounds is the trial's.
-func besideDownloads(prepared preparation, rounds int, figure func(*fleet) (float64, error)) func(*scope) (trial, error) {
-	return func(s *scope) (trial, error) {
-		t, err := onColdNodes(prepared, figure)(s)
-		if err != nil {
-			return t, err
-		}
-		if s.downloadRounds == nil {
-			env, err := s.root.ship(shipping{input: envTarGz, slow: true})
-			if err != nil {
-				return t, err
-			}
-			s.downloadRounds = &sharedRounds[float64]{ways: []func(*scope) (float64, error){env.downloadAtOnce}}
-		}
-		t.baseline = s.downloadRounds.figure(0, func(took float64) float64 { return took })
-		t.rounds = rounds
-		return t, nil
-	}
-}
-
+// downloadAtOnce only copies the archive to local files, and so is less than YARN must do.
 func (e shipment) downloadAtOnce(s *scope) (float64, error) {
 	return timed(func() error {
 		var group errgroup.Group
@@ -87,38 +112,33 @@ func (e shipment) downloadAtOnce(s *scope) (float64, error) {
 	})
 }
 
-func onColdNodes(prepared preparation, figure func(*fleet) (float64, error)) func(*scope) (trial, error) {
-	return func(s *scope) (trial, error) {
-		tree, err := envTarGz.tree(s)
+func onColdNodes[T any](s *scope, prepared preparation, afterJobs func(*fleet) (T, error)) probe[T] {
+	return lazily(func() (probe[T], error) {
+		answer, err := s.rightAnswer(numpyJob)
 		if err != nil {
-			return trial{}, err
-		}
-		answer, err := s.output(numpyJob.argv(tree)...)
-		if err != nil {
-			return trial{}, err
+			return nil, err
 		}
 		env, err := s.ship(shipping{input: envTarGz, prepared: prepared, slow: true})
-		return trial{yarnfs: func(s *scope) (float64, error) {
+		return func(s *scope) (found T, err error) {
 			f, err := s.startFleet(env)
 			if err == nil {
 				err = f.runJobs(env, answer)
 			}
 			if err != nil {
-				return 0, err
+				return found, err
 			}
-			return figure(f)
-		}}, err
-	}
+			return afterJobs(f)
+		}, err
+	})
 }
 
 func (s *scope) startFleet(env shipment) (*fleet, error) {
 	f := &fleet{}
 	for range coldNodes {
-		node, err := s.newScope()
+		node, err := s.child()
 		if err != nil {
 			return nil, err
 		}
-		s.onRemove(node.remove)
 		m, err := node.startMountAt(filepath.Join(node.dir, "socket"), env.network.clientFlag())
 		if err != nil {
 			return nil, err
@@ -141,10 +161,7 @@ func (f *fleet) runJobs(env shipment, answer string) error {
 		group.Go(func() error {
 			got, err := m.runAndStay(env.flags(), numpyJob.argv(link))
 			took[i] = time.Since(f.began).Seconds()
-			if err == nil && got != answer {
-				return fmt.Errorf("%s printed %.200q, but %.200q on the unpacked tree", numpyJob.title, got, answer)
-			}
-			return err
+			return cmp.Or(err, numpyJob.checkAnswer(got, answer))
 		})
 	}
 	if err := group.Wait(); err != nil {

@@ -12,7 +12,7 @@ import (
 const benchImage = dockerd.Registry + "/bench/libc:latest"
 
 var dockerCases = []benchCase{
-	{"cluster/docker", "`import numpy` on a cold node, `--fill none`, in a Docker container, less the engine's start, beside a plain process", seconds, within(1.3), coldInDocker},
+	{"cluster/docker", "`import numpy` on a cold node, `--fill none`, in a Docker container, less the engine's start, compared with a plain process", seconds, within(1.3), coldInDocker},
 }
 
 // coldInDocker times all of submit. The engine's start is what a job of `true` takes longer in Docker.
@@ -40,7 +40,7 @@ func coldInDocker(s *scope) (trial, error) {
 			return elapsed, errors.Join(warmErr, plainErr, emptyErr, cacheErr, err)
 		}
 	}
-	return trial{yarnfs: cold("--image", benchImage), baseline: cold()}, err
+	return trial{yarnfs: cold("--image", benchImage), peer: cold()}, err
 }
 
 func (c *yarnfsCluster) timeJob(flags []string, args ...string) (float64, error) {

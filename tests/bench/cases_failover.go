@@ -28,9 +28,12 @@ const (
 var failoverCases = []benchCase{
 	{"cluster/failover", "from the death of the active one of three resource managers, with its disk, to a new job's first instruction, under load",
 		seconds, medianAtMost(5, seconds), firstGrantAfterDeath},
+	{"cluster/group-accept", "`submit --detach` with three resource managers, compared with one", milliseconds, within(1.5), submissions("--detach")},
+	{"cluster/group-job", "a whole `submit` of `true` with three resource managers, compared with one", milliseconds, within(1.5), submissions()},
+}
+
+var manyFailoversCases = []benchCase{
 	{"cluster/failovers", "tasks lost or run twice in 100 failovers under load, by kills, lost disks and pauses", count, atMost(0, count), manyFailovers},
-	{"cluster/group-accept", "`submit --detach` with three resource managers, beside one", milliseconds, within(1.5), submissions("--detach")},
-	{"cluster/group-job", "a whole `submit` of `true` with three resource managers, beside one", milliseconds, within(1.5), submissions()},
 }
 
 // steadyLoad keeps a cluster busy with short tasks, and checks them at its end.
@@ -155,17 +158,16 @@ func manyFailovers(*scope) (trial, error) {
 func submissions(flags ...string) func(*scope) (trial, error) {
 	return func(s *scope) (trial, error) {
 		on := func(managers int) (measurement, error) {
-			own, err := s.newScope()
+			own, err := s.child()
 			if err != nil {
 				return nil, err
 			}
-			s.onRemove(own.remove)
 			c, err := own.startClusterOf(managers, 1, noMoreDirs)
 			return func(*scope) (float64, error) { return c.timeSubmissions(flags) }, err
 		}
 		group, groupErr := on(groupSize)
 		single, singleErr := on(1)
-		return trial{yarnfs: group, baseline: single}, errors.Join(groupErr, singleErr)
+		return trial{slow: true, yarnfs: group, peer: single}, errors.Join(groupErr, singleErr)
 	}
 }
 

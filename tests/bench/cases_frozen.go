@@ -13,7 +13,7 @@ import (
 
 var frozenCases = []benchCase{
 	{"cluster/frozen-first", "a new job with a new file, submitted as one of its node's two disks freezes", seconds, atMost(15, seconds), firstJobOnFrozenNode},
-	{"cluster/frozen-later", "a later one, beside the same job with no disk frozen", milliseconds, addsAtMost(100, milliseconds), laterJobsOnFrozenNode},
+	{"cluster/frozen-later", "a later one, compared with the same job with no disk frozen", milliseconds, addsAtMost(100, milliseconds), laterJobsOnFrozenNode},
 }
 
 const (
@@ -90,8 +90,9 @@ func (n *twoDiskNode) whileFrozen(later int) (samples, error) {
 	return n.timeJobs(1 + later)
 }
 
+// firstJobOnFrozenNode waits until the disk counts as hung, which takes yarnfs.disk.timeout and up to two fifths more.
 func firstJobOnFrozenNode(*scope) (trial, error) {
-	return trial{yarnfs: func(s *scope) (float64, error) {
+	return trial{slow: true, yarnfs: func(s *scope) (float64, error) {
 		n, err := s.startTwoDiskNode()
 		if err != nil {
 			return 0, err
@@ -119,7 +120,8 @@ func laterJobsOnFrozenNode(*scope) (trial, error) {
 		}
 	}
 	return trial{
-		yarnfs:   median(func(n *twoDiskNode) (samples, error) { return n.whileFrozen(laterJobs) }),
-		baseline: median(func(n *twoDiskNode) (samples, error) { return n.timeJobs(1 + laterJobs) }),
+		slow:   true,
+		yarnfs: median(func(n *twoDiskNode) (samples, error) { return n.whileFrozen(laterJobs) }),
+		peer:   median(func(n *twoDiskNode) (samples, error) { return n.timeJobs(1 + laterJobs) }),
 	}, nil
 }

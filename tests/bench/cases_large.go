@@ -9,40 +9,38 @@ import (
 	"path"
 	"path/filepath"
 
-	"github.com/dustin/go-humanize"
 	"github.com/klauspost/compress/gzip"
 )
 
 const largeCopies = 10
 
 var largeCases = []benchCase{
-	{"large/pass", "time per byte of the pass over ten environments in one tar.gz, beside that over one", nanosPerByte, within(1.3), largePass},
+	{"large/pass", "time per byte of the pass over ten environments in one tar.gz, compared with that over one", nanosPerByte, within(1.3), largePass},
 	{"large/memory", "the server's peak memory in that pass", megabytes, atMost(512, megabytes), largeMemory},
 }
 
+// passCost has the time for each unpacked byte, and the server's peak memory.
+type passCost struct{ perByte, memory float64 }
+
+func (s *scope) passRounds() sharedRounds[passCost] {
+	over := func(copies int) probe[passCost] {
+		return lazily(func() (probe[passCost], error) { return s.passOver(copies) })
+	}
+	return share(s, "large pass", over(largeCopies), over(1))
+}
+
 func largePass(s *scope) (trial, error) {
-	large, err := s.passOver(largeCopies)
-	if err != nil {
-		return trial{}, err
-	}
-	small, err := s.passOver(1)
-	return trial{yarnfs: large, baseline: small, rounds: 1}, err
+	rounds := s.passRounds()
+	perByte := func(c passCost) float64 { return c.perByte }
+	return trial{rounds: 1, yarnfs: rounds.figure(0, perByte), peer: rounds.figure(1, perByte)}, nil
 }
 
-// largeMemory takes its figure from largePass if that has run.
-func largeMemory(s *scope) (t trial, err error) {
-	pass := func(*scope) (float64, error) { return 0, nil }
-	if s.largePeak == 0 {
-		pass, err = s.passOver(largeCopies)
-	}
-	return trial{rounds: 1, yarnfs: func(s *scope) (float64, error) {
-		_, err := pass(s)
-		return s.largePeak, err
-	}}, err
+func largeMemory(s *scope) (trial, error) {
+	return trial{rounds: 1, yarnfs: s.passRounds().figure(0, func(c passCost) float64 { return c.memory })}, nil
 }
 
-// passOver measures the lease of a tar.gz without an index, in seconds for each unpacked byte.
-func (s *scope) passOver(copies int) (measurement, error) {
+// passOver measures the lease of a tar.gz without an index.
+func (s *scope) passOver(copies int) (probe[passCost], error) {
 	local, err := s.repeatedConda(copies)
 	if err != nil {
 		return nil, err
@@ -53,24 +51,21 @@ func (s *scope) passOver(copies int) (measurement, error) {
 	}
 	defer file.Close()
 	remote, err := s.upload(filepath.Base(local), file)
-	return func(s *scope) (float64, error) {
+	return func(s *scope) (passCost, error) {
 		m, err := s.startMount()
 		if err != nil {
-			return 0, err
+			return passCost{}, err
 		}
 		elapsed, err := timed(func() error {
 			_, err := m.run([]string{"--archives", remote.url + "#env"}, fmt.Sprintf("env/%d/bin/python", copies-1), "-c", "import os")
 			return err
 		})
 		all, listErr := m.client.Resources(s.ctx)
-		if err := errors.Join(err, listErr); err != nil {
-			return 0, err
+		peak, peakErr := m.peakMemory()
+		if err := errors.Join(err, listErr, peakErr); err != nil {
+			return passCost{}, err
 		}
-		if copies == largeCopies {
-			s.note("Large pass", "ten copies of the environment, "+humanize.Bytes(uint64(all[0].Size))+" unpacked; it and its peer are packed alike.")
-			s.largePeak, err = m.peakMemory()
-		}
-		return elapsed / float64(all[0].Size), err
+		return passCost{elapsed / float64(all[0].Size), peak}, nil
 	}, err
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,8 +18,8 @@ import (
 )
 
 var layerCases = []benchCase{
-	{"node/secure", "securing the conda archive with no free core, beside unpacking it first", seconds, timesFaster(2), secureUnderLoad},
-	{"node/bytecode-lazy", "all five packages without `.pyc`, second application, on the mount, beside a writable tree", seconds, within(1.15), secondApplication("none")},
+	{"node/secure", "securing the conda archive with no free core, compared with unpacking it first", seconds, timesFaster(2), secureUnderLoad},
+	{"node/bytecode-lazy", "all five packages without `.pyc`, second application, on the mount, compared with a writable tree", seconds, within(1.15), secondApplication("none")},
 	{"node/bytecode-complete", "the same on the complete tree", seconds, within(1.15), secondApplication("eager")},
 	{"node/layered-lease", "a new application's lease of 300 cached private files, with their layer", milliseconds, atMost(50, milliseconds), layeredLease},
 	{"node/checked-first", "an application's first lease of the complete conda environment, with its check and layer", milliseconds, atMost(50, milliseconds), checkedLease(true)},
@@ -45,6 +46,7 @@ func (s *scope) keepCoresBusy() error {
 func secureUnderLoad(s *scope) (trial, error) {
 	env, err := s.ship(indexedTarGz)
 	return trial{
+		slow: true,
 		yarnfs: func(s *scope) (float64, error) {
 			m, err := s.startMount()
 			if err := errors.Join(err, s.keepCoresBusy()); err != nil {
@@ -62,7 +64,7 @@ func secureUnderLoad(s *scope) (trial, error) {
 			})
 			return took, errors.Join(err, <-job)
 		},
-		baseline: func(s *scope) (float64, error) {
+		peer: func(s *scope) (float64, error) {
 			if err := s.keepCoresBusy(); err != nil {
 				return 0, err
 			}
@@ -100,16 +102,13 @@ func secondApplication(fill string) func(*scope) (trial, error) {
 			return func(*scope) (float64, error) {
 				return timed(func() error {
 					got, err := run()
-					if err == nil && got != want {
-						return fmt.Errorf("the job printed %q, want %q", got, want)
-					}
-					return err
+					return cmp.Or(err, fiveJob.checkAnswer(got, want))
 				})
 			}
 		}
 		return trial{
-			yarnfs:   measure(func() (string, error) { return m.run(env.flags("--fill", fill, "--visibility", "private"), argv...) }),
-			baseline: measure(func() (string, error) { return s.output(argv...) }),
+			yarnfs: measure(func() (string, error) { return m.run(env.flags("--fill", fill, "--visibility", "private"), argv...) }),
+			peer:   measure(func() (string, error) { return s.output(argv...) }),
 		}, err
 	}
 }
@@ -160,6 +159,7 @@ func layeredLease(s *scope) (trial, error) {
 }
 
 // checkedLease gives the median of a round's leases, which are each of a new application or all of one.
+// Nearly all of a first lease is one stat for each entry, so it takes longer on a busy node.
 func checkedLease(newApps bool) func(*scope) (trial, error) {
 	const leases = 30
 	return func(s *scope) (trial, error) {

@@ -11,7 +11,7 @@ var memoryCases = []benchCase{
 func peakMemory(how shipping) func(*scope) (trial, error) {
 	return func(s *scope) (trial, error) {
 		env, err := s.ship(how)
-		return trial{yarnfs: func(s *scope) (float64, error) {
+		return trial{slow: true, yarnfs: func(s *scope) (float64, error) {
 			if err := env.reset(); err != nil {
 				return 0, err
 			}

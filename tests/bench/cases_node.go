@@ -18,11 +18,11 @@ import (
 )
 
 var nodeCases = []benchCase{
-	{"node/stampede", "how often a cold tar.gz is fetched when 200 jobs ask at once", times, atMost(1, times), stampede},
+	{"node/stampede", "fetches of a cold tar.gz when 200 jobs ask at once", count, atMost(1, count), stampede},
 	{"node/cached-lease", "lease of a cached resource, as its client waits, with no NameNode call", milliseconds, atMost(2, milliseconds), cachedLease},
 	{"node/many-restart", "restart of the server with 10,000 resources", seconds, atMost(1, seconds), manyResources(restartTime)},
 	{"node/many-memory", "the server's peak memory with 10,000 resources", megabytes, atMost(256, megabytes), manyResources((*standingMount).peakMemory)},
-	{"node/many-fill", "time per resource of the fill of 10,000 small files, beside that of 1,000", microseconds, within(1.5), manyFills},
+	{"node/many-fill", "time per resource of the fill of 10,000 small files, compared with that of 1,000", microseconds, within(1.5), manyFills},
 }
 
 func stampede(s *scope) (trial, error) {
@@ -48,7 +48,8 @@ func stampede(s *scope) (trial, error) {
 	}}, err
 }
 
-// cachedLease gives the median of a round's leases. The time in the server is a part of it.
+// cachedLease gives the median of a round's leases. They are root's, so each has a layer, whose folders and
+// mount take most of the time.
 func cachedLease(s *scope) (trial, error) {
 	remote, err := s.upload("file", strings.NewReader("content"))
 	if err != nil {
@@ -129,7 +130,7 @@ func manyFills(s *scope) (trial, error) {
 		}
 		all = append(all, resource.Resource{URL: "file://" + name, Type: resource.File})
 	}
-	return trial{yarnfs: fillTime(all), baseline: fillTime(all[:1000])}, nil
+	return trial{slow: true, yarnfs: fillTime(all), peer: fillTime(all[:1000])}, nil
 }
 
 // fillTime leases the resources without a fill, and then times the fill alone.

@@ -28,65 +28,33 @@ var pluginCases = []benchCase{
 	{"plugin/spark-executor", "localization of a PySpark executor on a second node, from a local tar.gz", seconds, timesFaster(5), sparkFigure(sparkRound.firstExecutor)},
 	{"plugin/spark-task", "that executor's start to the end of its first task", seconds, noTarget, sparkFigure(sparkRound.firstTask)},
 	{"plugin/spark-first", "all of that `spark-submit`", seconds, noTarget, sparkFigure(sparkRound.firstWhole)},
+	// Most of a second submission is Spark's own upload and its JVMs, which no cache shortens.
 	{"plugin/spark-second", "all of a second `spark-submit` of the same local environment", seconds, timesFaster(1.8), sparkFigure(sparkRound.secondWhole)},
 	{"plugin/spark-master", "localization of the second one's master", seconds, atMost(0.5, seconds), sparkFigure(sparkRound.secondMaster)},
 	{"plugin/spark-bytes", "the share of the second one's upload that a node fetches", percent, atMost(5, percent), ownSparkFigure(sparkRound.fetched)},
 	{"plugin/spark-memory", "a server's peak memory over both", megabytes, atMost(256, megabytes), ownSparkFigure(sparkRound.memory)},
 }
 
-// sharedRounds measures several ways in turn, so that several cases can report on one interleaved run.
-type sharedRounds[T any] struct {
-	ways   []func(*scope) (T, error)
-	rounds [][]T
-}
-
-// figure runs a round only if no other measurement has.
-func (r *sharedRounds[T]) figure(way int, of func(T) float64) measurement {
-	next := 0
-	return func(s *scope) (float64, error) {
-		if next == len(r.rounds) {
-			round := make([]T, len(r.ways))
-			for i := range r.ways {
-				if next%2 == 1 {
-					i = len(r.ways) - 1 - i
-				}
-				if err := s.inScope(func(s *scope) (err error) {
-					round[i], err = r.ways[i](s)
-					return err
-				}); err != nil {
-					return 0, err
-				}
-			}
-			r.rounds = append(r.rounds, round)
-		}
-		next++
-		return of(r.rounds[next-1][way]), nil
-	}
-}
-
+// coldNumpy's wait for a heartbeat, of up to a second, hides what a start pack gains.
 func coldNumpy(prepared preparation) func(*scope) (trial, error) {
 	return func(s *scope) (trial, error) {
 		with, without, err := s.twins()
 		if err != nil {
 			return trial{}, err
 		}
-		if s.numpyRounds == nil {
-			stock, stockErr := without.numpyWay(s, asUploaded)
-			indexed, indexedErr := with.numpyWay(s, withIndex)
-			packed, packedErr := with.numpyWay(s, withPack)
-			if err := errors.Join(stockErr, indexedErr, packedErr); err != nil {
-				return trial{}, err
-			}
-			s.numpyRounds = &sharedRounds[time.Duration]{ways: []func(*scope) (time.Duration, error){stock, indexed, packed}}
+		on := func(y *stockCluster, prepared preparation) probe[time.Duration] {
+			return lazily(func() (probe[time.Duration], error) { return y.numpyProbe(s, prepared) })
 		}
-		way := map[preparation]int{withIndex: 1, withPack: 2}[prepared]
-		return trial{yarnfs: s.numpyRounds.figure(way, time.Duration.Seconds), baseline: s.numpyRounds.figure(0, time.Duration.Seconds)}, with.startMounts(s)
+		probes := []probe[time.Duration]{asUploaded: on(without, asUploaded), withIndex: on(with, withIndex), withPack: on(with, withPack)}
+		rounds := share(s, "plug-in numpy", probes...)
+		figure := func(p preparation) measurement { return rounds.figure(int(p), time.Duration.Seconds) }
+		return trial{yarnfs: figure(prepared), peer: figure(asUploaded)}, with.startMounts(s)
 	}
 }
 
-// numpyWay moves the archive's folder before each run, so that no node has seen its URL.
-func (y *stockCluster) numpyWay(s *scope, prepared preparation) (func(*scope) (time.Duration, error), error) {
-	env, err := s.root.shipTo(y.network, shipping{input: envTarGz, prepared: prepared})
+// numpyProbe moves the archive's folder before each run, so that no node has seen its URL.
+func (y *stockCluster) numpyProbe(s *scope, prepared preparation) (probe[time.Duration], error) {
+	env, err := s.shipTo(y.network, shipping{input: envTarGz, prepared: prepared})
 	const command = link + `/bin/python -B -c 'import numpy, os; print(os.path.realpath(numpy.__file__))'`
 	return func(s *scope) (time.Duration, error) {
 		old, dir := path.Dir(env.path), path.Join("/bench", rand.Text())
@@ -126,7 +94,7 @@ func containerStart(mounted bool) func(*scope) (trial, error) {
 		}
 		plugged, pluggedErr := with.warmStart(s, mounted)
 		stock, stockErr := without.warmStart(s, false)
-		return trial{yarnfs: plugged, baseline: stock, rounds: startRounds}, errors.Join(pluggedErr, stockErr)
+		return trial{yarnfs: plugged, peer: stock, rounds: startRounds}, errors.Join(pluggedErr, stockErr)
 	}
 }
 

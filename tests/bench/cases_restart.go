@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -72,7 +73,8 @@ func killsUnderReaders(s *scope) (trial, error) {
 		if err := group.Wait(); err != nil {
 			return 0, err
 		}
-		s.note("Pause", fmt.Sprintf("the longest read around one restart: %s, over %d checked reads. Beside them, %d jobs edited a file in a layer of their own. A third of the restarts kill the server, a third reload it, and a third kill the keeper and start another.", pauses.format(milliseconds), load.reads.Load(), writes.Load()))
+		log.Printf("the longest read around a restart took %s, among %d checked reads and %d jobs that wrote in a layer",
+			pauses.format(milliseconds), load.reads.Load(), writes.Load())
 		return pauses.median(), nil
 	}}, err
 }

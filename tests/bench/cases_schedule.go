@@ -33,7 +33,6 @@ type simulated struct {
 	WallSeconds float64 `json:"wall_seconds"`
 	Total       struct {
 		MeanWait     float64 `json:"mean_wait_s"`
-		Utilization  float64 `json:"utilization"`
 		BytesFetched float64 `json:"bytes_fetched"`
 	} `json:"total"`
 }
@@ -66,45 +65,39 @@ func timePerAllocation(conf map[string]string, apps int) measurement {
 func allocationRate(conf func() map[string]string) func(*scope) (trial, error) {
 	return func(*scope) (trial, error) {
 		measure := timePerAllocation(conf(), manyApps)
-		return trial{yarnfs: func(s *scope) (float64, error) {
+		return trial{slow: true, yarnfs: func(s *scope) (float64, error) {
 			each, err := measure(s)
 			return 1 / each, err
 		}}, nil
 	}
 }
 
+// tenfold grants about as many containers to ten times the applications, so each one's fixed cost, such as its
+// admission, falls on only three. Fair also serves a different application each time, where Capacity stays
+// with a queue's oldest.
 func tenfold(conf func() map[string]string) func(*scope) (trial, error) {
 	return func(*scope) (trial, error) {
-		return trial{yarnfs: timePerAllocation(conf(), 10*manyApps), baseline: timePerAllocation(conf(), manyApps)}, nil
+		return trial{slow: true, yarnfs: timePerAllocation(conf(), 10*manyApps), peer: timePerAllocation(conf(), manyApps)}, nil
 	}
 }
 
-// placement has one round, since a simulation gives the same figures each time.
+// placement has one round, since a simulation gives the same figures each time. A miss fetches the whole
+// resource and takes no time, so the wait shows only what the placement costs.
 func placement(figure func(simulated) float64) func(*scope) (trial, error) {
-	return func(*scope) (trial, error) {
-		side := func(enabled bool) measurement {
-			return func(s *scope) (float64, error) {
-				r, err := s.simulate(map[string]string{"yarn-site.xml": site(schedulerKey, fairClass)}, repeatedJobs(),
-					fmt.Sprint("-Dyarnfs.scheduler.cache-affinity.enabled=", enabled))
-				return figure(r), err
-			}
+	side := func(enabled bool) probe[simulated] {
+		return func(s *scope) (simulated, error) {
+			return s.simulate(map[string]string{"yarn-site.xml": site(schedulerKey, fairClass)}, repeatedJobs(),
+				fmt.Sprint("-Dyarnfs.scheduler.cache-affinity.enabled=", enabled))
 		}
-		return trial{yarnfs: side(true), baseline: side(false), rounds: 1}, nil
+	}
+	return func(s *scope) (trial, error) {
+		rounds := share(s, "placement", side(true), side(false))
+		return trial{rounds: 1, yarnfs: rounds.figure(0, figure), peer: rounds.figure(1, figure)}, nil
 	}
 }
 
-// underLoad's cases share one run.
 func underLoad(figure func(loadResult) float64) func(*scope) (trial, error) {
-	return func(*scope) (trial, error) {
-		return trial{rounds: 1, yarnfs: func(s *scope) (float64, error) {
-			if s.load == nil {
-				r, err := s.loadResourceManager()
-				if err != nil {
-					return 0, err
-				}
-				s.load = &r
-			}
-			return figure(*s.load), nil
-		}}, nil
+	return func(s *scope) (trial, error) {
+		return trial{rounds: 1, yarnfs: share(s, "heartbeats", (*scope).loadResourceManager).figure(0, figure)}, nil
 	}
 }

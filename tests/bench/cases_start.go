@@ -16,21 +16,21 @@ type startCase struct {
 }
 
 var (
-	commonWays = []*way{packed, packedSlow, eager, ratarmounted, unpackFirst, yarn, yarnSlow, unpacked}
+	commonWays = []*way{packed, packedSlow, eager, ratarmounted, unpackFirst, yarn, unpacked}
 	localPeers = []*way{eager, ratarmounted, unpackFirst, unpacked}
 )
 
-// figureCases hold every cell, in the order of the table.
+// figureCases hold every cell. Only they change the pages, so that all of a job's figures there are from one run.
 var figureCases = []startCase{
 	figuresOf(numpyJob, slices.Concat([]*way{packed, packedZip, packedLarge, indexed, bareZip, unindexed, packedSlow, unfilledSlow, indexedSlow},
-		[]*way{eager, eagerZip, eagerUnindexed, ratarmounted, ratarmountedZip, unpackFirst, unzipFirst, yarn, yarnSlow, unpacked})...),
+		[]*way{eager, eagerZip, eagerUnindexed, ratarmounted, ratarmountedZip, unpackFirst, unzipFirst, yarn, unpacked})...),
 	figuresOf(stdlibJob, slices.Concat([]*way{packed}, localPeers)...),
 	figuresOf(pyarrowJob, slices.Concat([]*way{packed}, localPeers)...),
 	figuresOf(fiveJob, slices.Concat([]*way{warm, complete, packedFive, indexed}, commonWays)...),
 	figuresOf(statsJob, slices.Concat([]*way{indexed}, localPeers)...),
 	figuresOf(datasetJob, slices.Concat([]*way{indexed}, localPeers)...),
 	figuresOf(jvmJob, commonWays...),
-	figuresOf(tensorJob, lazyFile, lazyFileSlow, eagerFile, unpackFirst, yarn, yarnSlow, unpacked),
+	figuresOf(tensorJob, lazyFile, lazyFileSlow, eagerFile, unpackFirst, yarn, unpacked),
 	figuresOf(everythingJob, commonWays...),
 	figuresOf(inOrderJob, lazyFile, eagerFile, libraryCopy),
 }
@@ -63,37 +63,44 @@ var coldJobs = []coldJob{
 }
 
 var targetCases = []startCase{
+	// Without a pack these imports are bound by the cores: the five packages read 150 MB, for which nearly twice
+	// that must be inflated. Most is needed at once, for large libraries, and nothing tells which of their code
+	// will run. The comparison with ratarmount has the same bound.
 	faster("indexed-five", "all five packages, indexed tar.gz without a pack", 3.2, fiveJob, indexed, unpackFirst),
 	faster("indexed-stats", statsJob.title+", indexed tar.gz without a pack", 3.2, statsJob, indexed, unpackFirst),
 	faster("indexed-dataset", datasetJob.title+", indexed tar.gz without a pack", 3.2, datasetJob, indexed, unpackFirst),
 	faster("pack-five", "all five packages, with their own pack", 4, fiveJob, packedFive, unpackFirst),
-	nearly("pack-five-tree", "all five packages, with their own pack, beside the unpacked tree", 1.35, fiveJob, packedFive, unpacked),
+	nearly("pack-five-tree", "all five packages, with their own pack, compared with the unpacked tree", 1.35, fiveJob, packedFive, unpacked),
 	faster("pack-tgz", "`import numpy`, empty cache, tar.gz with a start pack", 18, numpyJob, packed, unpackFirst),
 	faster("pack-zip", "`import numpy`, empty cache, zip with a start pack", 10, numpyJob, packedZip, unzipFirst),
 	faster("other-stdlib", stdlibJob.title+", with the pack from `import numpy`", 4, stdlibJob, packed, unpackFirst),
 	faster("other-pyarrow", pyarrowJob.title+", with the pack from `import numpy`", 4, pyarrowJob, packed, unpackFirst),
+	// A cold run also starts and ends its own mount, which is a sixth of this job.
 	faster("indexed-tgz", "`import numpy`, indexed tar.gz without a pack", 15, numpyJob, indexed, unpackFirst),
+	// A zip's member can only be inflated from its start, and zip's coarse times make some .pyc files stale.
 	faster("bare-zip", "`import numpy`, zip with no preparation", 5, numpyJob, bareZip, unzipFirst),
+	// The job waits for one core to inflate all of the archive.
 	faster("unindexed-tgz", "`import numpy`, tar.gz that nobody indexed", 4, numpyJob, unindexed, unpackFirst),
 	faster("read-all", "reading every file", 1.5, everythingJob, packed, unpackFirst),
-	worstCold("ratarmount", "cold jobs on an indexed archive, beside ratarmount: the worst", timesFaster(2), func(c coldJob) *way { return c.ratarmount }),
-	worstCold("eager", "cold jobs, beside `--fill eager`: the worst", neverSlower, func(c coldJob) *way { return c.eager }),
+	worstCold("ratarmount", "cold jobs on an indexed archive, compared with ratarmount: the worst", timesFaster(2), func(c coldJob) *way { return c.ratarmount }),
+	worstCold("eager", "cold jobs, compared with `--fill eager`: the worst", neverSlower, func(c coldJob) *way { return c.eager }),
 	inOrderRate(0.9),
 	serverMemory(256),
 	shareSent(0.1),
-	nearly("warm", "all five packages, warm through a layer on the mount, beside the unpacked tree", 1.2, fiveJob, warm, unpacked),
-	nearly("complete", "all five packages, through a layer on the complete tree, beside the unpacked tree", 1.08, fiveJob, complete, unpacked),
-	nearly("ten-times", "`import numpy` from ten environments in one tar.gz, beside one", 1.5, numpyJob, packedLarge, packed),
+	// With fewer than ten rounds, the noise can take either of these two past its target.
+	nearly("warm", "all five packages, warm through a layer on the mount, compared with the unpacked tree", 1.2, fiveJob, warm, unpacked),
+	nearly("complete", "all five packages, through a layer on the complete tree, compared with the unpacked tree", 1.08, fiveJob, complete, unpacked),
+	nearly("ten-times", "`import numpy` from ten environments in one tar.gz, compared with one", 1.5, numpyJob, packedLarge, packed),
 }
 
 func figuresOf(j *job, ways ...*way) startCase {
-	return startCase{name: "start/job/" + j.name, title: "the figures of each peer for " + j.title, cells: cellsOf(j, ways...)}
+	return startCase{name: "start/job/" + j.name, title: "the figures of yarnfs and of each peer for " + j.title, cells: cellsOf(j, ways...)}
 }
 
 func compared(name, title string, goal target, j *job, ours, theirs *way) startCase {
 	return startCase{"start/" + name, title, cellsOf(j, ours, theirs), goal.text, func(r *startRun) (string, bool) {
 		both := r.compare(j, ours, theirs)
-		return both.formatRatio(), goal.met(both)
+		return both.String(), goal.met(both)
 	}}
 }
 
@@ -114,13 +121,10 @@ func worstCold(name, title string, goal target, peerOf func(coldJob) *way) start
 		}
 	}
 	return startCase{"start/" + name, title, cells, goal.text, func(r *startRun) (string, bool) {
-		var worst result
-		for pair := range slices.Chunk(cells, 2) {
-			if both := r.compare(pair[0].job, pair[0].way, pair[1].way); worst.yarnfs == nil || both.timeRatio() > worst.timeRatio() {
-				worst, worst.title = both, pair[0].job.title+"; "+pair[0].way.title
-			}
-		}
-		return fmt.Sprintf("%s (%s)", worst.formatRatio(), worst.title), goal.met(worst)
+		compare := func(pair []cell) result { return r.compare(pair[0].job, pair[0].way, pair[1].way) }
+		pairs := slices.Collect(slices.Chunk(cells, 2))
+		worst := slices.MaxFunc(pairs, func(a, b []cell) int { return cmp.Compare(compare(a).ratio(), compare(b).ratio()) })
+		return fmt.Sprintf("%s, for %s", compare(worst), worst[0].key()), goal.met(compare(worst))
 	}}
 }
 
@@ -137,14 +141,15 @@ func serverMemory(limitMB float64) startCase {
 		if peak == 0 {
 			return "no server was seen", false
 		}
-		return fmt.Sprintf("%s (%s; %s)", megabytes.format(peak), worst.job.title, worst.way.title), peak < limitMB*megabytes.size
+		return fmt.Sprintf("%s, for %s", megabytes.format(peak), worst.key()), peak < limitMB*megabytes.size
 	}}
 }
 
+// inOrderRate's peer only writes a local file. Our job also reads each byte back through FUSE, with its checksum.
 func inOrderRate(share float64) startCase {
 	cells := cellsOf(inOrderJob, lazyFile, libraryCopy)
-	return startCase{"start/in-order", "a large file read in order, beside the HDFS library's plain copy", cells, fmt.Sprint(share, " of the rate"), func(r *startRun) (string, bool) {
-		rate := 1 / r.compare(inOrderJob, lazyFile, libraryCopy).timeRatio()
+	return startCase{"start/in-order", "a large file read in order, compared with the HDFS library's plain copy", cells, fmt.Sprint(share, " of the rate"), func(r *startRun) (string, bool) {
+		rate := 1 / r.compare(inOrderJob, lazyFile, libraryCopy).ratio()
 		return fmt.Sprintf("%.2f of the rate", math.Floor(rate*100)/100), rate >= share
 	}}
 }

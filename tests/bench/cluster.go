@@ -73,11 +73,10 @@ func (s *scope) startClusterOf(managers, nodes int, prepare func(node *scope) ([
 	}
 	c.flags = []string{"--rm", c.url, define(httpd.TokenFileKey, filepath.Join(s.dir, "user-token"))}
 	for range nodes {
-		node, err := s.newScope()
+		node, err := s.child()
 		if err != nil {
 			return nil, err
 		}
-		s.onRemove(node.remove)
 		moreDirs, err := prepare(node)
 		if err != nil {
 			return nil, err

@@ -30,23 +30,21 @@ func (h *harness) condaArchive(name string) (string, error) {
 	if err := conda.Pack(h.ctx, dir, condaPackages, condaTarGz, condaZip); err != nil {
 		return "", err
 	}
-	note, err := describeConda(dir)
-	if err != nil {
+	if err := h.noteConda(dir); err != nil {
 		return "", fmt.Errorf("%w; remove %s to build it again", err, dir)
 	}
-	h.note("Environment", note)
 	h.condaChecked = true
 	return filepath.Join(dir, name), nil
 }
 
-func describeConda(dir string) (string, error) {
+func (h *harness) noteConda(dir string) error {
 	tarGz, err := os.Stat(filepath.Join(dir, condaTarGz))
 	if err != nil {
-		return "", err
+		return err
 	}
 	archive, err := zip.OpenReader(filepath.Join(dir, condaZip))
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer archive.Close()
 	var size uint64
@@ -58,8 +56,10 @@ func describeConda(dir string) (string, error) {
 		}
 	}
 	if compiled == 0 {
-		return "", errors.New("the environment has no .pyc files, so the jobs would measure Python's compiler")
+		return errors.New("the environment has no .pyc files, so the jobs would measure Python's compiler")
 	}
-	return fmt.Sprintf("conda-forge's %s, packed by conda-pack: %d entries (%d .pyc), %s, %s as tar.gz.",
-		strings.Join(condaPackages, ", "), len(archive.File), compiled, humanize.Bytes(size), humanize.Bytes(uint64(tarGz.Size()))), nil
+	h.note(aboutFiles, humanize.Comma(int64(len(archive.File))))
+	h.note(aboutTree, humanize.Bytes(size))
+	h.note(aboutTarGz, humanize.Bytes(uint64(tarGz.Size())))
+	return nil
 }

@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/dustin/go-humanize"
+	"github.com/yarnfs/yarnfs/tests/internal/pyspark"
 )
 
 // link is the name under which every job finds its input.
@@ -59,6 +59,30 @@ func (in *input) tree(s *scope) (string, error) {
 	return filepath.Join(dir, link), err
 }
 
+// buildInputs makes or fetches all that the cases keep between runs, which each would otherwise do at its first use.
+func (h *harness) buildInputs() error {
+	var errs []error
+	collect := func(_ any, err error) { errs = append(errs, err) }
+	for _, in := range []*input{envTarGz, envZip, jars} {
+		archive, err := in.local(h)
+		if err != nil {
+			return err
+		}
+		collect(h.root.ratarmountCommand(archive))
+	}
+	collect(envTarGz.tree(h.root))
+	collect(jars.tree(h.root))
+	for _, in := range []*input{envLarge, envWithoutBytecode, model} {
+		collect(in.local(h))
+	}
+	collect(h.repeatedConda(1))
+	for _, archive := range allCrowded() {
+		collect(archive.file())
+	}
+	collect(pyspark.Install(h.ctx))
+	return errors.Join(errs...)
+}
+
 func cacheDir(parts ...string) (string, error) {
 	cache, err := os.UserCacheDir()
 	return filepath.Join(cache, "yarnfs-bench", filepath.Join(parts...)), err
@@ -102,13 +126,11 @@ const (
 )
 
 // modelFile writes random tensors in the layout of safetensors: a length, a JSON header, the data.
-func (h *harness) modelFile() (string, error) {
+func (*harness) modelFile() (string, error) {
 	name, err := cacheDir("model", "model.safetensors")
 	if err != nil {
 		return "", err
 	}
-	h.note("Model", fmt.Sprintf("%d random tensors of %s in the layout of safetensors, %s. The job maps the file and sums one tensor's bytes.",
-		tensors, humanize.IBytes(tensorSize), humanize.Bytes(tensors*tensorSize)))
 	return keep(name, func(partial string) error {
 		entries := map[string]any{}
 		for i := range tensors {

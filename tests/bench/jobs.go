@@ -1,5 +1,10 @@
 package main
 
+import (
+	"errors"
+	"fmt"
+)
+
 // job is a program that prints something which depends on what it has read.
 type job struct {
 	name  string // in the names of cases
@@ -7,6 +12,26 @@ type job struct {
 	input *input
 	// argv finds the input at root.
 	argv func(root string) []string
+}
+
+// rightAnswer is what the job prints on the unpacked tree. Asking also brings its files into the page cache.
+func (s *scope) rightAnswer(j *job) (string, error) {
+	tree, err := j.input.tree(s)
+	if err != nil {
+		return "", err
+	}
+	answer, err := s.output(j.argv(tree)...)
+	if err == nil && answer == "" {
+		return "", errors.New("the job prints nothing to check")
+	}
+	return answer, err
+}
+
+func (j *job) checkAnswer(got, want string) error {
+	if got != want {
+		return fmt.Errorf("%s printed %.200q, but %.200q on the unpacked tree", j.title, got, want)
+	}
+	return nil
 }
 
 var (

@@ -38,7 +38,7 @@ type load struct {
 	nodes          map[string]*simulatedNode
 
 	mu sync.Mutex
-	// Since the measurement began: each heartbeat's latency, and how many containers have ended.
+	// Since the measurement began: how long after its second each heartbeat was answered, and how many containers have ended.
 	latencies samples
 	ended     int
 	expired   int
@@ -68,8 +68,8 @@ func (s *scope) loadResourceManager() (r loadResult, err error) {
 	stop()
 	_ = l.work.Wait() // each ends with an error now
 	if err == nil {
-		s.note("Heartbeats", fmt.Sprintf("%.0f a second were answered for %v, the slowest after %s, while %d containers ran to their ends.",
-			float64(len(l.latencies))/loadTime.Seconds(), loadTime, milliseconds.format(slices.Max(l.latencies)), l.ended))
+		log.Printf("%.0f heartbeats a second were answered for %v, the slowest after %s, while %d containers ran to their ends",
+			float64(len(l.latencies))/loadTime.Seconds(), loadTime, milliseconds.format(slices.Max(l.latencies)), l.ended)
 	}
 	return r, err
 }

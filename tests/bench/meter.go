@@ -14,7 +14,8 @@ import (
 
 const memoryInterval = 25 * time.Millisecond
 
-// usage is what one run cost, in seconds, bytes and calls.
+// usage is what one run cost, in seconds, bytes and calls. cpu is that of the job and of all that serves it
+// on the node. sent is by the DataNode's count, and calls by the NameNode's.
 type usage struct {
 	time, cpu, sent, calls float64
 	peaks

@@ -137,13 +137,14 @@ func (m *standingMount) stats() (control.Stats, error) { return m.client.Stats(m
 
 // awaitSecured returns when the mount has a secured resource.
 func (m *standingMount) awaitSecured() error {
-	for {
+	const timeout = 5 * time.Minute
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		stats, err := m.stats()
 		if err != nil || stats.SecuredResources > 0 {
 			return err
 		}
-		time.Sleep(20 * time.Millisecond)
 	}
+	return fmt.Errorf("no resource was secured within %v", timeout)
 }
 
 // hold leases resources until the scope ends.

@@ -12,6 +12,8 @@ import (
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 )
 
+// The slow link is a second HDFS behind proxies. Hadoop grants its rate half a second at a time, so a read of
+// under 50 MB feels only the delay.
 const (
 	slowBytesPerSecond = 100_000_000
 	slowDelay          = time.Millisecond
@@ -110,8 +112,8 @@ func (n *network) since(before traffic) (sent, calls float64, err error) {
 	return float64(max(counted, proxied)), float64(now.NameNodeCalls - before.NameNodeCalls), err
 }
 
-// noteSlowLink measures the link with a file that is several times the throttle's burst.
-func (h *harness) noteSlowLink(n *network, path string) error {
+// logSlowLink measures the link with a file that is several times the throttle's burst.
+func (n *network) logSlowLink(path string) error {
 	client, err := n.client()
 	if err != nil {
 		return err
@@ -135,7 +137,7 @@ func (h *harness) noteSlowLink(n *network, path string) error {
 	}
 	start := time.Now()
 	size, err := io.CopyN(io.Discard, file, slowBytesPerSecond)
-	h.note("Slow link, as measured", fmt.Sprintf("a NameNode call takes %s, and a long read gets %s/s.",
-		milliseconds.format(trips.median()), megabytes.format(float64(size)/time.Since(start).Seconds())))
+	log.Printf("on the slow link a NameNode call takes %s, and a long read gets %s/s",
+		milliseconds.format(trips.median()), megabytes.format(float64(size)/time.Since(start).Seconds()))
 	return err
 }

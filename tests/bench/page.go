@@ -1,126 +1,147 @@
 package main
 
 import (
-	"cmp"
+	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 )
 
-// table is a part of the page that the benchmark writes, between two markers.
+// The files that the benchmark writes, within the repository.
+const (
+	recordFile  = "tests/bench/figures.json"
+	readmeFile  = "README.md"
+	manualFile  = "docs/performance.md"
+	chartFile   = "docs/performance.svg"
+	notMeasured = "not measured"
+)
+
+// table is a part of a page that the benchmark writes, between two markers that have its name.
 type table struct {
-	name    string
-	columns []string
-	keys    int // how many of the first columns name a row
+	file, name string
+	headings   []string
+	rows       func(record) [][]string
 }
 
-var (
-	caseColumns = []string{"Case", "yarnfs", "Baseline", "Ratio", "Target", "Runs"}
-
-	targetsTable    = &table{"targets", []string{"Case", "Result", "Target"}, 1}
-	figuresTable    = &table{"figures", []string{"Job", "Served by", "Time", "CPU", "Sent", "NameNode calls", "Memory", "Runs"}, 2}
-	nodeTable       = &table{"node", caseColumns, 1}
-	clusterTable    = &table{"cluster", caseColumns, 1}
-	pluginTable     = &table{"plugin", []string{"Case", "With the plug-in", "Without", "Change", "Target", "Runs"}, 1}
-	scheduleTable   = &table{"schedule", caseColumns, 1}
-	conditionsTable = &table{"conditions", []string{"Condition", "At the last run that used it"}, 1}
-
-	tables = []*table{targetsTable, figuresTable, nodeTable, clusterTable, pluginTable, scheduleTable, conditionsTable}
-)
-
+// row has the texts of its first cells, and the keys of the figures for the others.
 type row struct {
-	table *table
-	cells []string
+	labels       []string
+	unit         unit
+	yarnfs, peer string
 }
 
-func (r row) key() string { return strings.Join(r.cells[:r.table.keys], "|") }
+// column makes one cell from a row's figures.
+type column func(u unit, yarnfs, peer spread) string
 
-// rowOrder has the key of every row that a case writes.
-func rowOrder() (keys []string) {
-	for _, c := range targetCases {
-		keys = append(keys, c.title)
+func yarnfsColumn(u unit, yarnfs, _ spread) string { return u.rounded(yarnfs.median) }
+func peerColumn(u unit, _, peer spread) string     { return u.rounded(peer.median) }
+
+// gainColumn claims no difference that the noise could have made.
+func gainColumn(_ unit, yarnfs, peer spread) string {
+	factor, direction := peer.median/yarnfs.median, "faster"
+	if factor < 1 {
+		factor, direction = 1/factor, "slower"
 	}
-	for _, c := range allCells() {
-		keys = append(keys, c.job.title+"|"+c.way.title)
+	overlap := yarnfs.low <= peer.high && peer.low <= yarnfs.high
+	if overlap || significant(factor, pageDigits) == 1 {
+		return "about the same"
 	}
-	for _, c := range benchCases {
-		keys = append(keys, c.title)
-	}
-	return keys
+	return count.rounded(factor) + " times " + direction
 }
 
-// format gives the table with those of the rows that are its own, or nothing if none is.
-func (t *table) format(rows []row) string {
-	line := func(cells []string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
-	var body strings.Builder
-	for _, r := range rows {
-		if r.table == t {
-			body.WriteString(line(r.cells))
-		}
+// pageDigits is as many significant digits as repeat from one run to the next.
+const pageDigits = 2
+
+// rounded gives a figure as the pages have it: 0.23, 4.0, 47 or 160,000.
+func (u unit) rounded(figure float64) string {
+	x := significant(figure/u.size, pageDigits)
+	number := humanize.Commaf(x)
+	if x > 0 && x < 10 {
+		number = strconv.FormatFloat(x, 'f', pageDigits-1-int(math.Floor(math.Log10(x))), 64)
 	}
-	if body.Len() == 0 {
-		return ""
-	}
-	return line(t.columns) + strings.Repeat("|---", len(t.columns)) + "|\n" + body.String()
+	return strings.TrimSpace(number + " " + u.symbol)
 }
 
-// cut returns the page up to the table, the table's rows, and the rest.
-func (t *table) cut(page string) (before string, rows []row, after string, err error) {
-	begin, end := "<!-- bench:"+t.name+" -->\n", "<!-- /bench:"+t.name+" -->\n"
-	before, rest, _ := strings.Cut(page, begin)
-	inside, after, found := strings.Cut(rest, end)
-	if !found {
-		return "", nil, "", fmt.Errorf("no line %s with a later line %s", strings.TrimSpace(begin), strings.TrimSpace(end))
-	}
-	lines := strings.Split(strings.TrimSpace(inside), "\n")
-	for _, line := range lines[min(2, len(lines)):] {
-		cells := strings.Split(line, "|")
-		if len(cells) != len(t.columns)+2 {
-			return "", nil, "", fmt.Errorf("want %d cells in %q", len(t.columns), line)
-		}
-		for i := range cells {
-			cells[i] = strings.TrimSpace(cells[i])
-		}
-		rows = append(rows, row{t, cells[1 : len(cells)-1]})
-	}
-	return before + begin, rows, end + after, nil
-}
-
-// mergeRows puts the rows into the page, and leaves the others as they are. It returns all of them too.
-func mergeRows(page string, measured []row) (merged string, all []row, err error) {
-	order := rowOrder()
-	for _, t := range tables {
-		before, rows, after, err := t.cut(page)
-		if err != nil {
-			return "", nil, err
-		}
-		for _, r := range measured {
-			if i := slices.IndexFunc(rows, func(old row) bool { return r.table == t && old.key() == r.key() }); i >= 0 {
-				rows[i] = r
-			} else if r.table == t {
-				rows = append(rows, r)
+// figureRows gives each row its labels, and then a cell for each column.
+func figureRows(columns []column, rows ...row) func(record) [][]string {
+	return func(r record) (all [][]string) {
+		for _, row := range rows {
+			yarnfs, hasOwn := r.Figures[row.yarnfs]
+			peer, hasPeer := r.Figures[row.peer]
+			cells := slices.Clone(row.labels)
+			for _, column := range columns {
+				cell := notMeasured
+				if hasOwn && (hasPeer || row.peer == "") {
+					cell = column(row.unit, yarnfs, peer)
+				}
+				cells = append(cells, cell)
 			}
+			all = append(all, cells)
 		}
-		slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(slices.Index(order, a.key()), slices.Index(order, b.key())) })
-		page, all = before+"\n"+t.format(rows)+"\n"+after, append(all, rows...)
+		return all
 	}
-	return page, all, nil
 }
 
-// updatePage draws the chart from the page's own figures, so that the two always agree.
-func updatePage(name string, measured []row) error {
-	old, err := os.ReadFile(name)
+// writeInto replaces what the page has between the table's markers.
+func (t table) writeInto(page string, r record) (string, error) {
+	begin, end := "<!-- bench:"+t.name+" -->", "<!-- /bench:"+t.name+" -->"
+	before, rest, _ := strings.Cut(page, begin)
+	_, after, found := strings.Cut(rest, end)
+	if !found {
+		return "", fmt.Errorf("%s has no line %s with a later line %s", t.file, begin, end)
+	}
+	line := func(cells []string) string { return "| " + strings.Join(cells, " | ") + " |\n" }
+	text := line(t.headings) + strings.Repeat("|---", len(t.headings)) + "|\n"
+	for _, cells := range t.rows(r) {
+		text += line(cells)
+	}
+	return before + begin + "\n\n" + text + "\n" + end + after, nil
+}
+
+// renderPages gives the content of each of the benchmark's files, with the measured figures in place of
+// those that the repository has for the same cases.
+func renderPages(repository string, measured record) (map[string]string, error) {
+	r, err := readRecord(filepath.Join(repository, recordFile))
+	if err != nil {
+		return nil, err
+	}
+	r.update(measured)
+	recorded, err := json.MarshalIndent(r, "", "\t")
+	if err != nil {
+		return nil, err
+	}
+	files := map[string]string{recordFile: string(recorded) + "\n", chartFile: chart(r)}
+	for _, t := range tables {
+		if files[t.file] == "" {
+			page, err := os.ReadFile(filepath.Join(repository, t.file))
+			if err != nil {
+				return nil, err
+			}
+			files[t.file] = string(page)
+		}
+		if files[t.file], err = t.writeInto(files[t.file], r); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+// updatePages writes nothing if a page lacks a marker.
+func updatePages(repository string, measured record) error {
+	files, err := renderPages(repository, measured)
 	if err != nil {
 		return err
 	}
-	page, all, err := mergeRows(string(old), measured)
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+	for name, content := range files {
+		if err := os.WriteFile(filepath.Join(repository, name), []byte(content), 0o644); err != nil {
+			return err
+		}
 	}
-	if err := os.WriteFile(name, []byte(page), 0o644); err != nil {
-		return err
-	}
-	return os.WriteFile(strings.TrimSuffix(name, filepath.Ext(name))+".svg", []byte(chart(all)), 0o644)
+	return nil
 }

@@ -17,7 +17,7 @@ func (r *startRun) prepare(cells []cell) (func(*scope) error, error) {
 			return nil, err
 		}
 	}
-	switch c := cells[0]; c.way.peer {
+	switch c := cells[0]; c.way.server {
 	case coldYarnfs:
 		return r.prepareCold(c)
 	case ratarmount:
@@ -163,7 +163,7 @@ func (r *startRun) prepareWarm(cells []cell) (func(*scope) error, error) {
 	var runs []func(*scope) error
 	for _, c := range cells {
 		prepare := r.prepareStanding
-		if c.way.peer == localTree {
+		if c.way.server == localTree {
 			prepare = r.prepareTree
 		}
 		run, err := prepare(c)
@@ -199,11 +199,10 @@ func (r *startRun) prepareStanding(c cell) (func(*scope) error, error) {
 	if err != nil {
 		return nil, err
 	}
-	node, err := r.newScope()
+	node, err := r.child()
 	if err != nil {
 		return nil, err
 	}
-	r.onRemove(node.remove)
 	m, err := node.startMount()
 	if err != nil {
 		return nil, err

@@ -2,18 +2,18 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 )
 
+const ratarmountVersion = "1.3.0"
+
 var (
-	ratarmountPackages = []string{"ratarmount==1.3.0", "ratarmountcore==0.11.1", "rapidgzip==0.15.2", "mfusepy==3.1.1"}
+	ratarmountPackages = []string{"ratarmount==" + ratarmountVersion, "ratarmountcore==0.11.1", "rapidgzip==0.15.2", "mfusepy==3.1.1"}
 	// These are faster than its defaults: close checkpoints, and a kernel that caches all it may.
 	ratarmountFlags = []string{
 		"--use-backend", "rapidgzip", "--gzip-seek-point-spacing", "1", "--parallelization", "0", "--no-file-versions",
@@ -24,7 +24,7 @@ var (
 // ratarmountCommand installs ratarmount and indexes the archive, once, and returns a command that
 // lacks only the mount point.
 func (s *scope) ratarmountCommand(archive string) ([]string, error) {
-	venv, err := cacheDir(strings.ReplaceAll(ratarmountPackages[0], "==", "-"))
+	venv, err := cacheDir("ratarmount-" + ratarmountVersion)
 	if err == nil {
 		_, err = keep(venv, func(partial string) error {
 			return errors.Join(s.run("python3", "-m", "venv", partial),
@@ -39,8 +39,7 @@ func (s *scope) ratarmountCommand(archive string) ([]string, error) {
 	index, err := keep(archive+"."+filepath.Base(venv)+".sqlite", func(partial string) error {
 		return s.run(slices.Concat(command, []string{"--no-mount", "--index-minimum-file-count", "0", "--index-file", partial, archive})...)
 	})
-	s.note("ratarmount", fmt.Sprintf("%s; `%s`.", strings.ReplaceAll(strings.Join(ratarmountPackages, ", "), "==", " "),
-		strings.Join(ratarmountFlags, " ")))
+	s.note(aboutRatarmount, ratarmountVersion)
 	return append(command, "--foreground", "--no-recreate-index", "--index-file", index, archive), err
 }
 

@@ -1,44 +1,44 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/dustin/go-humanize"
-	"github.com/prometheus/procfs"
 )
 
 type unit struct {
 	symbol string
 	size   float64 // in seconds or bytes
+	isTime bool
 }
 
 var (
-	seconds      = unit{"s", 1}
-	milliseconds = unit{"ms", 1e-3}
-	microseconds = unit{"µs", 1e-6}
-	nanosPerByte = unit{"ns/B", 1e-9}
-	count        = unit{"", 1}
-	times        = unit{"times", 1}
-	percent      = unit{"%", 0.01}
-	perSecond    = unit{"a second", 1}
-	megabytes    = unit{"MB", 1e6}
-	terabytes    = unit{"TB", 1e12}
-	mebibytes    = unit{"MiB", 1 << 20}
+	seconds      = unit{"s", 1, true}
+	milliseconds = unit{"ms", 1e-3, true}
+	microseconds = unit{"µs", 1e-6, true}
+	nanosPerByte = unit{"ns/B", 1e-9, true}
+	count        = unit{"", 1, false}
+	percent      = unit{"%", 0.01, false}
+	perSecond    = unit{"a second", 1, false}
+	megabytes    = unit{"MB", 1e6, false}
+	terabytes    = unit{"TB", 1e12, false}
+	mebibytes    = unit{"MiB", 1 << 20, false}
 )
 
+// format is for the benchmark's own output. The pages have fewer digits.
 func (u unit) format(figure float64) string {
 	return strings.TrimSpace(u.number(figure) + " " + u.symbol)
 }
 
-// number has three significant digits, and no exponent.
 func (u unit) number(figure float64) string {
-	rounded, _ := strconv.ParseFloat(fmt.Sprintf("%.3g", figure/u.size), 64)
-	return strconv.FormatFloat(rounded, 'f', -1, 64)
+	return strconv.FormatFloat(significant(figure/u.size, 3), 'f', -1, 64)
+}
+
+// significant rounds x to so many significant digits.
+func significant(x float64, digits int) float64 {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', digits, 64), 64)
+	return rounded
 }
 
 type samples []float64
@@ -49,40 +49,39 @@ func (s samples) median() float64 {
 }
 
 func (s samples) format(u unit) string {
-	if len(s) == 0 {
+	switch len(s) {
+	case 0:
 		return ""
-	}
-	if len(s) == 1 {
+	case 1:
 		return u.format(s[0])
 	}
-	return fmt.Sprintf("%s (%s-%s)", u.format(s.median()), u.number(slices.Min(s)), u.number(slices.Max(s)))
+	return fmt.Sprintf("%s (%s-%s in %d runs)", u.format(s.median()), u.number(slices.Min(s)), u.number(slices.Max(s)), len(s))
 }
 
+// result is what yarnfs and its peer gave in each round.
 type result struct {
-	benchCase
-	yarnfs, baseline samples
+	unit         unit
+	yarnfs, peer samples
 }
 
-// timeRatio is above 1 if yarnfs is the slower.
-func (r result) timeRatio() float64 {
-	return r.yarnfs.median() / r.baseline.median()
-}
+// ratio is above 1 if yarnfs took the more.
+func (r result) ratio() float64 { return r.yarnfs.median() / r.peer.median() }
 
-func (r result) added() float64 {
-	return r.yarnfs.median() - r.baseline.median()
-}
-
-func (r result) formatRatio() string {
-	switch {
-	case len(r.baseline) == 0:
-		return ""
-	case r.timeRatio() <= 1:
-		return fmt.Sprintf("%.2fx faster", 1/r.timeRatio())
-	default:
-		return fmt.Sprintf("%.2fx slower", r.timeRatio())
+func (r result) String() string {
+	own := r.yarnfs.format(r.unit)
+	if len(r.peer) == 0 {
+		return own
 	}
+	ratio := fmt.Sprintf("%.2fx slower", r.ratio())
+	if !r.unit.isTime {
+		ratio = fmt.Sprintf("%.2fx as much", r.ratio())
+	} else if r.ratio() <= 1 {
+		ratio = fmt.Sprintf("%.2fx faster", 1/r.ratio())
+	}
+	return fmt.Sprintf("%s: %s compared with %s", ratio, own, r.peer.format(r.unit))
 }
 
+// target is the project's own goal for a case. It is printed, and never reaches a page.
 type target struct {
 	text string
 	met  func(result) bool
@@ -98,91 +97,50 @@ func timesFaster(factor float64) target {
 }
 
 func within(factor float64) target {
-	return target{fmt.Sprintf("within %gx", factor), func(r result) bool { return r.timeRatio() <= factor }}
+	return target{fmt.Sprintf("within %gx", factor), func(r result) bool { return r.ratio() <= factor }}
 }
 
-func addsAtMost(count float64, u unit) target {
-	limit := count * u.size
-	return target{"at most " + u.format(limit) + " more", func(r result) bool { return r.added() <= limit }}
+func addsAtMost(amount float64, u unit) target {
+	limit := amount * u.size
+	return target{"at most " + u.format(limit) + " more", func(r result) bool { return r.yarnfs.median()-r.peer.median() <= limit }}
 }
 
 // atMost must hold in every round, not only for the median.
-func atMost(count float64, u unit) target {
-	limit := count * u.size
+func atMost(amount float64, u unit) target {
+	limit := amount * u.size
 	return target{"at most " + u.format(limit), func(r result) bool { return slices.Max(r.yarnfs) <= limit }}
 }
 
-func medianAtMost(count float64, u unit) target {
-	limit := count * u.size
+func medianAtMost(amount float64, u unit) target {
+	limit := amount * u.size
 	return target{"median at most " + u.format(limit), func(r result) bool { return r.yarnfs.median() <= limit }}
 }
 
 // atLeast must hold in every round too.
-func atLeast(count float64, u unit) target {
-	limit := count * u.size
+func atLeast(amount float64, u unit) target {
+	limit := amount * u.size
 	return target{"at least " + u.format(limit), func(r result) bool { return slices.Min(r.yarnfs) >= limit }}
 }
 
-func verdict(target string, met bool) string {
-	if met {
-		return target
-	}
-	return target + ", **missed**"
+// verdict is a case's row in the benchmark's own output.
+type verdict struct {
+	name, title, result string
+	target              string // empty if it has none
+	met                 bool
 }
 
-func (r result) row() row {
-	t, ratio := nodeTable, r.formatRatio()
-	group, _, _ := strings.Cut(r.name, "/")
-	switch group {
-	case "cluster":
-		t = clusterTable
-	case "plugin":
-		t = pluginTable
-		if r.unit == milliseconds {
-			ratio = fmt.Sprintf("%+.0f ms", r.added()/r.unit.size)
-		}
-	case "schedule":
-		t = scheduleTable
-	}
-	if ratio != "" && (group == "schedule" || group == "entries") { // not all of these are speeds
-		ratio = fmt.Sprintf("%.2fx", r.timeRatio())
-	}
-	return row{t, []string{
-		r.title, r.yarnfs.format(r.unit), r.baseline.format(r.unit), ratio,
-		verdict(r.target.text, r.target.met(r)), strconv.Itoa(len(r.yarnfs)),
-	}}
+func (c benchCase) judge(r result) verdict {
+	return verdict{c.name, c.title, r.String(), c.target.text, c.target.met(r)}
 }
 
-// conditions lists what a reader needs to repeat the figures.
-func (h *harness) conditions() []row {
-	ask := func(argv ...string) string {
-		answer, err := output(context.Background(), h.root.dir, argv...)
-		if err != nil {
-			return "unknown"
-		}
-		return answer
-	}
-	h.note("Machine", fmt.Sprintf("%s, %s, %s, as %s.", hardware(), ask("findmnt", "-nfo", "FSTYPE", "-T", "."), ask("uname", "-sr"), ask("id", "-un")))
-	h.note("Binary", strings.Join(strings.Fields(ask(h.yarnfs, "version")), " "))
-	return h.notes
-}
-
-func hardware() string {
-	text := fmt.Sprintf("%d cores", runtime.NumCPU())
-	proc, err := procfs.NewDefaultFS()
-	if err != nil {
+func (v verdict) String() string {
+	text := fmt.Sprintf("%s: %s\n\t%s\n", v.name, v.title, v.result)
+	switch {
+	case v.target == "":
 		return text
+	case v.met:
+		return text + "\ttarget met: " + v.target + "\n"
+	default:
+		return text + "\ttarget MISSED: " + v.target + "\n"
 	}
-	if cpus, err := proc.CPUInfo(); err == nil && len(cpus) > 0 {
-		text += " (" + cpus[0].ModelName + ")"
-	}
-	if memory, err := proc.Meminfo(); err == nil && memory.MemTotalBytes != nil {
-		text += ", " + humanize.IBytes(*memory.MemTotalBytes)
-	}
-	return text
-}
-
-func (h *harness) note(subject, fact string) {
-	h.notes = slices.DeleteFunc(h.notes, func(r row) bool { return r.key() == subject })
-	h.notes = append(h.notes, row{conditionsTable, []string{subject, fact}})
 }

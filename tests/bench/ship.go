@@ -62,7 +62,7 @@ func (s *scope) shipTo(n *network, how shipping) (shipment, error) {
 		return shipped, err
 	}
 	if how == (shipping{input: envTarGz, prepared: withPack, slow: true}) {
-		if err := s.noteSlowLink(n, shipped.path); err != nil {
+		if err := n.logSlowLink(shipped.path); err != nil {
 			return shipped, err
 		}
 	}
@@ -113,7 +113,7 @@ func (e shipment) reset() error {
 	}
 	hasPack := slices.ContainsFunc(siblings, func(name string) bool { return strings.HasSuffix(name, ".yarnfs-pack") })
 	if err == nil && hasPack != (e.prepared == withPack) {
-		return fmt.Errorf("beside %s there is %q", e.path, siblings)
+		return fmt.Errorf("%s has the sidecars %q", e.path, siblings)
 	}
 	return err
 }

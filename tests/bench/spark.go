@@ -34,7 +34,6 @@ func (r sparkRound) secondMaster() float64  { return r.second.masterLocalization
 func (r sparkRound) fetched() float64       { return r.fetchedShare }
 func (r sparkRound) memory() float64        { return r.serverMemory }
 
-// sparkFigure has no warm-up, since a round takes minutes.
 func sparkFigure(of func(sparkRound) float64) func(*scope) (trial, error) {
 	return func(s *scope) (trial, error) {
 		home, homeErr := pyspark.Install(s.ctx)
@@ -43,14 +42,12 @@ func sparkFigure(of func(sparkRound) float64) func(*scope) (trial, error) {
 		if err = errors.Join(homeErr, archiveErr, err); err != nil {
 			return trial{}, err
 		}
-		if s.sparkRounds == nil {
-			job := pyspark.Job{Home: home, Archive: archive, PandasUDF: true}
-			s.sparkRounds = &sharedRounds[sparkRound]{ways: []func(*scope) (sparkRound, error){
-				withPlugin:    func(s *scope) (sparkRound, error) { return with.pluggedSparkRound(s, job) },
-				withoutPlugin: func(s *scope) (sparkRound, error) { return without.stockSparkRound(s, job) },
-			}}
-		}
-		return trial{yarnfs: s.sparkRounds.figure(withPlugin, of), baseline: s.sparkRounds.figure(withoutPlugin, of), noWarmUp: true}, nil
+		job := pyspark.Job{Home: home, Archive: archive, PandasUDF: true}
+		rounds := share(s, "spark", []probe[sparkRound]{
+			withPlugin:    func(s *scope) (sparkRound, error) { return with.pluggedSparkRound(s, job) },
+			withoutPlugin: func(s *scope) (sparkRound, error) { return without.stockSparkRound(s, job) },
+		}...)
+		return trial{slow: true, yarnfs: rounds.figure(withPlugin, of), peer: rounds.figure(withoutPlugin, of)}, nil
 	}
 }
 
@@ -58,7 +55,7 @@ func sparkFigure(of func(sparkRound) float64) func(*scope) (trial, error) {
 func ownSparkFigure(of func(sparkRound) float64) func(*scope) (trial, error) {
 	return func(s *scope) (trial, error) {
 		t, err := sparkFigure(of)(s)
-		t.baseline = nil
+		t.peer = nil
 		return t, err
 	}
 }

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log"
 	"slices"
+	"strings"
 	"syscall"
+	"time"
 )
 
 // warmRepeats is how often a round repeats the warm jobs, whose targets are close.
@@ -17,6 +20,7 @@ type startRun struct {
 	shipments map[shipping]shipment
 	answers   map[*job]string // what each job prints on the unpacked tree
 	usages    map[cell][]usage
+	failures  []error
 }
 
 // step measures some cells that share work.
@@ -31,51 +35,60 @@ func (h *harness) newStartRun() (*startRun, error) {
 		return nil, err
 	}
 	s, err := h.newScope()
-	return &startRun{s, map[shipping]shipment{}, map[*job]string{}, map[cell][]usage{}}, err
+	return &startRun{scope: s, shipments: map[shipping]shipment{}, answers: map[*job]string{}, usages: map[cell][]usage{}}, err
 }
 
 // runStart reverses the order of the steps every round, so that drift in the machine's speed favours
-// no peer. A step that fails takes only its own cells with it.
-func (h *harness) runStart(cases []startCase, rounds int) (rows []row, err error) {
+// no peer. A step that fails takes only its own cells with it. It calls save after each whole round.
+func (h *harness) runStart(cases []startCase, rounds int, save func()) ([]verdict, error) {
 	r, err := h.newStartRun()
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, r.remove()) }()
-	var failures []error
-	failed := func(cells []cell, err error) bool {
-		if err != nil && h.ctx.Err() == nil {
-			failures = append(failures, fmt.Errorf("%s, %s: %w", cells[0].job.title, cells[0].way.title, err))
-			log.Print(failures[len(failures)-1])
-		}
-		if err != nil {
-			for _, c := range cells {
-				delete(r.usages, c)
-			}
-		}
-		return err != nil
-	}
 	var steps []step
 	for _, cells := range groupCells(cases) {
-		if h.ctx.Err() != nil {
-			break
-		}
-		if run, err := r.prepare(cells); !failed(cells, err) {
-			steps = append(steps, step{cells, run})
+		t := step{cells: cells}
+		if r.attempt(cells, func() (err error) {
+			t.run, err = r.prepare(cells)
+			return err
+		}) {
+			steps = append(steps, t)
 		}
 	}
-	for round := 1; round <= rounds; round++ {
-		log.Printf("round %d", round)
+	for round := 1; round <= rounds && h.ctx.Err() == nil; round++ {
+		began := time.Now()
 		steps = slices.DeleteFunc(steps, func(t step) bool {
-			err := h.inScope(func(s *scope) error {
-				syscall.Sync()
-				return t.run(s)
-			})
-			return failed(t.cells, err) || t.cells[0].once()
+			return t.cells[0].runsIn(round) && !r.attempt(t.cells, func() error { return h.inScope(t.runAfterSync) })
 		})
 		slices.Reverse(steps)
+		if h.ctx.Err() == nil {
+			r.keepFigures(cases)
+			save()
+			log.Printf("start, round %d took %v", round, time.Since(began).Round(time.Second))
+		}
 	}
-	return r.rows(cases), errors.Join(append(failures, h.ctx.Err())...)
+	return r.verdicts(cases), errors.Join(append(r.failures, r.remove())...)
+}
+
+func (t step) runAfterSync(s *scope) error {
+	syscall.Sync()
+	return t.run(s)
+}
+
+// attempt reports whether work has succeeded. A failure drops the cells' figures, but an interrupt keeps them.
+func (r *startRun) attempt(cells []cell, work func() error) bool {
+	if r.ctx.Err() != nil {
+		return false
+	}
+	err := work()
+	if err != nil && r.ctx.Err() == nil {
+		log.Printf("%s FAILED: %v", cells[0].key(), err)
+		r.failures = append(r.failures, fmt.Errorf("%s: %w", cells[0].key(), err))
+		for _, c := range cells {
+			delete(r.usages, c)
+		}
+	}
+	return err == nil
 }
 
 // groupCells puts together the jobs that follow one unpacking, and the warm jobs with their peer.
@@ -91,7 +104,7 @@ func groupCells(cases []startCase) (groups [][]cell) {
 			continue
 		}
 		k := key{job: c.job, way: c.way}
-		switch c.way.peer {
+		switch c.way.server {
 		case unpacker, stockYARN:
 			k = key{way: c.way, input: c.input()}
 		case warmYarnfs, localTree:
@@ -112,17 +125,9 @@ func allCells() (cells []cell) {
 	return cells
 }
 
-// learn notes the job's right answer. That also brings the job's files into the page cache.
-func (r *startRun) learn(j *job) error {
-	if r.answers[j] != "" {
-		return nil
-	}
-	tree, err := j.input.tree(r.scope)
-	if err == nil {
-		r.answers[j], err = r.output(j.argv(tree)...)
-	}
-	if err == nil && r.answers[j] == "" {
-		return errors.New("the job prints nothing to check")
+func (r *startRun) learn(j *job) (err error) {
+	if r.answers[j] == "" {
+		r.answers[j], err = r.rightAnswer(j)
 	}
 	return err
 }
@@ -131,10 +136,7 @@ func (r *startRun) learn(j *job) error {
 func (r *startRun) check(s *scope, j *job, root string, prefix ...string) func() error {
 	return func() error {
 		got, err := s.output(slices.Concat(prefix, j.argv(root))...)
-		if err == nil && got != r.answers[j] {
-			return fmt.Errorf("%s printed %.200q, but %.200q on the unpacked tree", j.title, got, r.answers[j])
-		}
-		return err
+		return cmp.Or(err, j.checkAnswer(got, r.answers[j]))
 	}
 }
 
@@ -143,7 +145,7 @@ func (r *startRun) recorder(c cell) func(usage, error) error {
 	return func(u usage, err error) error {
 		if err == nil {
 			r.usages[c] = append(r.usages[c], u)
-			log.Printf("%s, %s: %s, %s of CPU", c.job.name, c.way.title, seconds.format(u.time), seconds.format(u.cpu))
+			log.Printf("%s: %s, %s of CPU", c.key(), seconds.format(u.time), seconds.format(u.cpu))
 		}
 		return err
 	}
@@ -172,32 +174,45 @@ func (r *startRun) times(c cell) samples {
 }
 
 func (r *startRun) compare(j *job, ours, theirs *way) result {
-	return result{yarnfs: r.times(cell{j, ours}), baseline: r.times(cell{j, theirs})}
+	return result{unit: seconds, yarnfs: r.times(cell{j, ours}), peer: r.times(cell{j, theirs})}
 }
 
-func (r *startRun) rows(cases []startCase) (rows []row) {
+func (r *startRun) keepFigures(cases []startCase) {
+	for _, wanted := range cases {
+		if wanted.judge == nil {
+			for _, c := range wanted.cells {
+				r.measured.add(c.key(), r.times(c))
+			}
+		}
+	}
+}
+
+// verdicts has a row for each measured cell, and then for each target whose cells are all measured.
+func (r *startRun) verdicts(cases []startCase) (all []verdict) {
 	unmeasured := func(c cell) bool { return len(r.usages[c]) == 0 }
+	for _, c := range slices.DeleteFunc(allCells(), unmeasured) {
+		all = append(all, verdict{name: c.key(), title: c.job.title, result: r.describe(c), met: true})
+	}
 	for _, c := range cases {
 		if c.judge != nil && !slices.ContainsFunc(c.cells, unmeasured) {
 			result, met := c.judge(r)
-			rows = append(rows, row{targetsTable, []string{c.title, result, verdict(c.target, met)}})
+			all = append(all, verdict{c.name, c.title, result, c.target, met})
 		}
 	}
-	for _, c := range slices.DeleteFunc(allCells(), unmeasured) {
-		median := func(u unit, pick func(usage) float64) string {
-			if figure := r.figures(c, pick).median(); figure > 0 {
-				return u.format(figure)
-			}
-			return ""
+	return all
+}
+
+// describe gives a cell's time, and the medians of its other costs.
+func (r *startRun) describe(c cell) string {
+	parts := []string{r.times(c).format(seconds)}
+	add := func(u unit, what string, pick func(usage) float64) {
+		if figure := r.figures(c, pick).median(); figure > 0 {
+			parts = append(parts, u.format(figure)+" "+what)
 		}
-		rows = append(rows, row{figuresTable, []string{
-			c.job.title, c.way.title, r.times(c).format(seconds),
-			median(seconds, func(u usage) float64 { return u.cpu }),
-			median(megabytes, func(u usage) float64 { return u.sent }),
-			median(count, func(u usage) float64 { return u.calls }),
-			median(megabytes, func(u usage) float64 { return u.memory }),
-			fmt.Sprint(len(r.usages[c])),
-		}})
 	}
-	return rows
+	add(seconds, "of CPU", func(u usage) float64 { return u.cpu })
+	add(megabytes, "sent", func(u usage) float64 { return u.sent })
+	add(count, "NameNode calls", func(u usage) float64 { return u.calls })
+	add(megabytes, "of memory", func(u usage) float64 { return u.memory })
+	return strings.Join(parts, ", ")
 }

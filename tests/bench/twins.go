@@ -46,11 +46,10 @@ func (y *stockCluster) startMounts(s *scope, flags ...string) error {
 		return nil
 	})
 	for n := 1; n <= stockNodes; n++ {
-		node, err := s.newScope()
+		node, err := s.child()
 		if err != nil {
 			return err
 		}
-		s.onRemove(node.remove)
 		m, err := node.startMountAt(y.Socket(n), flags...)
 		if err != nil {
 			return err

@@ -1,14 +1,12 @@
 package main
 
-import (
-	"cmp"
-	"slices"
-)
+import "cmp"
 
-type peer int
+// server is what gives a job its input.
+type server int
 
 const (
-	coldYarnfs peer = iota
+	coldYarnfs server = iota
 	warmYarnfs
 	unpacker
 	stockYARN
@@ -28,7 +26,7 @@ const (
 // way is one way to get a job its input.
 type way struct {
 	title    string
-	peer     peer
+	server   server
 	input    *input // nil for the job's own
 	prepared preparation
 	recorded *job // for the start pack; nil for the input's usual one
@@ -49,25 +47,24 @@ var (
 	unfilledSlow = &way{title: "yarnfs, start pack, slow link, `--fill none`", prepared: withPack, slow: true, fill: "none"}
 	indexedSlow  = &way{title: "yarnfs, index only, slow link, `--fill none`", prepared: withIndex, slow: true, fill: "none"}
 	lazyFileSlow = &way{title: "yarnfs, slow link", slow: true}
-	warm         = &way{title: "yarnfs, warm, through the mount", peer: warmYarnfs, prepared: withPack, fill: "none"}
-	complete     = &way{title: "yarnfs, complete on disk", peer: warmYarnfs, prepared: withPack, fill: "eager"}
+	warm         = &way{title: "yarnfs, warm, through the mount", server: warmYarnfs, prepared: withPack, fill: "none"}
+	complete     = &way{title: "yarnfs, complete on disk", server: warmYarnfs, prepared: withPack, fill: "eager"}
 
 	eager          = &way{title: "`--fill eager`", prepared: withIndex, fill: "eager"}
 	eagerUnindexed = &way{title: "`--fill eager`, no index", fill: "eager"}
 	eagerZip       = &way{title: "`--fill eager`, zip", input: envZip, fill: "eager"}
 	eagerFile      = &way{title: "`--fill eager`", fill: "eager"}
 
-	ratarmounted    = &way{title: "ratarmount", peer: ratarmount}
-	ratarmountedZip = &way{title: "ratarmount, zip", peer: ratarmount, input: envZip}
-	unpackFirst     = &way{title: "unpack first", peer: unpacker}
-	unzipFirst      = &way{title: "unpack first, zip", peer: unpacker, input: envZip}
-	yarn            = &way{title: "stock YARN", peer: stockYARN}
-	yarnSlow        = &way{title: "stock YARN, slow link", peer: stockYARN, slow: true}
-	libraryCopy     = &way{title: "the HDFS library's copy", peer: library}
-	unpacked        = &way{title: "unpacked tree", peer: localTree}
+	ratarmounted    = &way{title: "ratarmount", server: ratarmount}
+	ratarmountedZip = &way{title: "ratarmount, zip", server: ratarmount, input: envZip}
+	unpackFirst     = &way{title: "unpack first", server: unpacker}
+	unzipFirst      = &way{title: "unpack first, zip", server: unpacker, input: envZip}
+	yarn            = &way{title: "stock YARN", server: stockYARN}
+	libraryCopy     = &way{title: "the HDFS library's copy", server: library}
+	unpacked        = &way{title: "unpacked tree", server: localTree}
 )
 
-// cell is a job served in one way: a row of the figures.
+// cell is a job served in one way.
 type cell struct {
 	job *job
 	way *way
@@ -75,10 +72,21 @@ type cell struct {
 
 func (c cell) input() *input { return cmp.Or(c.way.input, c.job.input) }
 
-// once is for what is too slow to repeat, and decides no target.
-func (c cell) once() bool {
-	return c.way.peer == stockYARN ||
-		slices.Contains([]cell{{fiveJob, packedSlow}, {everythingJob, packedSlow}, {tensorJob, unpackFirst}}, c)
+// key names the cell in the output and in the record.
+func (c cell) key() string { return "start/job/" + c.job.name + ", " + c.way.title }
+
+// runsIn says whether the cell is measured in that round, the first being 1.
+func (c cell) runsIn(round int) bool {
+	switch {
+	// A NodeManager localizes a file only once. The other two are slow, and decide no target.
+	case c.way.server == stockYARN, c == cell{fiveJob, packedSlow}, c == cell{everythingJob, packedSlow}:
+		return round == 1
+	// These peers take half the time of a round, and no table has them.
+	case c.way.server == ratarmount, c.way.server == library, c.way.server == coldYarnfs && c.way.fill == "eager":
+		return round%2 == 1
+	default:
+		return true
+	}
 }
 
 func cellsOf(j *job, ways ...*way) (cells []cell) {

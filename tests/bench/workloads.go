@@ -112,8 +112,8 @@ func crowd(apps int) workload {
 	return w
 }
 
-// repeatedJobs is four hours of a cluster that is overloaded for a part of each. docs/performance.md
-// describes it.
+// repeatedJobs is four hours of a cluster that is overloaded for a part of each. Most runs repeat
+// one of some hundred jobs, which share fewer environments. Both are chosen by Zipf's law.
 func repeatedJobs() workload {
 	const (
 		nodes, slots        = 200, 16
