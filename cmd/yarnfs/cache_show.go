@@ -106,7 +106,8 @@ func (c *cacheCommands) stats() *cobra.Command {
 			} else {
 				row("mount", s.MountPoint)
 			}
-			row("server", fmt.Sprintf("%s, pid %d, keeper %d, %s", s.Version, s.ServerPID, s.KeeperPID, count(s.Restarts, "restart")))
+			row("server", fmt.Sprintf("%s, pid %d, keeper %d, %s, %s", s.Version, s.ServerPID, s.KeeperPID,
+				count(s.Reloads, "reload"), count(s.Restarts, "restart")))
 			row("resources", fmt.Sprintf("%d, under %s", s.Resources, count(s.Leases, "lease")))
 			row("secured", fmt.Sprintf("%d; %d leased ones still need their source", s.SecuredResources, s.UnsecuredLeased))
 			row("resident", size(s.ResidentBytes))

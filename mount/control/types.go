@@ -101,8 +101,10 @@ type Stats struct {
 	KeeperPID  int    `json:"keeper_pid"`
 	// Schemes are those of the URLs that the mount serves, such as "hdfs".
 	Schemes []string `json:"schemes"`
-	// Restarts counts the servers that the keeper has started after the first, for any reason.
+	// Restarts counts the servers that were replaced because they crashed, hung or were killed.
 	Restarts int `json:"restarts"`
+	// Reloads counts the servers that were replaced on request: by SIGHUP, or when the mount was adopted.
+	Reloads int `json:"reloads"`
 	// ServerStarted is when this server began to answer.
 	ServerStarted time.Time `json:"server_started,omitzero"`
 	// StuckServers counts the earlier servers that have ended, but for a thread that waits for a disk.

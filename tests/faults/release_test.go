@@ -49,6 +49,7 @@ func TestMountOfTheLastReleaseIsUpgradedUnderJobs(t *testing.T) {
 	n.reload()
 	equal(t, "the version", n.mount.Stats().Version, rig.Version)
 	equal(t, "leases", n.mount.Stats().Leases, 3)
+	equal(t, "reloads and restarts", [2]int{n.mount.Stats().Reloads, n.mount.Stats().Restarts}, [2]int{1, 0})
 	wantKept()
 	fromPack.read(part(0))
 	equal(t, "the stored start pack is served", n.mount.Resource("packed.zip").PackReadBytes > 0, true)

@@ -46,7 +46,8 @@ func scrape(t *testing.T, m *rig.Mount, path, token string) reply {
 	var urls [][]string
 	rig.Eventually(t, "the metrics' port", func() bool {
 		urls = listening.FindAllStringSubmatch(m.Log(), -1)
-		return len(urls) > m.Stats().Restarts
+		stats := m.Stats()
+		return len(urls) > stats.Restarts+stats.Reloads
 	})
 	return get(t, urls[len(urls)-1][1]+path, token)
 }

@@ -4,6 +4,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -96,20 +97,30 @@ func TestStuckServerIsReplaced(t *testing.T) {
 	m := r.Mount(rig.MountOptions{Define: []string{"yarnfs.server.hang-timeout=3s", "yarnfs.metrics.address=127.0.0.1:0"}})
 	job := m.Run("--fill", "none", "--archives", environment(t, r)+"#env").Hold()
 	replaced := func(old int) func() bool { return func() bool { return m.Stats().ServerPID != old } }
-	failures := func() string { return sample(t, scrape(t, m, "/metrics", "").body, "yarnfs_server_failures_total") }
+	wantCounts := func(after string, reloads, restarts int) {
+		t.Helper()
+		page, stats := scrape(t, m, "/metrics", "").body, m.Stats()
+		equal(t, "reloads and restarts after "+after, [2]int{stats.Reloads, stats.Restarts}, [2]int{reloads, restarts})
+		for name, want := range map[string]int{"reloads": reloads, "restarts": restarts, "failures": restarts} {
+			equal(t, "the metric of "+name+" after "+after, sample(t, page, "yarnfs_server_"+name+"_total"), strconv.Itoa(want))
+		}
+	}
 
 	first := m.Stats().ServerPID
 	m.Signal(syscall.SIGHUP)
 	rig.Eventually(t, "the reload", replaced(first))
-	equal(t, "failures after a reload", failures(), "0")
+	wantCounts("a reload", 1, 0)
+	rig.Mentions(t, m.Yarnfs("cache", "stats").Output(), "1 reload, 0 restarts")
+	equal(t, "the log has a restart", strings.Contains(m.Log(), "is restarted"), false)
 
 	rig.Check(t, syscall.Kill(m.Stats().ServerPID, syscall.SIGSTOP))
 	job.Bash("cd env; sha256sum -c sums").Output()
 	rig.Mentions(t, m.Log(), "the server is stuck", "SIGABRT")
-	equal(t, "failures after a hang", failures(), "1")
+	wantCounts("a hang", 1, 1)
 
 	third := m.Stats().ServerPID
 	rig.Check(t, syscall.Kill(third, syscall.SIGKILL))
 	rig.Eventually(t, "the restart", replaced(third))
-	equal(t, "failures after a kill", failures(), "2")
+	wantCounts("a kill", 1, 2)
+	rig.Mentions(t, m.Log(), "killed from outside, and is restarted")
 }

@@ -9,12 +9,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/yarnfs/yarnfs/mount/control"
-	"github.com/yarnfs/yarnfs/mount/internal/handoff"
 )
 
 type metrics struct {
 	stats        func() control.Stats
-	memory       *handoff.Memory
 	registry     *prometheus.Registry
 	leaseSeconds prometheus.Histogram
 	refusals     *prometheus.CounterVec
@@ -22,7 +20,7 @@ type metrics struct {
 
 func newMetrics(s *Server) *metrics {
 	m := &metrics{
-		stats: s.stats, memory: s.Memory, registry: prometheus.NewRegistry(),
+		stats: s.stats, registry: prometheus.NewRegistry(),
 		leaseSeconds: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "yarnfs_lease_duration_seconds", Help: "Time in the server to grant a lease.",
 			Buckets: prometheus.ExponentialBuckets(0.00025, 2, 20)}),
@@ -68,8 +66,9 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	counter("packs_published_total", "Start packs that this node has published.", s.PacksPublished)
 	counter("pack_read_bytes_total", "Bytes served from start packs.", s.PackReadBytes)
 	counter("fuse_requests_total", "Requests of the kernel.", s.Requests)
-	counter("server_restarts_total", "Servers that the keeper has started after the first.", int64(s.Restarts))
-	counter("server_failures_total", "Servers that crashed, hung or were killed.", int64(m.memory.Failures.Load()))
+	counter("server_restarts_total", "The same as yarnfs_server_failures_total.", int64(s.Restarts))
+	counter("server_failures_total", "Servers that crashed, hung or were killed. A reload does not count.", int64(s.Restarts))
+	counter("server_reloads_total", "Servers that were replaced by SIGHUP or an adoption.", int64(s.Reloads))
 	gauge("blocked_reads", "Reads that are waiting for a source.", s.BlockedReads)
 	gauge("resident_bytes", "Bytes of resources on the local disks.", s.ResidentBytes)
 	gauge("charged_bytes", "Bytes that count against the target.", s.ChargedBytes)

@@ -264,8 +264,10 @@ func (s *Server) clean(r *request) (any, error) {
 }
 
 func (s *Server) stats() control.Stats {
-	stats := control.Stats{Totals: s.Cache.Totals(), MountPoint: s.Spec.MountPoint, ServerPID: os.Getpid(),
-		Restarts: int(s.Memory.Restarts.Load()), Draining: s.draining(), Schemes: scheme.Names()}
+	stats := control.Stats{
+		Totals: s.Cache.Totals(), MountPoint: s.Spec.MountPoint, ServerPID: os.Getpid(), Schemes: scheme.Names(),
+		Restarts: int(s.Memory.Failures.Load()), Reloads: s.Memory.Reloads(), Draining: s.draining(),
+	}
 	stats.Layers, stats.LayerBytes = s.Layers.Count()
 	s.Describe(&stats)
 	return stats

@@ -12,7 +12,7 @@ func TestLayoutIsVersion1(t *testing.T) {
 	var m *Memory
 	const slots = 2048 * 8192
 	check.Equal(t, "offsets", [...]uintptr{
-		unsafe.Offsetof(m.Draining), unsafe.Offsetof(m.Restarts), unsafe.Offsetof(m.Used), unsafe.Offsetof(m.LastID),
+		unsafe.Offsetof(m.Draining), unsafe.Offsetof(m.Replacements), unsafe.Offsetof(m.Used), unsafe.Offsetof(m.LastID),
 		unsafe.Offsetof(m.InitLength), unsafe.Offsetof(m.InitPending), unsafe.Offsetof(m.Init), unsafe.Offsetof(m.Crashes),
 		unsafe.Offsetof(m.PulsesLeft), unsafe.Offsetof(m.Failures),
 	}, [...]uintptr{slots + 4, slots + 8, slots + 12, slots + 16, slots + 24, slots + 28, slots + 32, slots + 544, slots + 2592, slots + 2596})

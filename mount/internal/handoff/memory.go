@@ -27,9 +27,10 @@ const (
 type Memory struct {
 	Slots [SlotCount]Slot
 
-	version  uint32
+	_        uint32 // unused, and keeps what follows in its place
 	Draining atomic.Uint32
-	Restarts atomic.Uint32
+	// Replacements counts the servers after the first, whatever they were started for.
+	Replacements atomic.Uint32
 	// Used counts the slots that have ever been handed out. The others' pages need not exist.
 	Used   atomic.Uint32
 	LastID atomic.Uint64
@@ -74,9 +75,6 @@ func CreateMemory() (*os.File, *Memory, error) {
 	}
 	f := os.NewFile(uintptr(fd), "slots")
 	m, err := resetMemory(f)
-	if err == nil {
-		m.version = Version
-	}
 	return f, m, err
 }
 
@@ -96,6 +94,16 @@ func OpenMemory(f *os.File) (*Memory, error) {
 	}
 	return (*Memory)(unsafe.Pointer(&mapped[0])), nil
 }
+
+// CountLostServer is for a keeper that finds that the last server has died together with its keeper.
+func (m *Memory) CountLostServer() {
+	m.Failures.Add(1)
+	m.Replacements.Add(1)
+}
+
+// Reloads counts the replacements that no failure has caused. It is derived and not stored, so that it is
+// also right under the keeper of an older release.
+func (m *Memory) Reloads() int { return max(0, int(m.Replacements.Load())-int(m.Failures.Load())) }
 
 // BlameRequests is for the keeper. It counts a crash against each request of the kernel that is in flight.
 func (m *Memory) BlameRequests() {

@@ -57,7 +57,7 @@ func (k *keeper) adopt() (adopted bool, err error) {
 	}
 	k.stored = stored
 	if handoff.Server.Holder(held.memory) == 0 {
-		k.memory.Failures.Add(1) // the last server died with its keeper
+		k.memory.CountLostServer()
 	}
 	k.log.Info("adopting the mount of a keeper that is gone", "mount_point", k.opts.MountPoint)
 	return true, nil

@@ -129,7 +129,7 @@ func (k *keeper) attach() (err error) {
 	if k.opts.MountPoint, cleared, err = kernel.PrepareMountPoint(k.opts.MountPoint); err != nil {
 		return err
 	} else if cleared {
-		k.memory.Failures.Add(1) // the last server died with its keeper
+		k.memory.CountLostServer()
 		k.log.Warn("a stale mount was cleared", "mount_point", k.opts.MountPoint)
 	}
 	if k.current, err = k.loadGeneration("/proc/self/exe"); err != nil {
@@ -152,7 +152,7 @@ func (k *keeper) supervise() error {
 		if !k.served {
 			return err
 		}
-		if err := k.restartServer(err); err != nil {
+		if err := k.replaceServer(err); err != nil {
 			return err
 		}
 	}
@@ -265,6 +265,9 @@ func (k *keeper) startServer() (err error) {
 	}
 	k.memory.PulsesLeft.Store(0)
 	k.server, err = k.current.start(k.held, k.memory)
+	if err != nil {
+		k.memory.Failures.Add(1)
+	}
 	return err
 }
 
@@ -312,28 +315,31 @@ func (k *keeper) serverExited() (done bool, err error) {
 	}
 	// Ours has come second to a server that the last keeper started as it died. That is no request's fault.
 	if !old.wasReady && k.kill == nil && handoff.Server.Holder(k.held.memory) != 0 {
-		err = k.restartServer(nil)
+		err = k.replaceServer(nil)
 		return err != nil, err
 	}
 	if k.kill == nil {
 		k.memory.Failures.Add(1)
 	}
-	if old.ending == endCrashed {
+	switch {
+	case old.ending == endCrashed:
 		k.memory.BlameRequests()
 		k.log.Error("the server failed", "pid", old.pid, "error", old.cause)
-	} else {
-		k.log.Info("the server ended, and is replaced", "pid", old.pid, "status", old.cause)
+	case k.kill == nil:
+		k.log.Warn("the server was killed from outside, and is restarted", "pid", old.pid, "status", old.cause)
+	default:
+		k.log.Info("the old server has stopped, and the next takes over", "pid", old.pid, "status", old.cause)
 	}
 	var failure error
 	if !old.wasReady && k.kill == nil && (old.ending == endCrashed || k.killedTooOften()) {
 		failure = old.cause
 	}
-	err = k.restartServer(failure)
+	err = k.replaceServer(failure)
 	return err != nil, err
 }
 
-// restartServer is told why the last start failed, if it did. It fails when the keeper gives up.
-func (k *keeper) restartServer(failure error) error {
+// replaceServer is told why the last start failed, if it did. It fails when the keeper gives up.
+func (k *keeper) replaceServer(failure error) error {
 	for {
 		if failure != nil {
 			if !k.served {
@@ -343,7 +349,7 @@ func (k *keeper) restartServer(failure error) error {
 				return err
 			}
 		}
-		k.memory.Restarts.Add(1)
+		k.memory.Replacements.Add(1)
 		if failure = k.startServer(); failure == nil {
 			return nil
 		}

@@ -184,7 +184,7 @@ func endingOf(state *os.ProcessState, wasReady bool) ending {
 func watchServer(pid int, file *os.File, memory *handoff.Memory) *serverProcess {
 	process, _ := os.FindProcess(pid) // which cannot fail on Linux
 	p := &serverProcess{pid: pid, process: process, ready: make(chan struct{}), exited: make(chan struct{}),
-		wasReady: true, cause: errors.New("another keeper had started it")}
+		wasReady: true, cause: errors.New("unknown, since an earlier keeper started this server")}
 	close(p.ready)
 	go func() {
 		defer close(p.exited)
