@@ -140,12 +140,25 @@ func (s *server) start(version string, open func(cacheapi.Options) (Cache, error
 		return errors.Join(err, s.cache.Close(false))
 	}
 	s.layers.Remount()
+	s.startControl(listener, jobLogs, version, sources.HDFS.NameNodeCalls)
+	go s.layers.Tend()
+	s.log.Info("serving", "pid", os.Getpid(), "version", version)
+	return nil
+}
+
+// startControl serves the control socket and the metrics, and ends the leases whose processes are gone.
+func (s *server) startControl(listener net.Listener, jobLogs *controld.JobLogs, version string, nameNodeCalls func() int64) {
 	started := time.Now()
 	s.control = controld.New(controld.Options{
 		Cache: s.cache, Layers: s.layers, Spec: s.spec, Memory: s.memory, JobLogs: jobLogs, Log: s.log,
 		Describe: func(stats *control.Stats) {
-			stats.Version, stats.Requests, stats.NameNodeCalls = version, s.loop.Requests.Load(), sources.HDFS.NameNodeCalls()
-			stats.KeeperPID, stats.ServerStarted, stats.StuckServers = s.ward.KeeperPID(), started, s.ward.StuckServers()
+			stats.Version = version
+			stats.ServerStarted = started
+			stats.KeeperPID = s.ward.KeeperPID()
+			stats.StuckServers = s.ward.StuckServers()
+			stats.Requests = s.loop.Requests.Load()
+			stats.FailedReads += s.loop.Refused.Load()
+			stats.NameNodeCalls = nameNodeCalls()
 		},
 	})
 	go func() {
@@ -155,9 +168,6 @@ func (s *server) start(version string, open func(cacheapi.Options) (Cache, error
 	}()
 	go s.control.ServeScrapes()
 	go s.control.ReapLeases()
-	go s.layers.Tend()
-	s.log.Info("serving", "pid", os.Getpid(), "version", version)
-	return nil
 }
 
 func (s *server) dropPages(id uint64, files []filetree.ID) {

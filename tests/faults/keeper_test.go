@@ -114,6 +114,7 @@ func TestRequestThatMeetsTwoCrashesFails(t *testing.T) {
 	}
 	rig.Mentions(t, r.answer(), syscall.EIO.Error())
 	rig.Mentions(t, n.mount.Log(), "in flight during two crashes")
+	equal(t, "the read counts as failed", n.mount.Stats().FailedReads > 0, true)
 	r.finish()
 }
 

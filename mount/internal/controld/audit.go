@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
@@ -29,13 +28,16 @@ func (s *Server) auditLease(c caller, req *cacheapi.Request, grant *cacheapi.Gra
 		"count", len(granted), "resources", resources, "took", took)
 }
 
+// isAbandoned reports whether a request has failed only because its caller hung up.
+func isAbandoned(err error) bool { return errors.Is(err, context.Canceled) }
+
+// auditRefusal also counts the refusal.
 func (s *Server) auditRefusal(op string, c caller, path string, err error, details ...any) {
+	s.metrics.countRefusal(err)
 	outcome := "refused"
-	if errors.Is(err, context.Canceled) {
+	if isAbandoned(err) {
 		outcome = "abandoned"
 	}
-	status := statusOf(err)
-	s.metrics.refusals.WithLabelValues(strconv.Itoa(status)).Inc()
 	s.Log.Warn("audit", slices.Concat([]any{"op", op, "outcome", outcome, "caller", c.name, "uid", c.uid, "pid", c.pid}, details,
-		[]any{"path", fmt.Sprintf("%.300s", path), "status", status, "error", fmt.Sprintf("%.2000s", err)})...)
+		[]any{"path", fmt.Sprintf("%.300s", path), "status", statusOf(err), "error", fmt.Sprintf("%.2000s", err)})...)
 }

@@ -213,6 +213,22 @@ func TestRefusalsKeepTheirKind(t *testing.T) {
 	}
 }
 
+func TestRefusalsAreCountedOneByOne(t *testing.T) {
+	f := newFixture(t)
+	f.cache.refusal = context.Canceled // the caller hung up
+	f.call(stranger, "PUT /leases/x", "{}")
+	const refused = maxAuditedResources + 1
+	f.passRefusalsOn(&request{Request: httptest.NewRequestWithContext(t.Context(), http.MethodPut, "/", nil)}, &cacheapi.Grant{
+		Resources: make([]resource.Localized, refused), Refused: slices.Repeat([]error{cacheapi.ErrNoRoom}, refused),
+	})
+	page := httptest.NewRecorder()
+	f.metrics.handler().ServeHTTP(page, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
+	for status, count := range map[int]int{403: 0, 422: 0, 507: refused} {
+		line := fmt.Sprintf("yarnfs_refusals_total{status=\"%d\"} %d\n", status, count)
+		check.Equal(t, line, strings.Contains(page.Body.String(), line), true)
+	}
+}
+
 func TestDrainServesOnlyTheLeasesThatThereAre(t *testing.T) {
 	const asking = `{"resources": [{"url": "file:///a", "type": "FILE"}]}`
 	f := newFixture(t)

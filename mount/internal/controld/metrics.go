@@ -2,6 +2,7 @@ package controld
 
 import (
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,11 +26,22 @@ func newMetrics(s *Server) *metrics {
 			Name: "yarnfs_lease_duration_seconds", Help: "Time in the server to grant a lease.",
 			Buckets: prometheus.ExponentialBuckets(0.00025, 2, 20)}),
 		refusals: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "yarnfs_refusals_total", Help: "Control requests refused, by HTTP status."}, []string{"status"}),
+			Name: "yarnfs_refusals_total", Help: "Requests and single resources that were refused, by HTTP status."}, []string{"status"}),
 	}
+	// Prometheus sees no increase in a series that begins with its first event.
+	for _, kind := range refusalKinds {
+		m.refusals.WithLabelValues(strconv.Itoa(kind.status))
+	}
+	m.refusals.WithLabelValues(strconv.Itoa(sourceRefusal))
 	m.registry.MustRegister(m, m.leaseSeconds, m.refusals, collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
+}
+
+func (m *metrics) countRefusal(err error) {
+	if !isAbandoned(err) {
+		m.refusals.WithLabelValues(strconv.Itoa(statusOf(err))).Inc()
+	}
 }
 
 func (m *metrics) handler() http.Handler {
@@ -56,7 +68,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	counter("namenode_calls_total", "Calls to NameNodes.", s.NameNodeCalls)
 	counter("cache_hits_total", "Leased resources that were in the cache.", s.Hits)
 	counter("cache_misses_total", "Leased resources that were new.", s.Misses)
-	counter("evictions_total", "Resources that have left the cache.", s.Evictions)
+	counter("evictions_total", "Resources that have left the cache, also at the end of their application.", s.Evictions)
 	counter("failed_reads_total", "Requests of the kernel that got EIO.", s.FailedReads)
 	counter("repairs_total", "Files and copies that were damaged or lost on a disk, and are fetched again.", s.Repairs)
 	counter("scrubbed_bytes_total", "Bytes that the scrub has read back.", s.ScrubbedBytes)

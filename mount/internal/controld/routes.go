@@ -127,6 +127,8 @@ func (s *Server) passRefusalsOn(r *request, grant *cacheapi.Grant) {
 		audited++
 		if audited <= maxAuditedResources {
 			s.auditRefusal("lease resource", r.caller, r.URL.Path, err, r.about...)
+		} else {
+			s.metrics.countRefusal(err)
 		}
 	}
 }

@@ -142,25 +142,30 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	return body, rc.SetReadDeadline(time.Time{})
 }
 
+var refusalKinds = []struct {
+	err    error
+	status int
+}{
+	{cacheapi.ErrInvalid, http.StatusBadRequest},
+	{errForbidden, http.StatusForbidden},
+	{cacheapi.ErrNotFound, http.StatusNotFound},
+	{cacheapi.ErrConflict, http.StatusConflict},
+	{errTooLarge, http.StatusRequestEntityTooLarge},
+	{cacheapi.ErrTooMany, http.StatusTooManyRequests},
+	{errCrashes, http.StatusInternalServerError},
+	{cacheapi.ErrNoLayer, http.StatusNotImplemented},
+	{errDraining, http.StatusServiceUnavailable},
+	{cacheapi.ErrNoRoom, http.StatusInsufficientStorage},
+}
+
+// sourceRefusal is the status of any other error, which is taken for a source that cannot be served.
+const sourceRefusal = http.StatusUnprocessableEntity
+
 func statusOf(err error) int {
-	for _, kind := range []struct {
-		err    error
-		status int
-	}{
-		{cacheapi.ErrInvalid, http.StatusBadRequest},
-		{errForbidden, http.StatusForbidden},
-		{cacheapi.ErrNotFound, http.StatusNotFound},
-		{cacheapi.ErrConflict, http.StatusConflict},
-		{errTooLarge, http.StatusRequestEntityTooLarge},
-		{cacheapi.ErrTooMany, http.StatusTooManyRequests},
-		{errCrashes, http.StatusInternalServerError},
-		{cacheapi.ErrNoLayer, http.StatusNotImplemented},
-		{errDraining, http.StatusServiceUnavailable},
-		{cacheapi.ErrNoRoom, http.StatusInsufficientStorage},
-	} {
+	for _, kind := range refusalKinds {
 		if errors.Is(err, kind.err) {
 			return kind.status
 		}
 	}
-	return http.StatusUnprocessableEntity
+	return sourceRefusal
 }

@@ -33,6 +33,8 @@ type Loop struct {
 	interrupted chan struct{}
 	// Requests counts what this server has been asked.
 	Requests atomic.Int64
+	// Refused counts the requests that got EIO because they were in flight during two crashes.
+	Refused atomic.Int64
 	// Ended gets the reason why the device can no longer be read, or nil when the mount is gone.
 	Ended chan error
 
@@ -153,6 +155,7 @@ func (l *Loop) serve(i uint32) bool {
 	} else if l.memory.Crashes[i] >= handoff.MaxCrashes && wantsReply(request) {
 		h := header(request)
 		l.log.Error("a request was in flight during two crashes, and gets EIO", "opcode", h.Opcode, "node", h.NodeId, "pid", h.Pid)
+		l.Refused.Add(1)
 		l.send(errorReply(h.Unique, fuse.EIO))
 	} else {
 		buffer := l.replies.Get().(*[]byte)
