@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/yarnfs/yarnfs/internal/filetree"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 )
@@ -146,9 +148,9 @@ func (l Limits) tooManyEntries() error {
 }
 
 func (l Limits) tooManyBytes() error {
-	return failf(ErrLimit, "more than %d bytes unpacked (%s)", l.Bytes, BytesKey)
+	return failf(ErrLimit, "more than %s unpacked (%s)", humanize.IBytes(uint64(l.Bytes)), BytesKey)
 }
 
 func tooMuchText() error {
-	return failf(ErrLimit, "more than %d bytes of names and link targets", maxText)
+	return failf(ErrLimit, "more than %d MiB of names and link targets", maxText>>20)
 }

@@ -125,7 +125,7 @@ func tableEncoder(level zstd.EncoderLevel) (*zstd.Encoder, error) {
 }
 
 func tableTooLarge() error {
-	return failf(ErrLimit, "the index's table is larger than %d bytes", maxTable)
+	return failf(ErrLimit, "the index's table is larger than %d MiB", maxTable>>20)
 }
 
 func appendFooter(table []byte, windowBytes int64, formatVersion uint32) []byte {

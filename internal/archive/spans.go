@@ -154,7 +154,7 @@ func describeContent(head []byte) string {
 	switch {
 	case bytes.HasPrefix(head, []byte(gzipMagic)):
 		return ": it is gzip data, which needs the suffix .tar.gz or .tgz"
-	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
+	case bytes.HasPrefix(head, []byte(zipLocalMagic)):
 		return ": it is a zip, which needs the suffix .zip or .jar"
 	case len(head) > tarMagicAt && bytes.HasPrefix(head[tarMagicAt:], []byte("ustar")):
 		return ": it is an uncompressed tar, which needs the suffix .tar"

@@ -27,6 +27,9 @@ const (
 // Of the rest it reads only symlinks and a few local headers.
 func readZip(ctx context.Context, source Input, size int64, opt Options) (*builder, error) {
 	tail, dir, err := readZipEnd(ctx, source, size)
+	if errors.Is(err, errNoDirectory) {
+		return nil, explainNoDirectory(ctx, tailInput{source, tail}, size)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -166,6 +166,8 @@ func TestRefusedZips(t *testing.T) {
 		class error
 		words string
 	}{
+		"a tar":               {tarOf(t, file("a", "aa")), ErrCorrupt, "needs the suffix .tar"},
+		"gzip data":           {[]byte(gzipMagic + "and more"), ErrCorrupt, "needs the suffix .tar.gz"},
 		"text":                {prose(seeded(1), 200_000), ErrCorrupt, "not a zip"},
 		"cut fat jar":         {nested[:bytes.Index(nested, []byte("content"))+1], ErrCorrupt, "truncated"},
 		"cut behind a script": {slices.Concat(make([]byte, 2*maxPreamble), nested[:bytes.Index(nested, []byte("content"))+1]), ErrCorrupt, "truncated"},

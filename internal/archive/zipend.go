@@ -60,6 +60,16 @@ func readZipEnd(ctx context.Context, in Input, size int64) (tail zipTail, dir zi
 	return tail, dir, err
 }
 
+// explainNoDirectory looks at the file's start, to tell an archive with the wrong suffix from a truncated zip.
+func explainNoDirectory(ctx context.Context, in Input, size int64) error {
+	head, err := readBytes(ctx, in, 0, min(size, tarBlockSize))
+	hint := describeContent(head)
+	if err != nil || hint == "" || bytes.HasPrefix(head, []byte(zipLocalMagic)) {
+		return errNoDirectory
+	}
+	return corruptf("not a zip archive%s", hint)
+}
+
 // findDirectory tries end records from the last, since a comment may hold the same magic.
 func (t zipTail) findDirectory() (zipDirectory, error) {
 	var refusal error

@@ -84,6 +84,14 @@ func (c caller) mayTake(lease string) error {
 	return fmt.Errorf("%w: only root and those in %s may take a lease whose id starts with container_", errForbidden, account.ServiceUsersKey)
 }
 
+// mayManage refuses even the lease's reader: a container must not release what its agent holds for it.
+func (c caller) mayManage(l cacheapi.Lease) error {
+	if c.privileged || l.Caller == c.uid {
+		return nil
+	}
+	return fmt.Errorf("%w: the lease %q is another user's", errForbidden, l.ID)
+}
+
 // lessee settles whose rights a lease has.
 func (c caller) lessee(req *control.LeaseRequest) (remote.Identity, error) {
 	who := c.identity(req.Tokens)

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/account"
@@ -68,10 +70,26 @@ func parseLease(body []byte) (asked control.LeaseRequest, err error) {
 	if err != nil {
 		return asked, fmt.Errorf("%w: the body is no lease request: %.200s", cacheapi.ErrInvalid, err.Error())
 	}
-	if len(asked.Tokens) > control.MaxTokenBytes || len(asked.WorkDir) > 4096 || max(len(asked.User), len(asked.Reader), len(asked.App)) > 255 {
-		return asked, fmt.Errorf("%w: tokens may have %d bytes, work_dir 4096, and user, reader and app 255", errTooLarge, control.MaxTokenBytes)
+	return asked, checkLengths(&asked)
+}
+
+func checkLengths(asked *control.LeaseRequest) error {
+	const maxPathBytes, maxNameBytes = 4096, 255
+	for _, field := range []struct {
+		name          string
+		length, limit int
+	}{
+		{"tokens", len(asked.Tokens), control.MaxTokenBytes},
+		{"work_dir", len(asked.WorkDir), maxPathBytes},
+		{"user", len(asked.User), maxNameBytes},
+		{"reader", len(asked.Reader), maxNameBytes},
+		{"app", len(asked.App), maxNameBytes},
+	} {
+		if field.length > field.limit {
+			return fmt.Errorf("%w: %s may have %s", errTooLarge, field.name, humanize.IBytes(uint64(field.limit)))
+		}
 	}
-	return asked, nil
+	return nil
 }
 
 func (s *Server) putLease(r *request) (any, error) {
@@ -147,9 +165,8 @@ func (s *Server) deleteLease(r *request) (any, error) {
 	if !ok {
 		return resource.Holding{ID: id}, nil
 	}
-	// Not even its reader: a container must not unpin what its agent holds for it.
-	if !r.caller.privileged && held.Caller != r.caller.uid {
-		return nil, fmt.Errorf("%w: the lease %q is another user's", errForbidden, id)
+	if err := r.caller.mayManage(held); err != nil {
+		return nil, err
 	}
 	ended := s.release(r.Context(), id)
 	s.audit("release", r.caller, "lease", id, "failed_reads", len(ended.Failures))
@@ -162,8 +179,8 @@ func (s *Server) publishPacks(r *request) (any, error) {
 	if !ok {
 		return nil, fmt.Errorf("lease %.255q: %w", id, cacheapi.ErrNotFound)
 	}
-	if !r.caller.privileged && held.Caller != r.caller.uid {
-		return nil, fmt.Errorf("%w: the lease %q is another user's", errForbidden, id)
+	if err := r.caller.mayManage(held); err != nil {
+		return nil, err
 	}
 	packs, err := s.Cache.PublishPacks(r.Context(), id)
 	if err == nil {

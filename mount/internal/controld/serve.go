@@ -123,7 +123,7 @@ func (s *Server) call(w http.ResponseWriter, req *request, bodies *quota, handle
 }
 
 func bodyTooLarge() error {
-	return fmt.Errorf("%w: a request may have %d bytes", errTooLarge, maxBodyBytes)
+	return fmt.Errorf("%w: a request may have %d MiB", errTooLarge, maxBodyBytes>>20)
 }
 
 func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {

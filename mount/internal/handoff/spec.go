@@ -63,7 +63,7 @@ func (m *Memory) StoreSpec(f *os.File, spec Spec) error {
 		return err
 	}
 	if len(text) > maxSpecBytes {
-		return fmt.Errorf("the configuration has %d bytes, and may have %d", len(text), maxSpecBytes)
+		return fmt.Errorf("the configuration is larger than %d MiB", maxSpecBytes>>20)
 	}
 	at := uint32(firstSpecAt)
 	if m.specAt.Load() == at {

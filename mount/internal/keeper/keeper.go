@@ -177,7 +177,7 @@ func (k *keeper) supervise() error {
 				return err
 			}
 		case <-k.kill:
-			k.log.Warn("the server did not stop in time, and is killed")
+			k.log.Warn("the server did not stop in time, and is killed", "waited", stopTimeout)
 			k.server.signal(syscall.SIGKILL)
 		case k.gate = <-unused:
 			k.drain()

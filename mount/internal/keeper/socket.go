@@ -72,7 +72,7 @@ func clearStaleSocket(path string) error {
 	} else if err == nil {
 		_ = conn.Close()
 	}
-	return errors.Join(fmt.Errorf("another mount is listening on %s", path), err)
+	return errors.Join(fmt.Errorf("another mount is listening on %s; send that one SIGHUP to reload it, or give another --socket", path), err)
 }
 
 func (s *controlSocket) publish() error {

@@ -32,6 +32,9 @@ func Attach(mountPoint string) (*os.File, error) {
 	device := os.NewFile(uintptr(fd), "/dev/fuse")
 	options := fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=%d,default_permissions,allow_other", fd, os.Getegid())
 	if err := unix.Mount("yarnfs", mountPoint, fsType, commonFlags, options); err != nil {
+		if errors.Is(err, unix.EPERM) {
+			err = fmt.Errorf("%w; in a container, root needs CAP_SYS_ADMIN to mount", err)
+		}
 		return nil, errors.Join(fmt.Errorf("mount %s: %w", mountPoint, err), device.Close())
 	}
 	return device, nil
@@ -108,7 +111,7 @@ func PrepareMountPoint(path string) (resolved string, cleared bool, err error) {
 		}
 		// Unlike stat, statfs is never answered from the kernel's cache.
 		if err := unix.Statfs(resolved, new(unix.Statfs_t)); !errors.Is(err, unix.ENOTCONN) && !errors.Is(err, unix.ECONNABORTED) {
-			return "", false, fmt.Errorf("yarnfs is already mounted at %s", resolved)
+			return "", false, fmt.Errorf("yarnfs is already mounted at %s; stop that mount, or give another mount point", resolved)
 		}
 		if err := Detach(resolved); err != nil {
 			return "", false, fmt.Errorf("clear the stale mount at %s: %w", resolved, err)
