@@ -11,8 +11,8 @@ import (
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
-// Source is what the table of mounts calls a layer.
-const Source = "yarnfs-layer"
+// source is what the table of mounts calls a layer.
+const source = "yarnfs-layer"
 
 const flags = unix.MS_NOSUID | unix.MS_NODEV
 
@@ -59,7 +59,7 @@ func mount(layer control.Layer, choices []string) (err error) {
 		folders += "xino=on," // all files then show one device and lasting inode numbers, as `du -x` expects
 	}
 	for _, options := range choices {
-		err = unix.Mount(Source, layer.Target, "overlay", flags, folders+options)
+		err = unix.Mount(source, layer.Target, "overlay", flags, folders+options)
 		if !errors.Is(err, unix.EINVAL) {
 			break
 		}

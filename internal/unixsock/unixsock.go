@@ -1,4 +1,5 @@
-// Package unixsock binds and dials Unix sockets whose paths may be too long for a socket address.
+// Package unixsock binds and dials Unix sockets whose paths may be too long for a socket address. It also
+// reads what only such a socket carries: the identity of its peer, and descriptors.
 package unixsock
 
 import (

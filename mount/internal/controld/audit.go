@@ -15,7 +15,7 @@ const maxAuditedResources = 50
 
 // audit writes the one line that says who did what.
 func (s *Server) audit(op string, c caller, details ...any) {
-	s.Log.Info("audit", slices.Concat([]any{"op", op, "outcome", "ok", "caller", c.name, "uid", c.uid, "pid", c.pid}, details)...)
+	s.Log.Info("audit", slices.Concat([]any{"op", op, "outcome", "ok", "caller", c.name, "uid", c.UID, "pid", c.PID}, details)...)
 }
 
 func (s *Server) auditLease(c caller, req *cacheapi.Request, grant *cacheapi.Grant, took time.Duration) {
@@ -38,6 +38,6 @@ func (s *Server) auditRefusal(op string, c caller, path string, err error, detai
 	if isAbandoned(err) {
 		outcome = "abandoned"
 	}
-	s.Log.Warn("audit", slices.Concat([]any{"op", op, "outcome", outcome, "caller", c.name, "uid", c.uid, "pid", c.pid}, details,
+	s.Log.Warn("audit", slices.Concat([]any{"op", op, "outcome", outcome, "caller", c.name, "uid", c.UID, "pid", c.PID}, details,
 		[]any{"path", fmt.Sprintf("%.300s", path), "status", statusOf(err), "error", fmt.Sprintf("%.2000s", err)})...)
 }

@@ -3,77 +3,38 @@ package controld
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/remote"
+	"github.com/yarnfs/yarnfs/internal/unixsock"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
 var errForbidden = errors.New("forbidden")
 
-// peer is what the kernel says of the process that connected.
-type peer struct {
-	pid      int
-	uid, gid uint32
-	groups   []uint32
-}
-
-func peerOf(conn net.Conn) (p peer, err error) {
-	raw, err := conn.(syscall.Conn).SyscallConn()
-	if err != nil {
-		return p, err
-	}
-	controlErr := raw.Control(func(fd uintptr) {
-		var cred *unix.Ucred
-		if cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
-			p = peer{pid: int(cred.Pid), uid: cred.Uid, gid: cred.Gid}
-			p.groups, err = peerGroups(fd)
-		}
-	})
-	return p, errors.Join(err, controlErr)
-}
-
-func peerGroups(fd uintptr) ([]uint32, error) {
-	for size := uint32(256); ; {
-		groups := make([]uint32, size/4)
-		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_PEERGROUPS,
-			uintptr(unsafe.Pointer(&groups[0])), uintptr(unsafe.Pointer(&size)), 0)
-		if errno == 0 {
-			return groups[:size/4], nil
-		} else if errno != unix.ERANGE { // which has set size
-			return nil, fmt.Errorf("SO_PEERGROUPS: %w", errno)
-		}
-	}
-}
-
 // caller is a peer, with its name and rights.
 type caller struct {
-	peer
+	unixsock.Peer
 	name string
 	// privileged is root, the mount's own user, or a service user.
 	privileged bool
 }
 
-func (s *Server) identify(p peer) (caller, error) {
-	name, err := account.NameOf(p.uid)
-	privileged := p.uid == 0 || int(p.uid) == os.Geteuid() || slices.Contains(s.serviceUsers, name)
-	return caller{peer: p, name: name, privileged: privileged}, err
+func (s *Server) identify(p unixsock.Peer) (caller, error) {
+	name, err := account.NameOf(p.UID)
+	privileged := p.UID == 0 || int(p.UID) == os.Geteuid() || slices.Contains(s.serviceUsers, name)
+	return caller{Peer: p, name: name, privileged: privileged}, err
 }
 
-func (c caller) filter() cacheapi.Filter { return cacheapi.Filter{All: c.privileged, UID: c.uid} }
+func (c caller) filter() cacheapi.Filter { return cacheapi.Filter{All: c.privileged, UID: c.UID} }
 
 func (c caller) identity(tokens []byte) remote.Identity {
-	return remote.Identity{User: c.name, UID: c.uid, GID: c.gid, Groups: c.groups, Tokens: tokens}
+	return remote.Identity{User: c.name, UID: c.UID, GID: c.GID, Groups: c.Groups, Tokens: tokens}
 }
 
 // mayTake keeps the ids of containers, which anyone can foresee, for the agents that start them.
@@ -86,7 +47,7 @@ func (c caller) mayTake(lease string) error {
 
 // mayManage refuses even the lease's reader: a container must not release what its agent holds for it.
 func (c caller) mayManage(l cacheapi.Lease) error {
-	if c.privileged || l.Caller == c.uid {
+	if c.privileged || l.Caller == c.UID {
 		return nil
 	}
 	return fmt.Errorf("%w: the lease %q is another user's", errForbidden, l.ID)
@@ -96,7 +57,7 @@ func (c caller) mayManage(l cacheapi.Lease) error {
 func (c caller) lessee(req *control.LeaseRequest) (remote.Identity, error) {
 	who := c.identity(req.Tokens)
 	otherUser := req.User != "" && req.User != c.name
-	otherReader := req.Reader != "" && req.Reader != c.name && req.Reader != strconv.Itoa(int(c.uid))
+	otherReader := req.Reader != "" && req.Reader != c.name && req.Reader != strconv.Itoa(int(c.UID))
 	if !otherUser && !otherReader {
 		return who, nil
 	}
@@ -110,7 +71,7 @@ func (c caller) lessee(req *control.LeaseRequest) (remote.Identity, error) {
 	}
 	reader, err := c.otherReader(req, otherReader)
 	switch {
-	case err != nil || reader == nil || reader.UID == c.uid:
+	case err != nil || reader == nil || reader.UID == c.UID:
 		return who, err
 	case os.Geteuid() != 0:
 		return who, fmt.Errorf("%w: only a mount that root runs can serve another Unix user", errForbidden)

@@ -26,6 +26,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/local"
 	"github.com/yarnfs/yarnfs/internal/testing/check"
+	"github.com/yarnfs/yarnfs/internal/unixsock"
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/mount/internal/handoff"
 )
@@ -124,7 +125,7 @@ func (f fixture) call(uid int, request, body string) int {
 	if path != "/healthz" {
 		path = control.Prefix + path
 	}
-	ctx := context.WithValue(f.t.Context(), peerKey{}, peer{pid: os.Getpid(), uid: uint32(uid)})
+	ctx := context.WithValue(f.t.Context(), peerKey{}, unixsock.Peer{PID: os.Getpid(), UID: uint32(uid)})
 	reply := recorder{httptest.NewRecorder()}
 	f.routes().ServeHTTP(reply, httptest.NewRequestWithContext(ctx, method, path, strings.NewReader(body)))
 	return reply.Code

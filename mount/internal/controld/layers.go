@@ -23,13 +23,13 @@ func (s *Server) offerLayers(req *cacheapi.Request, asked *control.LeaseRequest,
 		req.Writes = underYARN
 	}
 	req.Cover = func(job cacheapi.Job, owner cacheapi.Owner, lowers []cacheapi.Lower) ([]string, error) {
-		return s.Layers.Cover(layerJob(job, req.ID), owner, lowers, c.pid)
+		return s.Layers.Cover(layerJob(job, req.ID), owner, lowers, c.PID)
 	}
 }
 
 // runsAsNodeManager is true for a job of the mount's own user, and for a container that a service user runs as itself.
 func (c caller) runsAsNodeManager(req *cacheapi.Request) bool {
-	return req.Who.UID == c.uid && c.privileged && (int(c.uid) == os.Geteuid() || req.App != "")
+	return req.Who.UID == c.UID && c.privileged && (int(c.UID) == os.Geteuid() || req.App != "")
 }
 
 func callerMounts(asked *control.LeaseRequest) bool { return asked.MountsLayers && os.Geteuid() != 0 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/internal/unixsock"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
@@ -42,12 +43,12 @@ func (q *quota) take(uid uint32, n int64) (giveBack func(), ok bool) {
 type peerListener struct {
 	net.Listener
 	connections *quota
-	refused     func(p peer, err error)
+	refused     func(p unixsock.Peer, err error)
 }
 
 type peerConn struct {
 	net.Conn
-	peer     peer
+	peer     unixsock.Peer
 	giveBack func()
 }
 
@@ -62,12 +63,12 @@ func (l *peerListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		p, err := peerOf(conn)
+		p, err := unixsock.PeerOf(conn.(*net.UnixConn))
 		if err == nil {
-			if giveBack, ok := l.connections.take(p.uid, 1); ok {
+			if giveBack, ok := l.connections.take(p.UID, 1); ok {
 				return &peerConn{conn, p, giveBack}, nil
 			}
-			err = fmt.Errorf("%w connections: uid %d has %d open", cacheapi.ErrTooMany, p.uid, maxConnectionsPerUser)
+			err = fmt.Errorf("%w connections: uid %d has %d open", cacheapi.ErrTooMany, p.UID, maxConnectionsPerUser)
 		}
 		l.refused(p, err)
 		refuseConnection(conn, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
+	"github.com/yarnfs/yarnfs/internal/unixsock"
 	"github.com/yarnfs/yarnfs/internal/workdir"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
@@ -76,7 +77,7 @@ func (s *Server) reapOnce() {
 		if now, ok := s.Cache.FindLease(l.ID); ok && now.PID == l.PID && !now.Busy { // or another process is taking it over
 			s.removeWorkDir(l) // first, since a private mount ends with its last lease
 			s.release(context.Background(), l.ID)
-			s.audit("reap", caller{peer: peer{uid: l.Caller, pid: l.PID}}, "lease", l.ID)
+			s.audit("reap", caller{Peer: unixsock.Peer{UID: l.Caller, PID: l.PID}}, "lease", l.ID)
 		}
 	}
 }

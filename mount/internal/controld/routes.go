@@ -106,12 +106,12 @@ func (s *Server) putLease(r *request) (any, error) {
 	if err := r.caller.mayTake(id); err != nil {
 		return nil, err
 	}
-	req := cacheapi.Request{ID: id, Caller: r.caller.uid, Who: who, App: asked.App, EndsApp: asked.EndsApp,
+	req := cacheapi.Request{ID: id, Caller: r.caller.UID, Who: who, App: asked.App, EndsApp: asked.EndsApp,
 		Fill: asked.Fill, Resources: asked.Resources, Renew: asked.Renew, RecordStart: asked.RecordStart,
 		BestEffort: asked.BestEffort, LogDirs: asked.LogDirs}
 	s.offerLayers(&req, &asked, r.caller)
 	if asked.Bound {
-		if req.Binding, err = bindingOf(r.caller.pid, filepath.Clean(asked.WorkDir)); err != nil {
+		if req.Binding, err = bindingOf(r.caller.PID, filepath.Clean(asked.WorkDir)); err != nil {
 			return nil, err
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/internal/httpd"
+	"github.com/yarnfs/yarnfs/internal/unixsock"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
@@ -37,7 +38,7 @@ type peerKey struct{}
 // Serve answers on the control socket, until the listener fails. After HangUp it returns nil.
 func (s *Server) Serve(listener net.Listener) error {
 	s.http.Handler = httpd.CrashOnPanic(s.routes())
-	refused := func(p peer, err error) { s.auditRefusal("connect", caller{peer: p}, "", err) }
+	refused := func(p unixsock.Peer, err error) { s.auditRefusal("connect", caller{Peer: p}, "", err) }
 	err := s.http.Serve(&peerListener{listener, newQuota(maxConnectionsPerUser), refused})
 	if errors.Is(err, http.ErrServerClosed) {
 		return nil
@@ -96,7 +97,7 @@ func (s *Server) endpoint(op string, bodies *quota, handle func(*request) (any, 
 }
 
 func (s *Server) call(w http.ResponseWriter, req *request, bodies *quota, handle func(*request) (any, error)) (result any, err error) {
-	if req.caller, err = s.identify(req.Context().Value(peerKey{}).(peer)); err != nil {
+	if req.caller, err = s.identify(req.Context().Value(peerKey{}).(unixsock.Peer)); err != nil {
 		return nil, err
 	}
 	size := req.ContentLength
@@ -105,15 +106,15 @@ func (s *Server) call(w http.ResponseWriter, req *request, bodies *quota, handle
 	} else if size > maxBodyBytes {
 		return nil, bodyTooLarge()
 	}
-	giveBack, ok := bodies.take(req.caller.uid, size)
+	giveBack, ok := bodies.take(req.caller.UID, size)
 	if !ok {
-		return nil, fmt.Errorf("%w large requests at once from uid %d", cacheapi.ErrTooMany, req.caller.uid)
+		return nil, fmt.Errorf("%w large requests at once from uid %d", cacheapi.ErrTooMany, req.caller.UID)
 	}
 	defer giveBack()
 	if req.body, err = readBody(w, req.Request); err != nil {
 		return nil, err
 	}
-	end, ok := s.Memory.Calls.Begin(fmt.Sprint(req.caller.uid, req.Method, req.URL.Path))
+	end, ok := s.Memory.Calls.Begin(fmt.Sprint(req.caller.UID, req.Method, req.URL.Path))
 	if !ok {
 		return nil, errCrashes
 	}

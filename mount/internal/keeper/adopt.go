@@ -147,23 +147,22 @@ func receive(conn *net.UnixConn) (holdings, error) {
 	if err != nil {
 		return holdings{}, err
 	}
-	return parseRights(rights[:n])
+	files, err := unixsock.ParseFiles(rights[:n], "adopted")
+	if err != nil {
+		return holdings{}, err
+	}
+	return sortHoldings(files)
 }
 
 // checkPeer is for both ends. Whoever has the device chooses the bytes that every job reads.
 func checkPeer(conn *net.UnixConn) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var peer *unix.Ucred
-	controlErr := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	peer, err := unixsock.PeerOf(conn)
 	switch {
-	case err != nil || controlErr != nil:
-		return errors.Join(err, controlErr)
-	case int(peer.Uid) != os.Geteuid():
-		return fmt.Errorf("only the mount's own user may adopt it, and the other side is uid %d", peer.Uid)
-	case peer.Pid == 0: // keeper and server must be able to name each other
+	case err != nil:
+		return err
+	case int(peer.UID) != os.Geteuid():
+		return fmt.Errorf("only the mount's own user may adopt it, and the other side is uid %d", peer.UID)
+	case peer.PID == 0: // keeper and server must be able to name each other
 		return errors.New("the other side is in another pid namespace")
 	}
 	return nil

@@ -1,7 +1,6 @@
 package keeper
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
@@ -66,21 +65,4 @@ func (h holdings) rights() ([]byte, error) {
 		}
 	}
 	return unix.UnixRights(fds...), nil
-}
-
-// parseRights undoes rights.
-func parseRights(control []byte) (holdings, error) {
-	messages, err := unix.ParseSocketControlMessage(control)
-	if err != nil || len(messages) != 1 {
-		return holdings{}, errors.Join(errors.New("no descriptors came"), err)
-	}
-	fds, err := unix.ParseUnixRights(&messages[0])
-	if err != nil {
-		return holdings{}, err
-	}
-	var files []*os.File
-	for _, fd := range fds {
-		files = append(files, os.NewFile(uintptr(fd), "adopted"))
-	}
-	return sortHoldings(files)
 }

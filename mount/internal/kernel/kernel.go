@@ -1,4 +1,5 @@
-// Package kernel makes and removes mounts: the FUSE mount, and the read-only view of each disk.
+// Package kernel makes and removes mounts: the FUSE mount, the read-only view of each disk, and the
+// directory below which layers are mounted.
 package kernel
 
 import (
@@ -11,6 +12,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"github.com/yarnfs/yarnfs/internal/unixsock"
 )
 
 const (
@@ -59,10 +62,8 @@ func attachAsUser(mountPoint string) (*os.File, error) {
 	control := make([]byte, unix.CmsgSpace(4))
 	_, n, _, _, err := unix.Recvmsg(pair[0], make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
 	if err == nil {
-		if messages, _ := unix.ParseSocketControlMessage(control[:n]); len(messages) == 1 {
-			if fds, _ := unix.ParseUnixRights(&messages[0]); len(fds) == 1 {
-				return os.NewFile(uintptr(fds[0]), "/dev/fuse"), nil
-			}
+		if files, _ := unixsock.ParseFiles(control[:n], "/dev/fuse"); len(files) == 1 {
+			return files[0], nil
 		}
 	}
 	return nil, errors.Join(fmt.Errorf("mount %s: %s passed no descriptor", mountPoint, fusermount), err, Detach(mountPoint))
