@@ -14,6 +14,8 @@
 // changed. SIGHUP has it read both anew. That replaces the server and never the keeper, so a keeper may be
 // many releases older than its server. All that the two agree on is in package handoff.
 //
+// The packages in mount/internal are these:
+//
 //	keeper    mounts or adopts, and starts, watches and replaces servers
 //	loop      reads the kernel's requests, and answers them from package fs
 //	controld  the control socket's routes, the end of bound leases, jobs' logs and metrics
@@ -83,8 +85,8 @@
 //
 // The server must never wait for its own mount, since it is the one who would have to answer. So it runs
 // no job, has a helper process mount the layers that lie on it, and refuses a source that lies in a yarnfs
-// mount. Dropping a file's pages waits for the reads
-// of that file, in a way that not even SIGKILL ends. So a helper process does it, and no read waits for that.
+// mount. Dropping a file's pages waits for the reads of that file, in a way that not even SIGKILL ends. So
+// a helper process does it, and no read waits for that.
 //
 // The keeper must never touch the mount while a server is expected to answer. Were it killed with a request
 // in flight, that thread would keep /dev/fuse open and wait for ever.

@@ -62,9 +62,9 @@ func (p *pipe) produce(next func(buffer []byte) segment) {
 			if buffer == nil {
 				buffer = make([]byte, segmentSize)
 			}
-			b := next(buffer[:segmentSize])
-			p.full <- b // there is room for every buffer
-			if b.err != nil {
+			s := next(buffer[:segmentSize])
+			p.full <- s // there is room for every buffer
+			if s.err != nil {
 				return
 			}
 		case <-p.ctx.Done():

@@ -52,98 +52,98 @@ type readerFunc func(p []byte) (int, error)
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 func newSpanFinder(fetched *pipe) *spanFinder {
-	c := &spanFinder{fetched: fetched}
-	c.source = bufio.NewReaderSize(readerFunc(c.readSource), readSize)
-	c.gzip = gzipReader{source: c.source, afterMember: c.noteEnd, beforeMember: c.noteMember, startMember: c.startMember}
-	c.inflater.BetweenBlocks = c.noteBlock
-	return c
+	f := &spanFinder{fetched: fetched}
+	f.source = bufio.NewReaderSize(readerFunc(f.readSource), readSize)
+	f.gzip = gzipReader{source: f.source, afterMember: f.noteEnd, beforeMember: f.noteMember, startMember: f.startMember}
+	f.inflater.BetweenBlocks = f.noteBlock
+	return f
 }
 
-func (c *spanFinder) readSource(p []byte) (int, error) {
-	n, err := c.fetched.Read(p)
-	c.consumed += int64(n)
+func (f *spanFinder) readSource(p []byte) (int, error) {
+	n, err := f.fetched.Read(p)
+	f.consumed += int64(n)
 	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a failure of the source
-		c.failure = err
+		f.failure = err
 	}
 	return n, err
 }
 
-func (c *spanFinder) sourceOffset() int64 { return c.consumed - int64(c.source.Buffered()) }
+func (f *spanFinder) sourceOffset() int64 { return f.consumed - int64(f.source.Buffered()) }
 
-func (c *spanFinder) note(at spanStart, historyLength int) {
-	if at.start < c.nextAt {
+func (f *spanFinder) note(at spanStart, historyLength int) {
+	if at.start < f.nextAt {
 		return
 	}
 	traced := tracedWindow{readyAt: at.start + windowSize}
 	if historyLength > 0 {
 		used := new([windowSize]byte)
-		c.inflater.Trace(used)
+		f.inflater.Trace(used)
 		traced.history = used[windowSize-historyLength:]
 	}
-	c.pending, c.windows = append(c.pending, at), append(c.windows, traced)
-	c.nextAt = at.start + spanTarget
+	f.pending, f.windows = append(f.pending, at), append(f.windows, traced)
+	f.nextAt = at.start + spanTarget
 }
 
-func (c *spanFinder) noteMember() {
-	c.memberStart = c.produced
-	c.note(spanStart{start: c.produced, sourceOffset: c.sourceOffset(), framing: framedGzipMember}, 0)
+func (f *spanFinder) noteMember() {
+	f.memberStart = f.produced
+	f.note(spanStart{start: f.produced, sourceOffset: f.sourceOffset(), framing: framedGzipMember}, 0)
 }
 
 // noteEnd passes over an empty member that says so, since any number of those may follow each other.
-func (c *spanFinder) noteEnd(trailer gzipTrailer) {
-	if c.produced > c.memberStart || trailer != (gzipTrailer{}) && len(c.ends) < segmentSize {
-		c.ends = append(c.ends, memberEnd{int(c.produced - c.segmentStart), trailer})
+func (f *spanFinder) noteEnd(trailer gzipTrailer) {
+	if f.produced > f.memberStart || trailer != (gzipTrailer{}) && len(f.ends) < segmentSize {
+		f.ends = append(f.ends, memberEnd{int(f.produced - f.segmentStart), trailer})
 	}
 }
 
-func (c *spanFinder) noteBlock(history []byte, unread int, bit uint8) {
-	at := spanStart{start: c.produced + int64(unread), sourceOffset: c.sourceOffset(), bit: bit, framing: framedGzipBlock}
-	c.note(at, len(history))
+func (f *spanFinder) noteBlock(history []byte, unread int, bit uint8) {
+	at := spanStart{start: f.produced + int64(unread), sourceOffset: f.sourceOffset(), bit: bit, framing: framedGzipBlock}
+	f.note(at, len(history))
 }
 
-func (c *spanFinder) startMember() io.Reader {
-	c.inflater.Reset(c.source, nil, 0)
-	return &c.inflater
+func (f *spanFinder) startMember() io.Reader {
+	f.inflater.Reset(f.source, nil, 0)
+	return &f.inflater
 }
 
-func (c *spanFinder) Read(p []byte) (int, error) {
-	n, err := c.gzip.Read(p)
-	c.produced += int64(n)
+func (f *spanFinder) Read(p []byte) (int, error) {
+	n, err := f.gzip.Read(p)
+	f.produced += int64(n)
 	return n, err
 }
 
 // nextSegment makes the next segment of the stream.
-func (c *spanFinder) nextSegment(buffer []byte) segment {
-	c.segmentStart = c.produced
-	b := readSegment(c, buffer)
-	b.memberEnds, c.ends = c.ends, nil
-	b.spanStarts, c.pending = c.pending, nil
-	for len(c.windows) > 0 && (c.windows[0].readyAt <= c.produced || b.err != nil) {
-		b.windows, c.windows = append(b.windows, c.windows[0].history), c.windows[1:]
+func (f *spanFinder) nextSegment(buffer []byte) segment {
+	f.segmentStart = f.produced
+	s := readSegment(f, buffer)
+	s.memberEnds, f.ends = f.ends, nil
+	s.spanStarts, f.pending = f.pending, nil
+	for len(f.windows) > 0 && (f.windows[0].readyAt <= f.produced || s.err != nil) {
+		s.windows, f.windows = append(s.windows, f.windows[0].history), f.windows[1:]
 	}
-	if errors.Is(b.err, io.EOF) {
-		b.err = c.finish()
-	} else if b.err != nil {
-		b.err = asCorrupt(b.err)
+	if errors.Is(s.err, io.EOF) {
+		s.err = f.finish()
+	} else if s.err != nil {
+		s.err = asCorrupt(s.err)
 	}
-	if b.err != nil && c.failure != nil {
-		b.err = c.failure
+	if s.err != nil && f.failure != nil {
+		s.err = f.failure
 	}
-	return b
+	return s
 }
 
 // finish looks at what follows the last member. Like gzip, it passes over zeros in silence.
-func (c *spanFinder) finish() error {
-	if c.sourceOffset() == 0 {
-		head, _ := c.source.Peek(tarBlockSize) // a short file is described as well as it can be
+func (f *spanFinder) finish() error {
+	if f.sourceOffset() == 0 {
+		head, _ := f.source.Peek(tarBlockSize) // a short file is described as well as it can be
 		return corruptf("not a gzip file%s", describeContent(head))
 	}
-	for !c.trailingGarbage {
-		padding, err := c.source.ReadByte()
+	for !f.trailingGarbage {
+		padding, err := f.source.ReadByte()
 		if err != nil {
 			break
 		}
-		c.trailingGarbage = padding != 0
+		f.trailingGarbage = padding != 0
 	}
 	return io.EOF
 }

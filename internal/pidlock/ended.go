@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// exitPatience is how long the threads of a dying process get to stop running.
-	exitPatience = time.Second
-	exitPoll     = time.Millisecond
+	// exitTimeout is how long the threads of a dying process get to stop running.
+	exitTimeout = time.Second
+	exitPoll    = time.Millisecond
 
 	// The places in /proc/<pid>/stat, counted from the state.
 	flagsField, pendingField = 6, 28
@@ -29,7 +29,7 @@ func Ended(pid int) bool {
 	if main, found := readThread(dir); !found || !main.exiting && !main.killed {
 		return false
 	}
-	for deadline := time.Now().Add(exitPatience); time.Now().Before(deadline); time.Sleep(exitPoll) {
+	for deadline := time.Now().Add(exitTimeout); time.Now().Before(deadline); time.Sleep(exitPoll) {
 		threads, _ := filepath.Glob(dir + "/task/*") // the pattern is valid
 		if !slices.ContainsFunc(threads, isRunning) {
 			break

@@ -29,8 +29,8 @@ const (
 
 // Client is safe for concurrent use. Its calls ride out restarts of the mount's server.
 type Client struct {
-	http    *http.Client
-	lookout *lookout // nil in the lookout's own client
+	http  *http.Client
+	stuck *stuckWatch // nil in the client that stuckWatch asks through
 }
 
 // NewClient connects to nothing yet.
@@ -46,8 +46,8 @@ func NewClient(socket string) *Client {
 	}
 	fresh := &Client{http: &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}}
 	return &Client{
-		http:    &http.Client{Transport: &http.Transport{DialContext: dial, IdleConnTimeout: 5 * time.Second}},
-		lookout: &lookout{stats: fresh.Stats},
+		http:  &http.Client{Transport: &http.Transport{DialContext: dial, IdleConnTimeout: 5 * time.Second}},
+		stuck: &stuckWatch{stats: fresh.Stats},
 	}
 }
 
@@ -157,9 +157,9 @@ func call[T any](ctx context.Context, c *Client, method, path string, request an
 }
 
 func (c *Client) send(ctx context.Context, method, path string, body []byte) (status int, reply []byte, err error) {
-	if c.lookout != nil {
+	if c.stuck != nil {
 		var stop func()
-		ctx, stop = c.lookout.guard(ctx, c.Close)
+		ctx, stop = c.stuck.guard(ctx, c.Close)
 		defer stop()
 	}
 	req, err := http.NewRequestWithContext(ctx, method, "http://yarnfs"+Prefix+path, bytes.NewReader(body))

@@ -67,13 +67,13 @@ func (s *Server) ReapLeases() {
 func (s *Server) reapOnce() {
 	s.reaping.Lock()
 	defer s.reaping.Unlock()
-	orphans := slices.DeleteFunc(s.Cache.Leases(), func(l cacheapi.Lease) bool { return l.Binding.PID == 0 || !callerGone(l.Binding) })
-	orphans = withoutProcesses(orphans)
-	if len(orphans) == 0 {
+	callerless := slices.DeleteFunc(s.Cache.Leases(), func(l cacheapi.Lease) bool { return l.Binding.PID == 0 || !callerGone(l.Binding) })
+	callerless = withoutProcesses(callerless)
+	if len(callerless) == 0 {
 		return
 	}
 	time.Sleep(recheckDelay)
-	for _, l := range withoutProcesses(orphans) {
+	for _, l := range withoutProcesses(callerless) {
 		if now, ok := s.Cache.FindLease(l.ID); ok && now.PID == l.PID && !now.Busy { // or another process is taking it over
 			s.removeWorkDir(l) // first, since a private mount ends with its last lease
 			s.release(context.Background(), l.ID)

@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// logPatience is how long a caller waits for its line to be written.
-	logPatience = time.Second
+	// logTimeout is how long a caller waits for its line to be written.
+	logTimeout = time.Second
 	// maxLogBacklog bounds the bytes that wait for a log which hangs. Further lines are dropped.
 	maxLogBacklog = 1 << 20
 )
@@ -36,7 +36,7 @@ func (w *logWriter) Write(line []byte) (int, error) {
 	}()
 	select {
 	case <-written:
-	case <-time.After(logPatience):
+	case <-time.After(logTimeout):
 	}
 	return len(line), nil
 }

@@ -30,8 +30,8 @@ const (
 // adopt takes over the mount that has lost its keeper, if there is one.
 func (k *keeper) adopt() (adopted bool, err error) {
 	asked := k.opts
-	held, stored := k.fromStore()
-	if !stored {
+	held, fromSystemd := k.takeFromSystemd()
+	if !fromSystemd {
 		if held, err = askStandIn(asked); err != nil || held.device == nil {
 			return false, err
 		}
@@ -40,13 +40,13 @@ func (k *keeper) adopt() (adopted bool, err error) {
 		return false, err
 	}
 	if !slices.Equal(asked.LocalDirs, k.opts.LocalDirs) || asked.Private != k.opts.Private {
-		if !stored {
+		if !fromSystemd {
 			return false, fmt.Errorf("the mount on %s has the local dirs %q; to adopt it, give the arguments that it was started with", asked.Socket, k.opts.LocalDirs)
 		}
 		// A refusal would leave its jobs waiting, while systemd tried again and again.
 		k.log.Warn("the mount keeps its local dirs until it is stopped", "local_dirs", k.opts.LocalDirs)
 	}
-	k.renew()
+	k.prepareReload()
 	if err := k.displaceStandIn(); err != nil {
 		return false, err
 	}
@@ -55,7 +55,7 @@ func (k *keeper) adopt() (adopted bool, err error) {
 		k.forget(asked)
 		return false, nil
 	}
-	k.stored = stored
+	k.fromSystemd = fromSystemd
 	if handoff.Server.Holder(held.memory) == 0 {
 		k.memory.CountLostServer()
 	}
@@ -82,14 +82,14 @@ func (k *keeper) inherit(held holdings) (spec handoff.Spec, err error) {
 	return spec, err
 }
 
-// forget undoes inherit and renew, after the clean-up.
+// forget undoes inherit and prepareReload, after the clean-up.
 func (k *keeper) forget(asked Options) {
 	k.current.close()
 	if k.previous != nil {
 		k.previous.close()
 	}
 	_ = k.held.memory.Close()
-	k.opts, k.previous, k.served, k.setback = asked, nil, false, ""
+	k.opts, k.previous, k.served, k.reloadProblem = asked, nil, false, ""
 }
 
 // displaceStandIn kills it, since a keeper may die at any moment. The server may start another meanwhile.

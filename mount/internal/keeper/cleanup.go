@@ -11,7 +11,7 @@ import (
 // them can go on.
 func (k *keeper) cleanUp(failed bool) {
 	k.endSpare()
-	emptyStore()
+	removeFromSystemd()
 	if err := kernel.Unmount(k.opts.MountPoint, k.held.device); err != nil {
 		k.log.Error("unmount failed", "error", err)
 	}

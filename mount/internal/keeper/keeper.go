@@ -42,24 +42,24 @@ type keeper struct {
 	socket     *controlSocket
 	memory     *handoff.Memory
 
-	current     *generation
-	previous    *generation // to go back to, until a server of current has started
-	server      *serverProcess
-	spare       *exec.Cmd
-	failures    int                         // starts in a row
-	kills       int                         // starts in a row that were killed from outside
-	pauses      *backoff.ExponentialBackOff // between failed starts
-	served      bool                        // some server has been ready
-	announced   bool                        // the caller has been told of that
-	stored      bool                        // systemd gave us the holdings, and so has them
-	gate        *os.File                    // see launch.WatchPrivate
-	privateLock *os.File                    // see launch.TakeOverPrivate
+	current      *generation
+	previous     *generation // to go back to, until a server of current has started
+	server       *serverProcess
+	spare        *exec.Cmd
+	failedStarts int                         // in a row
+	killedStarts int                         // in a row, from outside
+	pauses       *backoff.ExponentialBackOff // between failed starts
+	served       bool                        // some server has been ready
+	announced    bool                        // the caller has been told of that
+	fromSystemd  bool                        // systemd gave us the holdings, and so has them
+	gate         *os.File                    // see launch.WatchPrivate
+	privateLock  *os.File                    // see launch.TakeOverPrivate
 	// abort is set by the second SIGTERM.
 	abort bool
-	// kill is set while the server has been told to stop.
-	kill <-chan time.Time
-	// setback says why the last reload did not take effect.
-	setback string
+	// stopDeadline is set while the server has been told to stop.
+	stopDeadline <-chan time.Time
+	// reloadProblem says why the last reload did not take effect.
+	reloadProblem string
 }
 
 func newKeeper(opts Options) (k *keeper, err error) {
@@ -176,7 +176,7 @@ func (k *keeper) supervise() error {
 			if done, err := k.serverExited(); done {
 				return err
 			}
-		case <-k.kill:
+		case <-k.stopDeadline:
 			k.log.Warn("the server did not stop in time, and is killed", "waited", stopTimeout)
 			k.server.signal(syscall.SIGKILL)
 		case k.gate = <-unused:
@@ -212,24 +212,24 @@ func (k *keeper) stopServer(sig os.Signal) {
 		k.startSpare()
 	}
 	k.server.signal(sig)
-	if k.kill == nil {
-		k.kill = time.After(stopTimeout)
+	if k.stopDeadline == nil {
+		k.stopDeadline = time.After(stopTimeout)
 	}
 }
 
 // reload replaces the server with the binary and configuration that are now on disk, if those can work.
 func (k *keeper) reload() {
 	k.tellSystemd(daemon.SdNotifyReloading, "reloading")
-	if !k.renew() {
-		k.tellSystemd(daemon.SdNotifyReady, k.setback)
+	if !k.prepareReload() {
+		k.tellSystemd(daemon.SdNotifyReady, k.reloadProblem)
 		return
 	}
 	k.log.Info("reloading")
 	k.stopServer(syscall.SIGTERM)
 }
 
-// renew makes what is now on disk the generation of the next server, unless it cannot work.
-func (k *keeper) renew() bool {
+// prepareReload makes what is now on disk the generation of the next server, unless it cannot work.
+func (k *keeper) prepareReload() bool {
 	next, err := k.loadGeneration(k.executable)
 	if err == nil {
 		if err = next.check(); err != nil {
@@ -238,7 +238,7 @@ func (k *keeper) renew() bool {
 	}
 	if err != nil {
 		k.log.Error("reload refused; the running server stays", "error", err)
-		k.setback = "the last reload was refused: " + err.Error()
+		k.reloadProblem = "the last reload was refused: " + err.Error()
 		return false
 	}
 	if k.previous == nil {
@@ -246,13 +246,13 @@ func (k *keeper) renew() bool {
 	} else {
 		k.current.close()
 	}
-	k.current, k.setback = next, ""
+	k.current, k.reloadProblem = next, ""
 	return true
 }
 
 // startServer watches the server that another keeper has left, if there is one.
 func (k *keeper) startServer() (err error) {
-	k.kill = nil
+	k.stopDeadline = nil
 	if pid := handoff.Server.Holder(k.held.memory); pid != 0 {
 		// It may still be starting, and so have left no pulse.
 		k.memory.PulsesLeft.CompareAndSwap(0, uint32(k.current.startTimeout/handoff.PulseInterval))
@@ -272,10 +272,10 @@ func (k *keeper) startServer() (err error) {
 }
 
 func (k *keeper) serverReady() error {
-	if k.kill == nil { // or this server too has been told to stop
+	if k.stopDeadline == nil { // or this server too has been told to stop
 		k.endSpare()
 	}
-	k.failures, k.kills = 0, 0
+	k.failedStarts, k.killedStarts = 0, 0
 	k.pauses.Reset()
 	if k.previous != nil && k.server.generation == k.current {
 		k.previous.close()
@@ -290,14 +290,14 @@ func (k *keeper) serverReady() error {
 	if !k.announced {
 		k.announce()
 	}
-	k.tellSystemd(daemon.SdNotifyReady, cmp.Or(k.setback, "serving"))
+	k.tellSystemd(daemon.SdNotifyReady, cmp.Or(k.reloadProblem, "serving"))
 	return nil
 }
 
 func (k *keeper) announce() {
 	k.announced = true
-	if !k.stored {
-		if err := fillStore(k.held); err != nil {
+	if !k.fromSystemd {
+		if err := giveToSystemd(k.held); err != nil {
 			k.log.Warn("systemd does not hold the mount", "error", err)
 		}
 	}
@@ -314,24 +314,24 @@ func (k *keeper) serverExited() (done bool, err error) {
 		return true, nil
 	}
 	// Ours has come second to a server that the last keeper started as it died. That is no request's fault.
-	if !old.wasReady && k.kill == nil && handoff.Server.Holder(k.held.memory) != 0 {
+	if !old.wasReady && k.stopDeadline == nil && handoff.Server.Holder(k.held.memory) != 0 {
 		err = k.replaceServer(nil)
 		return err != nil, err
 	}
-	if k.kill == nil {
+	if k.stopDeadline == nil {
 		k.memory.Failures.Add(1)
 	}
 	switch {
 	case old.ending == endCrashed:
 		k.memory.BlameRequests()
 		k.log.Error("the server failed", "pid", old.pid, "error", old.cause)
-	case k.kill == nil:
+	case k.stopDeadline == nil:
 		k.log.Warn("the server was killed from outside, and is restarted", "pid", old.pid, "status", old.cause)
 	default:
 		k.log.Info("the old server has stopped, and the next takes over", "pid", old.pid, "status", old.cause)
 	}
 	var failure error
-	if !old.wasReady && k.kill == nil && (old.ending == endCrashed || k.killedTooOften()) {
+	if !old.wasReady && k.stopDeadline == nil && (old.ending == endCrashed || k.killedTooOften()) {
 		failure = old.cause
 	}
 	err = k.replaceServer(failure)
@@ -358,20 +358,20 @@ func (k *keeper) replaceServer(failure error) error {
 
 // killedTooOften counts a server that was killed while it started. A new generation gets no second try.
 func (k *keeper) killedTooOften() bool {
-	k.kills++
-	return k.previous != nil || k.kills%maxKilledStarts == 0
+	k.killedStarts++
+	return k.previous != nil || k.killedStarts%maxKilledStarts == 0
 }
 
 func (k *keeper) afterFailedStart(cause error) error {
 	if k.previous != nil {
 		k.log.Error("the new server does not start; going back to the last one that did", "error", cause)
-		k.setback = "the last reload was undone: " + cause.Error()
+		k.reloadProblem = "the last reload was undone: " + cause.Error()
 		k.current.close()
 		k.current, k.previous = k.previous, nil
 		return nil
 	}
-	k.failures++
-	if k.failures >= maxFailedStarts {
+	k.failedStarts++
+	if k.failedStarts >= maxFailedStarts {
 		return fmt.Errorf("no server will start, so the mount is aborted: %w", cause)
 	}
 	time.Sleep(k.pauses.NextBackOff())

@@ -11,8 +11,8 @@ const (
 	neverKilled  = -1000
 )
 
-// oomShield keeps the keeper from the OOM killer, to whom it would give next to no memory. The keeper's
-// children get no share in that: a server may well be what has to go.
+// oomShield exempts the keeper from the OOM killer, which would gain next to no memory from it. The keeper's
+// children are not exempt, since a server may well be the process that has to go.
 type oomShield struct {
 	given int // by the unit, or the caller
 }

@@ -22,8 +22,8 @@ import (
 // This slack thins that out, and no timer of the server needs to be finer.
 const timerSlack = time.Millisecond
 
-// reapPatience is how long a server that has ended may take to go, before it counts as stuck on a disk.
-const reapPatience = time.Second
+// reapTimeout is how long a server that has ended may take to go, before it counts as stuck on a disk.
+const reapTimeout = time.Second
 
 var errStuck = errors.New("a thread of it still waits for a disk")
 
@@ -120,7 +120,7 @@ func (g *generation) readStatus(ended context.Context, status *os.File) (ready b
 	defer status.Close()
 	_ = status.SetReadDeadline(time.Now().Add(g.startTimeout))
 	// A stuck server keeps its end open. What it has written can still be read meanwhile.
-	defer context.AfterFunc(ended, func() { _ = status.SetReadDeadline(time.Now().Add(reapPatience)) })()
+	defer context.AfterFunc(ended, func() { _ = status.SetReadDeadline(time.Now().Add(reapTimeout)) })()
 	said, err := io.ReadAll(status)
 	switch {
 	case string(said) == handoff.ReadyWord:
@@ -151,7 +151,7 @@ func awaitExit(cmd *exec.Cmd) *os.ProcessState {
 	select {
 	case <-reaped:
 		return cmd.ProcessState
-	case <-time.After(reapPatience):
+	case <-time.After(reapTimeout):
 		return nil
 	}
 }

@@ -33,6 +33,6 @@ func (k *keeper) endSpare() {
 // awaitNeed returns at once in a stand-in that a server has started.
 func awaitNeed(held holdings) {
 	for handoff.Keeper.Holder(held.memory) == os.Getppid() {
-		time.Sleep(orphanCheckInterval)
+		time.Sleep(keeperCheckInterval)
 	}
 }

@@ -24,8 +24,8 @@ func (k *keeper) tellSystemd(state, status string) {
 	_, _ = daemon.SdNotify(false, state+"\n"+daemon.SdNotifyMonotonicUsec()+"STATUS="+strings.ReplaceAll(status, "\n", " "))
 }
 
-// fillStore has systemd hold the mount too, and give it to the unit's next start. SdNotify passes no descriptors.
-func fillStore(h holdings) error {
+// giveToSystemd has systemd hold the mount too, and give it to the unit's next start. SdNotify passes no descriptors.
+func giveToSystemd(h holdings) error {
 	address := os.Getenv(notifySocketEnv)
 	if address == "" {
 		return nil
@@ -43,10 +43,10 @@ func fillStore(h holdings) error {
 	return unix.Sendmsg(fd, []byte("FDSTORE=1\nFDPOLL=0\n"+storeName), rights, &unix.SockaddrUnix{Name: address}, 0)
 }
 
-func emptyStore() { _, _ = daemon.SdNotify(false, "FDSTOREREMOVE=1\n"+storeName) }
+func removeFromSystemd() { _, _ = daemon.SdNotify(false, "FDSTOREREMOVE=1\n"+storeName) }
 
-// fromStore returns the mount that the unit's last keeper left with systemd, if any.
-func (k *keeper) fromStore() (h holdings, found bool) {
+// takeFromSystemd returns the mount that the unit's last keeper left with systemd, if any.
+func (k *keeper) takeFromSystemd() (h holdings, found bool) {
 	files := activation.Files(true)
 	if len(files) == 0 {
 		return h, false
@@ -54,7 +54,7 @@ func (k *keeper) fromStore() (h holdings, found bool) {
 	h, err := sortHoldings(files)
 	if err != nil {
 		k.log.Warn("what systemd has kept is dropped", "error", err)
-		emptyStore()
+		removeFromSystemd()
 	}
 	return h, err == nil
 }

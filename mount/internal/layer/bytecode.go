@@ -20,7 +20,7 @@ type bytecode struct {
 	For bytecodeKey `json:"for"`
 
 	bytes  atomic.Int64 // 0 until it has been measured
-	usedAt time.Time    // guarded by bytecodeShelf.mu
+	usedAt time.Time    // guarded by bytecodeSet.mu
 }
 
 type bytecodeKey struct {
@@ -29,8 +29,8 @@ type bytecodeKey struct {
 	ID     uint64 `json:"id"`
 }
 
-// bytecodeShelf has all the bytecode that is kept. It is safe for concurrent use.
-type bytecodeShelf struct {
+// bytecodeSet has all the bytecode that is kept. It is safe for concurrent use.
+type bytecodeSet struct {
 	place *place
 
 	mu     sync.Mutex // guards only memory
@@ -39,19 +39,19 @@ type bytecodeShelf struct {
 	users  map[folder]int // the layers that lie on each
 }
 
-func newBytecodeShelf(p *place) *bytecodeShelf {
-	return &bytecodeShelf{place: p, all: map[folder]*bytecode{}, newest: map[bytecodeKey]*bytecode{}, users: map[folder]int{}}
+func newBytecodeSet(p *place) *bytecodeSet {
+	return &bytecodeSet{place: p, all: map[folder]*bytecode{}, newest: map[bytecodeKey]*bytecode{}, users: map[folder]int{}}
 }
 
-func (b *bytecodeShelf) put(kept *bytecode) {
+func (b *bytecodeSet) put(kept *bytecode) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	kept.usedAt = time.Now()
 	b.all[kept.folder], b.newest[kept.For] = kept, kept
 }
 
-// adopt is put for bytecode that was found on a disk. Any that is known already counts as newer.
-func (b *bytecodeShelf) adopt(kept *bytecode, created time.Time) {
+// takeUp is put for bytecode that was found on a disk. Any that is known already counts as newer.
+func (b *bytecodeSet) takeUp(kept *bytecode, created time.Time) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.all[kept.folder] != nil {
@@ -62,7 +62,7 @@ func (b *bytecodeShelf) adopt(kept *bytecode, created time.Time) {
 }
 
 // borrow returns the newest bytecode of a resource for a job's user, or nil. It stays until giveBack.
-func (b *bytecodeShelf) borrow(job cacheapi.Job, id uint64) *folder {
+func (b *bytecodeSet) borrow(job cacheapi.Job, id uint64) *folder {
 	b.mu.Lock()
 	kept := b.newest[bytecodeKey{job.User, job.Reader, id}]
 	if kept != nil {
@@ -81,11 +81,11 @@ func (b *bytecodeShelf) borrow(job cacheapi.Job, id uint64) *folder {
 }
 
 // lend is borrow for a layer that an earlier server made.
-func (b *bytecodeShelf) lend(f *folder) { b.count(f, 1) }
+func (b *bytecodeSet) lend(f *folder) { b.count(f, 1) }
 
-func (b *bytecodeShelf) giveBack(f *folder) { b.count(f, -1) }
+func (b *bytecodeSet) giveBack(f *folder) { b.count(f, -1) }
 
-func (b *bytecodeShelf) count(f *folder, change int) {
+func (b *bytecodeSet) count(f *folder, change int) {
 	if f == nil {
 		return
 	}
@@ -98,7 +98,7 @@ func (b *bytecodeShelf) count(f *folder, change int) {
 }
 
 // sweep discards what no layer uses or will use.
-func (b *bytecodeShelf) sweep() {
+func (b *bytecodeSet) sweep() {
 	b.mu.Lock()
 	maps.DeleteFunc(b.newest, func(key bytecodeKey, _ *bytecode) bool { return !b.place.isCached(key.ID) })
 	var unused []folder
@@ -115,7 +115,7 @@ func (b *bytecodeShelf) sweep() {
 }
 
 // shed gives up the least recently used bytecode that no layer lies on, until that frees so many bytes.
-func (b *bytecodeShelf) shed(bytes int64) {
+func (b *bytecodeSet) shed(bytes int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, kept := range slices.SortedFunc(maps.Values(b.newest), func(x, y *bytecode) int { return x.usedAt.Compare(y.usedAt) }) {
@@ -127,14 +127,14 @@ func (b *bytecodeShelf) shed(bytes int64) {
 }
 
 // measure returns the room that all bytecode takes. What has gone from its disk is given up.
-func (b *bytecodeShelf) measure() (bytes int64) {
-	for _, family := range b.families() {
-		if len(family) == 1 {
-			bytes += b.measureOnce(family[0])
+func (b *bytecodeSet) measure() (bytes int64) {
+	for _, linked := range b.linkGroups() {
+		if len(linked) == 1 {
+			bytes += b.measureOnce(linked[0])
 			continue
 		}
 		var folders []folder
-		for _, kept := range family {
+		for _, kept := range linked {
 			folders = append(folders, kept.folder)
 		}
 		bytes += b.place.measure(folders...)
@@ -142,23 +142,23 @@ func (b *bytecodeShelf) measure() (bytes int64) {
 	return bytes
 }
 
-// families groups the bytecode that may share files, by hard links.
-func (b *bytecodeShelf) families() [][]*bytecode {
-	type family struct {
+// linkGroups groups the bytecode that may share files, by hard links.
+func (b *bytecodeSet) linkGroups() [][]*bytecode {
+	type groupKey struct {
 		bytecodeKey
 		localDir string
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	all := map[family][]*bytecode{}
+	all := map[groupKey][]*bytecode{}
 	for _, kept := range b.all {
-		key := family{kept.For, kept.LocalDir}
+		key := groupKey{kept.For, kept.LocalDir}
 		all[key] = append(all[key], kept)
 	}
 	return slices.Collect(maps.Values(all))
 }
 
-func (b *bytecodeShelf) measureOnce(kept *bytecode) int64 {
+func (b *bytecodeSet) measureOnce(kept *bytecode) int64 {
 	switch err := b.place.check(kept.folder); {
 	case errors.Is(err, fs.ErrNotExist):
 		b.giveUp(kept)
@@ -169,7 +169,7 @@ func (b *bytecodeShelf) measureOnce(kept *bytecode) int64 {
 	return kept.bytes.Load()
 }
 
-func (b *bytecodeShelf) giveUp(kept *bytecode) {
+func (b *bytecodeSet) giveUp(kept *bytecode) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.newest[kept.For] == kept {

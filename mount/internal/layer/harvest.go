@@ -20,11 +20,11 @@ import (
 const bytecodeDir = "__pycache__"
 
 // keep saves the bytecode that a job has added to its layer.
-func (b *bytecodeShelf) keep(l *layer) error {
+func (b *bytecodeSet) keep(l *layer) error {
 	return b.place.disk(l.LocalDir).write(func() error { return b.harvest(l) })
 }
 
-func (b *bytecodeShelf) harvest(l *layer) error {
+func (b *bytecodeSet) harvest(l *layer) error {
 	upper, err := openUpper(l.folder)
 	if err != nil {
 		return nil //nolint:nilerr // the changes have gone with their disk
@@ -40,7 +40,7 @@ func (b *bytecodeShelf) harvest(l *layer) error {
 
 // add adds to what the job saw, and not to what others have kept since. The files of numba's cache refer
 // to each other, so a mixture of two jobs' could run the wrong function.
-func (b *bytecodeShelf) add(l *layer, id uint64, added files) error {
+func (b *bytecodeSet) add(l *layer, id uint64, added files) error {
 	f := folder{LocalDir: l.LocalDir, Name: "bytecode-" + randomName()}
 	err := f.make()
 	if err == nil {
@@ -81,7 +81,7 @@ func keptIn(f folder) files {
 
 // newBytecode finds the bytecode among a job's changes that is of the resource's own sources, and not of
 // what the job has added or edited.
-func (b *bytecodeShelf) newBytecode(upper dir, id uint64, top string) files {
+func (b *bytecodeSet) newBytecode(upper dir, id uint64, top string) files {
 	h, number := harvest{found: files{}}, strconv.FormatUint(id, 10)
 	upper.within(func(around dir) {
 		if !around.hasInPlace(top) {

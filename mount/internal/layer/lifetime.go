@@ -39,30 +39,30 @@ func (s *Set) Resume(cache Cache, newMount bool) error {
 	for _, point := range points {
 		s.strays.add(point.Name()) // until its record is found
 	}
-	s.adoptUnread()
+	s.takeUpUnread()
 	for _, key := range s.jobKeys() { // before a new lease can take the id of one that has ended
 		s.settle(key)
 	}
 	return nil
 }
 
-// adoptUnread takes up what lies on the unread disks that answer, and returns the layers that are new to the set.
-func (s *Set) adoptUnread() (adopted []*layer) {
+// takeUpUnread takes up what lies on the unread disks that answer, and returns the layers that are new to the set.
+func (s *Set) takeUpUnread() (found []*layer) {
 	records := s.readUnread()
 	slices.SortFunc(records, func(a, b record) int { return b.Created.Compare(a.Created) })
 	for _, r := range records {
 		if r.Bytecode != nil {
-			s.bytecode.adopt(r.Bytecode, r.Created)
+			s.bytecode.takeUp(r.Bytecode, r.Created)
 		}
-		if r.Layer != nil && s.adopt(r.Layer) {
-			adopted = append(adopted, r.Layer)
+		if r.Layer != nil && s.takeUp(r.Layer) {
+			found = append(found, r.Layer)
 		}
 	}
-	return adopted
+	return found
 }
 
-// adopt makes a layer its job's oldest, unless the job has one of that name.
-func (s *Set) adopt(l *layer) bool {
+// takeUp makes a layer its job's oldest, unless the job has one of that name.
+func (s *Set) takeUp(l *layer) bool {
 	j := s.lockJob(l.Job)
 	defer s.unlockJob(l.Job, j)
 	if i := slices.IndexFunc(j.layers, func(known *layer) bool { return known.Name == l.Name }); i >= 0 {
@@ -152,7 +152,7 @@ func (s *Set) mendUntil(due <-chan time.Time) {
 
 // Sweep is one round of Tend.
 func (s *Set) Sweep() {
-	adopted := s.adoptUnread()
+	found := s.takeUpUnread()
 	var changed int64
 	for _, key := range s.jobKeys() {
 		for _, l := range s.settle(key) {
@@ -160,7 +160,7 @@ func (s *Set) Sweep() {
 		}
 	}
 	s.eachJob(s.mendAndMount)
-	for _, l := range adopted {
+	for _, l := range found {
 		s.remountLate(l)
 	}
 	s.strays.sweep(&s.place)

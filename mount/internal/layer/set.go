@@ -69,7 +69,7 @@ type Options struct {
 // Set is a mount's layers. It is safe for concurrent use.
 type Set struct {
 	place
-	bytecode *bytecodeShelf
+	bytecode *bytecodeSet
 	strays   strayMounts
 	bytes    atomic.Int64
 	// newMount is Resume's. It also holds for the layers of a disk that is read later.
@@ -100,7 +100,7 @@ func New(opts Options) *Set {
 		jobs:  map[cacheapi.Job]*job{}, byReader: map[uint32]int{}, onDisk: map[uint64][]*layer{},
 		treeChanged: make(chan struct{}, 1),
 	}
-	s.bytecode = newBytecodeShelf(&s.place)
+	s.bytecode = newBytecodeSet(&s.place)
 	return s
 }
 

@@ -11,12 +11,12 @@ import (
 	"github.com/yarnfs/yarnfs/internal/background"
 )
 
-// lookInterval is how long a request waits before the client asks whether its server is still there.
-const lookInterval = time.Second
+// stuckCheckInterval is how long a request waits before the client asks whether its server is still there.
+const stuckCheckInterval = time.Second
 
-// lookout ends the requests that a stuck server has. Such a server has died while a disk hangs, and its
+// stuckWatch ends the requests that a stuck server has. Such a server has died while a disk hangs, and its
 // connections stay open until that disk answers.
-type lookout struct {
+type stuckWatch struct {
 	// stats asks on a new connection.
 	stats func(context.Context) (Stats, error)
 
@@ -31,13 +31,13 @@ type datedConn struct {
 }
 
 // guard returns a request's context. If the request may be with a stuck server, it calls found and ends that.
-func (l *lookout) guard(ctx context.Context, found func()) (_ context.Context, stop func()) {
+func (w *stuckWatch) guard(ctx context.Context, found func()) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var conn atomic.Pointer[datedConn]
-	watch := time.AfterFunc(lookInterval, func() {
+	watch := time.AfterFunc(stuckCheckInterval, func() {
 		defer cancel()
-		for !l.isStale(ctx, conn.Load()) {
-			if background.Sleep(ctx, lookInterval) != nil {
+		for !w.isStale(ctx, conn.Load()) {
+			if background.Sleep(ctx, stuckCheckInterval) != nil {
 				return
 			}
 		}
@@ -51,14 +51,14 @@ func (l *lookout) guard(ctx context.Context, found func()) (_ context.Context, s
 }
 
 // isStale is also true of a connection that was queued for the present server. Any request can be repeated.
-func (l *lookout) isStale(ctx context.Context, conn *datedConn) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if time.Since(l.askedAt) >= lookInterval {
-		ctx, cancel := context.WithTimeout(ctx, lookInterval)
+func (w *stuckWatch) isStale(ctx context.Context, conn *datedConn) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if time.Since(w.askedAt) >= stuckCheckInterval {
+		ctx, cancel := context.WithTimeout(ctx, stuckCheckInterval)
 		defer cancel()
-		l.latest, _ = l.stats(ctx) // no server may be ready yet
-		l.askedAt = time.Now()
+		w.latest, _ = w.stats(ctx) // no server may be ready yet
+		w.askedAt = time.Now()
 	}
-	return conn != nil && l.latest.StuckServers > 0 && conn.dialled.Before(l.latest.ServerStarted)
+	return conn != nil && w.latest.StuckServers > 0 && conn.dialled.Before(w.latest.ServerStarted)
 }

@@ -18,9 +18,9 @@ import (
 // This file runs in the server.
 
 const (
-	// orphanCheckInterval bounds the time for which a server alone holds the mount. It is not instant, so
+	// keeperCheckInterval bounds the time for which a server alone holds the mount. It is not instant, so
 	// that whoever kills the keeper and then the server leaves no third process.
-	orphanCheckInterval = 250 * time.Millisecond
+	keeperCheckInterval = 250 * time.Millisecond
 	standInTimeout      = 5 * time.Second
 	standInRetryPause   = time.Second
 
@@ -70,7 +70,7 @@ func NewWard(spec handoff.Spec, log *slog.Logger) (w *Ward, err error) {
 		}
 	}
 	go func() {
-		for range time.Tick(orphanCheckInterval) {
+		for range time.Tick(keeperCheckInterval) {
 			w.KeeperPID()
 		}
 	}()
@@ -144,7 +144,7 @@ func (w *Ward) startStandIn() error {
 		select {
 		case <-time.After(time.Millisecond):
 		case err := <-exited: // perhaps for another, who is about to take the role
-			timeout, failure = time.After(orphanCheckInterval), errors.Join(errors.New("it has ended"), err)
+			timeout, failure = time.After(keeperCheckInterval), errors.Join(errors.New("it has ended"), err)
 		case <-timeout:
 			return failure
 		}
