@@ -1,4 +1,12 @@
 // Package control is the client of a yarnfs mount, which speaks HTTP/JSON on a Unix socket.
+//
+// A program takes a lease on the resources that it needs, with [Client.Lease]. The answer has a path for
+// each, which can be read at once: the mount fetches the bytes as they are read. The resources stay on the
+// node until [Client.Release]. The mount cannot tell which files are open, so release a lease only when
+// nothing reads its resources any more.
+//
+// A refusal by the mount is an [*Error], and a socket on which no mount listens gives [ErrUnreachable].
+// docs/control-api.md describes the same routes for other languages.
 package control
 
 import (
