@@ -38,8 +38,6 @@ type (
 	Options = keeper.Options
 	// ConfSource is where a mount reads its configuration.
 	ConfSource = handoff.ConfSource
-	// LogOptions says how a daemon writes to standard error.
-	LogOptions = handoff.LogOptions
 )
 
 // Cache is what a server serves.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/yarnfs/yarnfs/mount"
+	"github.com/yarnfs/yarnfs/internal/daemonlog"
 )
 
 // logFlags say how a daemon writes to standard error.
@@ -16,7 +16,7 @@ func (f *logFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.format, "log-format", "text", "text or json")
 }
 
-func (f *logFlags) options() (o mount.LogOptions, err error) {
+func (f *logFlags) options() (o daemonlog.Options, err error) {
 	if o.Level.UnmarshalText([]byte(f.level)) != nil {
 		return o, usagef("--log-level %q is not debug, info, warn or error", f.level)
 	}

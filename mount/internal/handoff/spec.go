@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/yarnfs/yarnfs/internal/daemonlog"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 )
 
@@ -21,7 +22,7 @@ type Spec struct {
 	MountPoint string             `json:"mount_point"`
 	LocalDirs  []string           `json:"local_dirs"`
 	Conf       *hadoopconf.Config `json:"conf"`
-	Log        LogOptions         `json:"log"`
+	Log        daemonlog.Options  `json:"log"`
 	Private    bool               `json:"private"`
 
 	// The keeper of an older release gives none of what follows.

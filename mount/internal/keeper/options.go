@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/yarnfs/yarnfs/internal/daemonlog"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/mount/internal/handoff"
 )
@@ -20,7 +21,7 @@ type Options struct {
 	// ConfSource is read, and given to CheckConfig, at the start and again for each SIGHUP.
 	ConfSource  *handoff.ConfSource
 	CheckConfig func(*hadoopconf.Config) error
-	Log         handoff.LogOptions
+	Log         daemonlog.Options
 	// Private marks the mount that `yarnfs run` starts for itself, which ends when it is unused.
 	Private bool
 	// ReportReady is launch.ReadyFlag.

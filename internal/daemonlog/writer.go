@@ -1,4 +1,4 @@
-package handoff
+package daemonlog
 
 import (
 	"io"
@@ -13,9 +13,9 @@ const (
 	maxLogBacklog = 1 << 20
 )
 
-// logWriter keeps a log that hangs, as on a frozen disk, from stopping all who log. It is for one caller
+// writer keeps a log that hangs, as on a frozen disk, from stopping all who log. It is for one caller
 // at a time, as slog's handlers are.
-type logWriter struct {
+type writer struct {
 	out io.Writer
 
 	mu      sync.Mutex // guards only memory
@@ -23,7 +23,7 @@ type logWriter struct {
 	busy    bool // a goroutine is writing
 }
 
-func (w *logWriter) Write(line []byte) (int, error) {
+func (w *writer) Write(line []byte) (int, error) {
 	if late := w.queue(line); late {
 		return len(line), nil
 	}
@@ -42,7 +42,7 @@ func (w *logWriter) Write(line []byte) (int, error) {
 }
 
 // queue reports whether an earlier line is still being written.
-func (w *logWriter) queue(line []byte) (late bool) {
+func (w *writer) queue(line []byte) (late bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.backlog) < maxLogBacklog {
@@ -53,7 +53,7 @@ func (w *logWriter) queue(line []byte) (late bool) {
 	return late
 }
 
-func (w *logWriter) take() (text []byte) {
+func (w *writer) take() (text []byte) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	text, w.backlog = w.backlog, nil
