@@ -36,17 +36,16 @@ func newFront(shared *services, managers []ha.Manager, scheme, self string, lead
 		activated: make(chan struct{}),
 	}
 	for _, m := range managers {
-		f.urls[m.ID] = ha.URLs([]ha.Manager{m}, scheme)
+		f.urls[m.ID] = m.URL(scheme)
 	}
 	// As in YARN, a standby answers for itself only where the question is about itself.
 	mux := http.NewServeMux()
-	mux.Handle("/", httpd.Handler(f.redirect))
+	mux.Handle("/", httpd.Fallback(mux, httpd.Handler(f.redirect)))
 	mux.Handle("GET /metrics", httpd.Handler(shared.serveMetrics))
 	mux.Handle("GET /healthz", httpd.JSON(func(*http.Request) (map[string]string, error) { return healthy(api.HAStandby), nil }))
 	mux.Handle("GET "+api.Prefix+"/role", httpd.JSON(f.role))
-	for _, path := range []string{"", "/{$}", "/info", "/info/{$}"} {
-		mux.Handle("GET "+yarnPrefix+path, httpd.JSON(f.yarnInfo))
-	}
+	mux.Handle("GET "+yarnPrefix, httpd.JSON(f.yarnInfo))
+	mux.Handle("GET "+yarnPrefix+"/info", httpd.JSON(f.yarnInfo))
 	f.standby = mux
 	return f
 }

@@ -79,6 +79,11 @@ func TestStandbySendsCallersToTheActiveOne(t *testing.T) {
 	first := members[0]
 	first.check(first.run(""))
 	check.Equal(t, "the state", first.haState(), "STANDBY")
+	for _, path := range []string{"/ws/v1/cluster/", "/ws/v1/cluster/info/", "/healthz/"} {
+		if reply, text := first.fetch(path, ""); reply.StatusCode != http.StatusOK || !strings.Contains(text, "STANDBY") {
+			t.Errorf("%s got %s %s", path, reply.Status, text)
+		}
+	}
 	for accept, want := range map[string]string{"text/html": "none is active yet", "application/json": string(api.Standby)} {
 		reply, text := first.fetch("/cluster/apps", accept)
 		if reply.StatusCode != http.StatusServiceUnavailable || !strings.Contains(text, want) || (reply.Header.Get("Refresh") != "") != (accept == "text/html") {

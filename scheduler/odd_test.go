@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"testing"
+	"time"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/account"
@@ -177,8 +178,12 @@ func TestOddRequestsAreSurvived(t *testing.T) {
 		capacityFile: capacityXML("root.queues=default,a,b,p", "root.default.capacity=1w", "root.a.capacity=2w", "root.b.capacity=0w",
 			"root.p.capacity=1w", "root.p.auto-queue-creation-v2.enabled=true", "root.a.max-parallel-apps=2"),
 	}
-	for name, text := range files {
-		for seed := range seeds {
+	end := time.Now().Add(soak.Duration())
+	for seed := range seeds {
+		if seed > 0 && time.Now().After(end) {
+			break
+		}
+		for name, text := range files {
 			t.Run(fmt.Sprint(name, " ", seed), func(t *testing.T) {
 				const rm = "yarn.resourcemanager."
 				d := sharing(t, name, text, map[string]string{

@@ -143,7 +143,10 @@ func logStoreChanges(state *boltfile.Store, log *slog.Logger) func() {
 }
 
 func configuredAddress(conf *hadoopconf.Config) string {
-	return cmp.Or(ha.SingleAddress(conf), net.JoinHostPort("127.0.0.1", ha.WebPort))
+	if m, found := ha.Single(conf); found {
+		return m.Address
+	}
+	return net.JoinHostPort("127.0.0.1", ha.WebPort)
 }
 
 // reachableAt keeps the host's name as it was given, since a certificate is for a name.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -82,7 +81,11 @@ func rmAddress(conf *hadoopconf.Config, flag string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		address = cmp.Or(ha.URLs(managers, httpd.ClientScheme(conf)), singleAddress(conf))
+		if len(managers) > 0 {
+			address = ha.URLs(managers, httpd.ClientScheme(conf))
+		} else if single, found := ha.Single(conf); found {
+			address = single.URL("http")
+		}
 	}
 	if address == "" {
 		return "", usagef("give --rm URL, or set $%s or %s; `yarnfs dev` starts a cluster on this machine", api.RMEnv, ha.AddressKey)
@@ -91,14 +94,6 @@ func rmAddress(conf *hadoopconf.Config, flag string) (string, error) {
 		return "", usageError{err}
 	}
 	return address, nil
-}
-
-// singleAddress keeps a scheme that the key has.
-func singleAddress(conf *hadoopconf.Config) string {
-	if given := conf.Get(ha.AddressKey); strings.Contains(given, "://") {
-		return given
-	}
-	return ha.SingleAddress(conf)
 }
 
 func appID(text string) (api.AppID, error) {

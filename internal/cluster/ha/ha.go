@@ -26,11 +26,11 @@ const (
 	raftPort = "8034"
 )
 
-// Manager is one of several resource managers. Its addresses are host:port.
+// Manager is a resource manager. Its addresses are host:port. Only a member of a group has an ID and a RaftAddress.
 type Manager struct {
 	ID, Address, RaftAddress string
-	// HTTPS means that its address was given as such a URL.
-	HTTPS bool
+	// https means that its address was given as such a URL.
+	https bool
 }
 
 // Managers lists them in the order of IDsKey. It gives none unless EnabledKey is true.
@@ -44,7 +44,8 @@ func Managers(conf *hadoopconf.Config) ([]Manager, error) {
 	for _, id := range conf.Strings(IDsKey) {
 		if !slices.ContainsFunc(managers, func(m Manager) bool { return m.ID == id }) {
 			manager, err := readManager(conf, id)
-			managers, errs = append(managers, manager), append(errs, err)
+			managers = append(managers, manager)
+			errs = append(errs, err)
 		}
 	}
 	if len(managers) == 0 {
@@ -54,22 +55,26 @@ func Managers(conf *hadoopconf.Config) ([]Manager, error) {
 }
 
 func readManager(conf *hadoopconf.Config, id string) (Manager, error) {
-	given := cmp.Or(conf.Get(AddressKey+"."+id), conf.Get(HostKey+"."+id))
-	if given == "" {
-		return Manager{ID: id}, fmt.Errorf("%s lists %s, so %s.%[2]s or %[4]s.%[2]s must be set", IDsKey, id, AddressKey, HostKey)
+	m, found := locate(conf, "."+id)
+	m.ID = id
+	if !found {
+		return m, fmt.Errorf("%s lists %s, so %s.%[2]s or %[4]s.%[2]s must be set", IDsKey, id, AddressKey, HostKey)
 	}
-	address := withPort(given, WebPort)
-	host, _, _ := net.SplitHostPort(address) // withPort has made it so
-	return Manager{id, address, withPort(cmp.Or(conf.Get(RaftAddressKey+"."+id), host), raftPort), strings.HasPrefix(strings.ToLower(given), "https://")}, nil
+	host, _, _ := net.SplitHostPort(m.Address) // withPort has made it so
+	m.RaftAddress = withPort(cmp.Or(conf.Get(RaftAddressKey+"."+id), host), raftPort)
+	return m, nil
 }
 
-// SingleAddress gives the host:port of a resource manager that is in no group, or "" if no key names it.
-func SingleAddress(conf *hadoopconf.Config) string {
-	given := cmp.Or(conf.Get(AddressKey), conf.Get(HostKey))
+// Single gives the resource manager that is in no group, if a key names it.
+func Single(conf *hadoopconf.Config) (m Manager, found bool) { return locate(conf, "") }
+
+// locate reads the address from the keys that end in suffix.
+func locate(conf *hadoopconf.Config, suffix string) (m Manager, found bool) {
+	given := cmp.Or(conf.Get(AddressKey+suffix), conf.Get(HostKey+suffix))
 	if given == "" {
-		return ""
+		return m, false
 	}
-	return withPort(given, WebPort)
+	return Manager{Address: withPort(given, WebPort), https: strings.HasPrefix(strings.ToLower(given), "https://")}, true
 }
 
 // withPort completes an address as Hadoop does, which also passes over a scheme.
@@ -83,14 +88,19 @@ func withPort(address, port string) string {
 	return net.JoinHostPort(strings.Trim(address, "[]"), port)
 }
 
+// URL has the given scheme, unless the configuration spells the address with https.
+func (m Manager) URL(scheme string) string {
+	if m.https {
+		scheme = "https"
+	}
+	return scheme + "://" + m.Address
+}
+
 // URLs gives the managers' URLs, with commas between them.
 func URLs(managers []Manager, scheme string) string {
 	urls := make([]string, len(managers))
 	for i, m := range managers {
-		urls[i] = scheme + "://" + m.Address
-		if m.HTTPS {
-			urls[i] = "https://" + m.Address
-		}
+		urls[i] = m.URL(scheme)
 	}
 	return strings.Join(urls, ",")
 }

@@ -20,3 +20,18 @@ func TestAddressesAreCompleted(t *testing.T) {
 	check.OK(t, err)
 	check.Equal(t, "the one that listens there", self.ID, "b")
 }
+
+func TestSingleAddress(t *testing.T) {
+	for want, keys := range map[string]map[string]string{
+		"http://rm:8088":  {HostKey: "rm"},
+		"http://web:8088": {HostKey: "rm", AddressKey: "web"},
+		"http://rm:1":     {HostKey: "rm", AddressKey: "${" + HostKey + "}:1"},
+		"https://rm:8088": {AddressKey: "HTTPS://rm/"},
+	} {
+		m, _ := Single(hadoopconf.FromMap(keys))
+		check.Equal(t, "the URL", m.URL("http"), want)
+	}
+	if m, found := Single(hadoopconf.FromMap(nil)); found {
+		t.Errorf("found %v without a key", m)
+	}
+}
