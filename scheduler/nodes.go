@@ -13,8 +13,11 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
-// maxNodeSize keeps sums over all nodes far from overflow.
-const maxNodeSize = 1 << 40
+const (
+	defaultRack = "/default-rack"
+	// maxNodeSize keeps sums over all nodes far from overflow.
+	maxNodeSize = 1 << 40
+)
 
 var nodeIDPattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^([\w.-]{1,253}|\[[\w:.%]{2,60}\]):\d{1,5}$`)
@@ -29,7 +32,7 @@ func (s *server) registerNode(r *http.Request, node nodeapi.Registration) (reply
 	if allowed := callerOf(r); allowed != anyHost && !strings.EqualFold(allowed, host) {
 		return reply, api.Errorf(api.Unauthorized, "the token is for the node %s, not for %s", allowed, host)
 	}
-	rack, err := s.racks.resolve(r.Context(), host)
+	rack, err := s.racks.Rack(r.Context(), host)
 	if err != nil { // a running node must not be kept out by this
 		s.log.Warn("the node's rack is unknown", "node", node.ID, "error", err)
 	}

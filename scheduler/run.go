@@ -19,6 +19,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/cluster/ha"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/httpd"
+	"github.com/yarnfs/yarnfs/scheduler/internal/hostfiles"
 	"github.com/yarnfs/yarnfs/scheduler/internal/manager"
 )
 
@@ -124,7 +125,7 @@ type rules struct {
 // readRules keeps the hosts from before if one of their files cannot be read.
 func readRules(conf *hadoopconf.Config, before manager.Hosts) (rules, error) {
 	config, configErr := manager.Configure(conf)
-	hosts, hostsErr := readHostsOr(conf, before)
+	hosts, hostsErr := hostfiles.ReadLists(conf, before)
 	return rules{config, hosts}, errors.Join(configErr, hostsErr)
 }
 

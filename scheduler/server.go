@@ -15,6 +15,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/group"
+	"github.com/yarnfs/yarnfs/scheduler/internal/hostfiles"
 	"github.com/yarnfs/yarnfs/scheduler/internal/manager"
 	"github.com/yarnfs/yarnfs/scheduler/internal/webui"
 )
@@ -56,7 +57,7 @@ func (s *server) tend(ctx context.Context, reload <-chan os.Signal) {
 }
 
 func (s *server) reloadHosts() {
-	hosts, err := readHosts(s.queueFiles.site)
+	hosts, err := hostfiles.ReloadLists(s.queueFiles.site)
 	if err != nil {
 		err = fmt.Errorf("the lists stay as they were: %w", err)
 	} else {

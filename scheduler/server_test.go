@@ -14,6 +14,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
+	"github.com/yarnfs/yarnfs/scheduler/internal/hostfiles"
 )
 
 func (d *daemon) raw(c *api.Client, method, path, body string, edit ...func(*http.Request)) (status int, text string) {
@@ -213,8 +214,8 @@ func TestBadSettingsAreNamed(t *testing.T) {
 
 func TestRacks(t *testing.T) {
 	d := newDaemon(t, nil)
-	d.file(tableKey, "\ufeff# host rack\r\nNode1\t/table\r\n\r\n127.0.0.2 bare\r\n")
-	d.file(scriptKey, "#!/bin/sh\n[ \"$1\" = 127.0.0.3 ] && echo /script\n")
+	d.file(hostfiles.TableKey, "\ufeff# host rack\r\nNode1\t/table\r\n\r\n127.0.0.2 bare\r\n")
+	d.file(hostfiles.ScriptKey, "#!/bin/sh\n[ \"$1\" = 127.0.0.3 ] && echo /script\n")
 	d.start()
 	for id, want := range map[string]string{"node1:1": "/table", "127.0.0.2:1": "/bare", "127.0.0.3:1": "/script", "127.0.0.4:1": "/own", "127.0.0.5:1": defaultRack} {
 		r := registration(id)
@@ -230,7 +231,7 @@ func TestRacks(t *testing.T) {
 
 func TestExcludeFileIsReadAgain(t *testing.T) {
 	d := newDaemon(t, nil)
-	d.file(excludeKey, "")
+	d.file(hostfiles.ExcludeKey, "")
 	d.start()
 	_, err := d.register(d.user(""), registration("node1:1"))
 	d.check(err)
@@ -245,7 +246,7 @@ func TestExcludeFileIsReadAgain(t *testing.T) {
 		{"\ufeffNODE1 # failing disk\r\n", api.NodeDecommissioned},
 	} {
 		d.file("next", step.text)
-		d.check(os.Rename(d.keys["next"], d.keys[excludeKey]))
+		d.check(os.Rename(d.keys["next"], d.keys[hostfiles.ExcludeKey]))
 		d.reload <- syscall.SIGHUP
 		d.reload <- syscall.SIGHUP // taken once the first is done
 		if got := d.nodes()["node1:1"].State; got != step.want {

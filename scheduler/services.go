@@ -10,6 +10,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/internal/recent"
+	"github.com/yarnfs/yarnfs/scheduler/internal/hostfiles"
 	"github.com/yarnfs/yarnfs/scheduler/internal/webui"
 )
 
@@ -30,7 +31,7 @@ type services struct {
 
 	admins  string
 	agents  *webui.Nodes
-	racks   *topology
+	racks   *hostfiles.Topology
 	storage *storage
 	metrics *metrics
 	// nodeTokens has the host of each node's token that was checked lately. Checking a signature at each
@@ -53,7 +54,7 @@ func newServices(conf *hadoopconf.Config, version string, log *slog.Logger) (*se
 	r := conf.Reader()
 	s.groups = recent.New[string, []string](maxRemembered, r.ClampedDuration(groupsKey, 5*time.Minute, time.Second))
 	s.queueFiles.site, s.queueFiles.poll = conf, r.Duration(pollKey, 10*time.Second, time.Millisecond)
-	s.racks = readTopology(conf)
+	s.racks = hostfiles.ReadTopology(conf)
 	var err, agentsErr error
 	s.agents, agentsErr = webui.NewNodes(httpd.CAFile(conf))
 	if err := errors.Join(keyErr, selfErr, agentsErr, r.Err()); err != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/internal/testing/soak"
+	"github.com/yarnfs/yarnfs/scheduler/internal/hostfiles"
 )
 
 const (
@@ -64,10 +65,10 @@ func (c stockCase) write(t *testing.T) string {
 		site += "; yarn.resourcemanager.scheduler.class=" + stockSchedulers + "fair.FairScheduler"
 		files["fair-scheduler.xml"] = "<allocations>" + text + "</allocations>"
 	case "hosts", "hosts.xml":
-		site += "; " + excludeKey + "=" + filepath.Join(dir, c.kind)
+		site += "; " + hostfiles.ExcludeKey + "=" + filepath.Join(dir, c.kind)
 		files[c.kind] = text
 	case "racks":
-		site += "; net.topology.node.switch.mapping.impl=org.apache.hadoop.net.TableMapping; " + tableKey + "=" + filepath.Join(dir, c.kind)
+		site += "; net.topology.node.switch.mapping.impl=org.apache.hadoop.net.TableMapping; " + hostfiles.TableKey + "=" + filepath.Join(dir, c.kind)
 		files[c.kind] = text
 	default:
 		files[c.kind] = siteXML("", text)

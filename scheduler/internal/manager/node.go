@@ -14,7 +14,8 @@ import (
 const (
 	// goneShown is how long a node that has left is still listed.
 	goneShown = 7 * 24 * time.Hour
-	maxGrace  = 365 * 24 * time.Hour
+	// MaxGrace is the longest that a node's decommissioning may take. It stands for YARN's timeout of -1.
+	MaxGrace = 365 * 24 * time.Hour
 )
 
 type node struct {
@@ -150,7 +151,7 @@ func (m *Manager) forgetLater(n *node) {
 
 // Decommission takes a node out of service, or lets it back in.
 func (m *Manager) Decommission(id string, d api.Decommission) (view api.Node, err error) {
-	if d.GraceMS < 0 || d.GraceMS > maxGrace.Milliseconds() {
+	if d.GraceMS < 0 || d.GraceMS > MaxGrace.Milliseconds() {
 		return view, api.Errorf(api.BadRequest, "grace_ms is %d; it must be from 0 to a year", d.GraceMS)
 	}
 	err = m.change(func() error {

@@ -1,4 +1,4 @@
-package scheduler
+package hostfiles
 
 import (
 	"maps"
@@ -24,15 +24,15 @@ func FuzzHostFile(f *testing.F) {
 		f.Add(seed)
 	}
 	name := filepath.Join(f.TempDir(), "hosts")
-	conf := hadoopconf.FromMap(map[string]string{excludeKey: name})
+	conf := hadoopconf.FromMap(map[string]string{ExcludeKey: name})
 	f.Fuzz(func(t *testing.T, text string) {
 		_ = os.WriteFile(name, []byte(text), 0o600)
-		clean, err := readHostFile(conf, excludeKey)
+		clean, err := readListFile(conf, ExcludeKey).parse()
 		if err != nil || !utf8.ValidString(text) || strings.HasPrefix(text, "\ufeff") || strings.Contains(text, "\r") {
 			return
 		}
 		_ = os.WriteFile(name, []byte("\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")), 0o600)
-		if saved, err := readHostFile(conf, excludeKey); err != nil || !maps.Equal(saved, clean) {
+		if saved, err := readListFile(conf, ExcludeKey).parse(); err != nil || !maps.Equal(saved, clean) {
 			t.Errorf("got %v, %v; want %v", saved, err, clean)
 		}
 	})
@@ -41,13 +41,13 @@ func FuzzHostFile(f *testing.F) {
 func TestAHostFileThatIsGoneLeavesTheListsAsTheyWere(t *testing.T) {
 	include := filepath.Join(t.TempDir(), "include")
 	_ = os.WriteFile(include, []byte("a"), 0o600)
-	conf := hadoopconf.FromMap(map[string]string{includeKey: include, excludeKey: include + ".absent"})
+	conf := hadoopconf.FromMap(map[string]string{IncludeKey: include, ExcludeKey: include + ".absent"})
 	for _, before := range []manager.Hosts{{}, {Include: hostList{"b": 0}}} {
-		if got, err := readHostsOr(conf, before); err != nil || !reflect.DeepEqual(got, before) {
+		if got, err := ReadLists(conf, before); err != nil || !reflect.DeepEqual(got, before) {
 			t.Errorf("got %v, %v; want %v", got, err, before)
 		}
 	}
-	if _, err := readHosts(conf); err == nil {
+	if _, err := ReloadLists(conf); err == nil {
 		t.Error("a reload takes the lists without the file")
 	}
 }
@@ -58,7 +58,7 @@ func TestHostFileInXMLAsItIsSaved(t *testing.T) {
 		text, _ := as.NewEncoder().String(`<?xml version="1.0" encoding="` + label + `"?>` + "\r\n<hosts><!-- Zürich -->\r\n" +
 			"<host><name>A, b</name></host><host><name>c</name><timeout> " + timeout + " </timeout></host></hosts>")
 		_ = os.WriteFile(name, []byte(text), 0o600)
-		return readHostFile(hadoopconf.FromMap(map[string]string{excludeKey: name}), excludeKey)
+		return readListFile(hadoopconf.FromMap(map[string]string{ExcludeKey: name}), ExcludeKey).parse()
 	}
 	want := map[string]time.Duration{"a": 0, "b": 0, "c": time.Minute}
 	for label, as := range map[string]encoding.Encoding{
