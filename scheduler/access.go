@@ -1,8 +1,8 @@
 package scheduler
 
 import (
-	"cmp"
 	"fmt"
+	"net"
 	"net/http"
 
 	"github.com/yarnfs/yarnfs/internal/account"
@@ -89,24 +89,6 @@ func (s *server) needAdmin(r *http.Request, deed string) error {
 	return err
 }
 
-// alter lets do change the application in the path, if the caller may. deed names that in a refusal.
-func (s *server) alter(r *http.Request, deed string, do func(api.AppID) (api.App, error)) (api.App, error) {
-	id, err := api.ParseAppID(r.PathValue("app"))
-	if err = cmp.Or(err, needUser(r)); err != nil {
-		return api.App{}, err
-	}
-	app, err := s.rm.App(id)
-	if err != nil {
-		return app, err
-	}
-	if user := callerOf(r); user != app.User && !s.isAdmin(user) && !s.rm.Administers(user, app.Queue) {
-		return api.App{}, api.Errorf(api.Forbidden, "%s may not %s %s: only its owner %s, those in yarn.admin.acl, and with yarn.acl.enable the administrators of %s may",
-			user, deed, id, app.User, app.Queue)
-	}
-	app, err = do(id)
-	return s.shownTo(r, app), err
-}
-
 // audit takes a pointer so that it can be deferred, and still see the handler's result.
 func (s *server) audit(r *http.Request, operation, target string, err *error) {
 	s.record(callerOf(r), remoteAddress(r), operation, target, *err)
@@ -120,4 +102,9 @@ func (s *server) record(user, address, operation, target string, err error) {
 	} else {
 		s.log.Info("audit", append(fields, "result", "SUCCESS")...)
 	}
+}
+
+func remoteAddress(r *http.Request) string {
+	host, _, _ := net.SplitHostPort(r.RemoteAddr) // set by the server
+	return host
 }

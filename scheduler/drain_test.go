@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/scheduler/api"
+	"github.com/yarnfs/yarnfs/scheduler/internal/yarnrest"
 )
 
 func TestTheClusterHasWhatIsInUseOnANodeThatDrains(t *testing.T) {
@@ -20,11 +21,11 @@ func TestTheClusterHasWhatIsInUseOnANodeThatDrains(t *testing.T) {
 	d.check(err)
 
 	for path, parts := range map[string][]string{
-		"/cluster":                {"1.0 GiB <small>of 5.0 GiB", "1 <small>of 5<", "1 draining"},
-		yarnPrefix + "/metrics":   {`"totalMB":5120`, `"allocatedMB":1024`, `"availableMB":4096`, `"availableVirtualCores":4`},
-		yarnPrefix + "/scheduler": {`"totalNodeCapacity":5120`, `"availNodeCapacity":4096`},
-		"/metrics":                {`yarnfs_rm_vcores{state="total"} 5`},
-		api.Prefix + "/queues":    {`"share":{"memory":5120,"vCores":5}`},
+		"/cluster":                     {"1.0 GiB <small>of 5.0 GiB", "1 <small>of 5<", "1 draining"},
+		yarnrest.Prefix + "/metrics":   {`"totalMB":5120`, `"allocatedMB":1024`, `"availableMB":4096`, `"availableVirtualCores":4`},
+		yarnrest.Prefix + "/scheduler": {`"totalNodeCapacity":5120`, `"availNodeCapacity":4096`},
+		"/metrics":                     {`yarnfs_rm_vcores{state="total"} 5`},
+		api.Prefix + "/queues":         {`"share":{"memory":5120,"vCores":5}`},
 	} {
 		for _, path := range []string{path, path + "/"} {
 			_, text := d.raw(carol, http.MethodGet, path, "")

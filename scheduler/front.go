@@ -11,6 +11,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/cluster/ha"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
+	"github.com/yarnfs/yarnfs/scheduler/internal/yarnrest"
 )
 
 // front takes a member's requests. It hands them to the server of the present term, or answers as a standby.
@@ -44,8 +45,8 @@ func newFront(shared *services, managers []ha.Manager, scheme, self string, lead
 	mux.Handle("GET /metrics", httpd.Handler(shared.serveMetrics))
 	mux.Handle("GET /healthz", httpd.JSON(func(*http.Request) (map[string]string, error) { return healthy(api.HAStandby), nil }))
 	mux.Handle("GET "+api.Prefix+"/role", httpd.JSON(f.role))
-	mux.Handle("GET "+yarnPrefix, httpd.JSON(f.yarnInfo))
-	mux.Handle("GET "+yarnPrefix+"/info", httpd.JSON(f.yarnInfo))
+	mux.Handle("GET "+yarnrest.Prefix, httpd.JSON(f.yarnInfo))
+	mux.Handle("GET "+yarnrest.Prefix+"/info", httpd.JSON(f.yarnInfo))
 	f.standby = mux
 	return f
 }
@@ -109,9 +110,9 @@ func (f *front) role(r *http.Request) (api.Role, error) {
 	return s.role(r)
 }
 
-func (f *front) yarnInfo(r *http.Request) (object, error) {
+func (f *front) yarnInfo(r *http.Request) (map[string]any, error) {
 	_, err := f.admitUser(r)
-	return f.yarnInfoShape(f.started.UnixMilli(), api.HAStandby), err
+	return yarnrest.Info(f.version, f.started.UnixMilli(), api.HAStandby), err
 }
 
 // redirect is YARN's: status 307, which has a client repeat the method and the body.

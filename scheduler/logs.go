@@ -38,7 +38,7 @@ func (s *server) logReader(ctx context.Context, app api.App) applog.Reader {
 
 // aggregated lists the logs of the application and the node in the path, if the caller may read them.
 func (s *server) aggregated(r *http.Request) ([]applog.Log, error) {
-	app, err := s.findApp(r)
+	app, err := s.App(r)
 	if err != nil {
 		return nil, err
 	}

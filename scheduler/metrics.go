@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"errors"
+	"iter"
 	"net/http"
 	"sync/atomic"
 	"unicode/utf8"
@@ -139,5 +140,16 @@ func collectQueues(out chan<- prometheus.Metric, root api.Queue) {
 		containers(q, "pending", int64(q.PendingContainers))
 		apps(q, "active", int64(q.ActiveApps))
 		apps(q, "pending", int64(q.PendingApps))
+	}
+}
+
+// below gives a queue and all below it, level by level.
+func below(root api.Queue) iter.Seq[*api.Queue] {
+	return func(yield func(*api.Queue) bool) {
+		for next := []*api.Queue{&root}; len(next) > 0 && yield(next[0]); next = next[1:] {
+			for i := range next[0].Children {
+				next = append(next, &next[0].Children[i])
+			}
+		}
 	}
 }

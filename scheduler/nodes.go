@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
+	"github.com/yarnfs/yarnfs/scheduler/internal/hostfiles"
 )
 
 const (
@@ -78,4 +80,26 @@ func checkRegistration(node nodeapi.Registration) (host string, err error) {
 func (s *server) heartbeat(r *http.Request, h nodeapi.Heartbeat) (nodeapi.Orders, error) {
 	s.metrics.heartbeats.Inc()
 	return s.rm.Heartbeat(r.Context(), h)
+}
+
+func (s *server) decommission(r *http.Request, d api.Decommission) (node api.Node, err error) {
+	operation := "decommission"
+	if d.Undo {
+		operation = "recommission"
+	}
+	defer s.audit(r, operation, r.PathValue("node"), &err)
+	if err := s.needAdmin(r, operation+" nodes"); err != nil {
+		return node, err
+	}
+	return s.rm.Decommission(r.PathValue("node"), d)
+}
+
+func (s *server) reloadHosts() {
+	hosts, err := hostfiles.ReloadLists(s.queueFiles.site)
+	if err != nil {
+		err = fmt.Errorf("the lists stay as they were: %w", err)
+	} else {
+		err = s.rm.SetHosts(hosts)
+	}
+	s.record("", "", "refresh-nodes", "", err)
 }

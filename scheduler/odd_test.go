@@ -15,6 +15,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/scheduler/api"
+	"github.com/yarnfs/yarnfs/scheduler/internal/yarnrest"
 )
 
 // oddCaller plays users, masters and nodes whose requests are well-formed, but extreme or untrue.
@@ -152,7 +153,7 @@ func (o *oddCaller) actAsUser() {
 		_, _ = o.admin.ReloadQueues(ctx)
 	case "look": // anonymously, so that no page calls a node
 		path := oneOf(o, "/metrics", "/cluster", "/cluster/nodes", "/cluster/scheduler", "/cluster/app/"+string(o.app()), api.Prefix+"/apps",
-			yarnPrefix+"/scheduler", yarnPrefix+"/metrics", yarnPrefix+"/nodes", yarnPrefix+"/apps", yarnPrefix+"/apps/"+string(o.app()))
+			yarnrest.Prefix+"/scheduler", yarnrest.Prefix+"/metrics", yarnrest.Prefix+"/nodes", yarnrest.Prefix+"/apps", yarnrest.Prefix+"/apps/"+string(o.app()))
 		query := url.Values{"page": {fmt.Sprint(o.number())}, "limit": {fmt.Sprint(o.number())}, "queue": {o.queue()}}
 		if status, text := o.raw(o.admin, http.MethodGet, path+"?"+query.Encode(), ""); status >= http.StatusInternalServerError {
 			o.t.Errorf("%s answers %d %.300s", path, status, text)

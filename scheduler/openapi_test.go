@@ -8,7 +8,7 @@ import (
 
 func TestEachRouteIsDescribed(t *testing.T) {
 	var patterns []string
-	for _, r := range new(server).routes() {
+	for _, r := range (&server{services: new(services)}).routes() {
 		patterns = append(patterns, r.pattern)
 	}
 	openapitest.SameRoutes(t, openapitest.Load(t, ".."), false, patterns)

@@ -8,6 +8,7 @@ import (
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
+	"github.com/yarnfs/yarnfs/scheduler/internal/yarnrest"
 )
 
 func TestDiagnosticsAreForThoseWhoMayReadTheLogs(t *testing.T) {
@@ -40,7 +41,7 @@ func TestDiagnosticsAreForThoseWhoMayReadTheLogs(t *testing.T) {
 	ask(http.MethodPut, api.Prefix+app+"/priority", `{"priority": 0}`)
 	failMaster(2)
 	ask(http.MethodPost, api.Prefix+app+"/kill", "")
-	for _, path := range []string{api.Prefix + "/apps", api.Prefix + app, api.Prefix + app + "?version=0", yarnPrefix + "/apps", yarnPrefix + app} {
+	for _, path := range []string{api.Prefix + "/apps", api.Prefix + app, api.Prefix + app + "?version=0", yarnrest.Prefix + "/apps", yarnrest.Prefix + app} {
 		ask(http.MethodGet, path, "")
 	}
 }
@@ -59,7 +60,7 @@ func TestWithoutAuthenticationOthersSeeTheCauseAndNoOutput(t *testing.T) {
 		d.check(d.user("").Call(t.Context(), http.MethodPost, nodeapi.HeartbeatPath, beat, new(nodeapi.Orders)))
 		app := "/apps/" + string(id)
 		for user, may := range map[string]bool{"alice": true, "carol": true, "bob": false, "": false} {
-			paths := []string{api.Prefix + "/apps", api.Prefix + app, yarnPrefix + "/apps", yarnPrefix + app}
+			paths := []string{api.Prefix + "/apps", api.Prefix + app, yarnrest.Prefix + "/apps", yarnrest.Prefix + app}
 			if !may { // for the others the page would call the node
 				paths = append(paths, "/cluster/apps", "/cluster/app/"+string(id))
 			}

@@ -1,9 +1,7 @@
 package scheduler
 
 import (
-	"iter"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -103,23 +101,9 @@ func (s *server) watchQueues(work *background.Group) {
 	})
 }
 
-// below gives a queue and all below it, level by level.
-func below(root api.Queue) iter.Seq[*api.Queue] {
-	return func(yield func(*api.Queue) bool) {
-		for next := []*api.Queue{&root}; len(next) > 0 && yield(next[0]); next = next[1:] {
-			for i := range next[0].Children {
-				next = append(next, &next[0].Children[i])
-			}
-		}
+func (s *server) reloadError() string {
+	if refusal := s.queueFiles.refusal.Load(); refusal != nil {
+		return *refusal
 	}
-}
-
-func (s *server) move(r *http.Request, to api.Move) (app api.App, err error) {
-	defer s.audit(r, "move", r.PathValue("app")+" to "+to.Queue, &err)
-	return s.alter(r, "move", func(id api.AppID) (api.App, error) { return s.rm.Move(id, callerOf(r), strings.TrimSpace(to.Queue)) })
-}
-
-func (s *server) prioritize(r *http.Request, to api.Prioritize) (app api.App, err error) {
-	defer s.audit(r, "prioritize", r.PathValue("app"), &err)
-	return s.alter(r, "change the priority of", func(id api.AppID) (api.App, error) { return s.rm.Prioritize(id, to.Priority) })
+	return ""
 }

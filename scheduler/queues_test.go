@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/yarnfs/yarnfs/scheduler/api"
+	"github.com/yarnfs/yarnfs/scheduler/internal/yarnrest"
 )
 
 const (
@@ -138,7 +139,7 @@ func TestQueueAccessLists(t *testing.T) {
 					t.Errorf("it moved to %q", wrong)
 				}
 			}
-			status, reply := d.raw(d.user(""), http.MethodPut, yarnPrefix+"/apps/"+string(app.ID)+"/queue?user.name=alice", `{"queue":"b"}`)
+			status, reply := d.raw(d.user(""), http.MethodPut, yarnrest.Prefix+"/apps/"+string(app.ID)+"/queue?user.name=alice", `{"queue":"b"}`)
 			if status != http.StatusOK || strings.TrimSpace(reply) != `{"queue":"root.b"}` || d.queue("root.b").Containers != 1 || d.queue("root.a").Containers != 0 {
 				t.Errorf("a move gave %d %s, and left %+v", status, reply, d.queue("root"))
 			}
@@ -235,7 +236,7 @@ func TestAnApplicationOutlivesItsQueue(t *testing.T) {
 	d.check(err)
 	_, err = d.user("alice").Move(ctx, app.ID, "b")
 	d.check(err)
-	if status, reply := d.raw(d.user(""), http.MethodPut, yarnPrefix+"/apps/"+string(app.ID)+"/priority?user.name=alice", `{"priority":"8"}`); !strings.Contains(reply, `{"priority":5}`) {
+	if status, reply := d.raw(d.user(""), http.MethodPut, yarnrest.Prefix+"/apps/"+string(app.ID)+"/priority?user.name=alice", `{"priority":"8"}`); !strings.Contains(reply, `{"priority":5}`) {
 		t.Errorf("a priority over the maximum gave %d %s", status, reply)
 	}
 	restart := func(want string) {
@@ -270,7 +271,7 @@ func TestFairInYARNsShape(t *testing.T) {
 		_, err := d.submitTo("zoe", queue)
 		d.check(err)
 	}
-	_, text := d.raw(d.user(""), http.MethodGet, yarnPrefix+"/scheduler", "")
+	_, text := d.raw(d.user(""), http.MethodGet, yarnrest.Prefix+"/scheduler", "")
 	const a, x = "rootQueue.childQueues.queue.0.", "rootQueue.childQueues.queue.0.childQueues.queue.0."
 	d.wantJSON(text, "scheduler.schedulerInfo.", map[string]string{
 		"type": `"fairScheduler"`, "rootQueue.queueName": `"root"`, "rootQueue.maxApps": "2147483647", "rootQueue.allocatedContainers": "2",
@@ -300,7 +301,7 @@ func TestCapacityInYARNsShape(t *testing.T) {
 			t.Errorf("a submission to %s gave %v", queue, err)
 		}
 	}
-	_, text := d.raw(d.user(""), http.MethodGet, yarnPrefix+"/scheduler", "")
+	_, text := d.raw(d.user(""), http.MethodGet, yarnrest.Prefix+"/scheduler", "")
 	const a, x = "queues.queue.0.", "queues.queue.0.queues.queue.0."
 	d.wantJSON(text, "scheduler.schedulerInfo.", map[string]string{
 		"type": `"capacityScheduler"`, "queueName": `"root"`, "capacity": "100", "usedCapacity": "25", "queues.queue.1.state": `"STOPPED"`,
@@ -316,7 +317,7 @@ func TestCapacityInYARNsShape(t *testing.T) {
 func TestCapacityWeightsAndSizesInYARNsShape(t *testing.T) {
 	d := sharing(t, capacityFile, capacityXML("root.queues=a,b", "root.a.capacity=3w", "root.b.capacity=1w"), nil)
 	const a, partition = "scheduler.schedulerInfo.queues.queue.0.", "capacities.queueCapacitiesByPartition.0."
-	_, text := d.raw(d.user(""), http.MethodGet, yarnPrefix+"/scheduler", "")
+	_, text := d.raw(d.user(""), http.MethodGet, yarnrest.Prefix+"/scheduler", "")
 	d.wantJSON(text, a, map[string]string{"mode": `"weight"`, "weight": "3", "normalizedWeight": "0.75", partition + "configuredMinResource.memory": "0"})
 
 	d = sharing(t, capacityFile, capacityXML("root.queues=a", "root.a.capacity=[memory=1024,vcores=1]", "root.a.maximum-capacity=[memory=2048,vcores=2]"), nil)
@@ -324,7 +325,7 @@ func TestCapacityWeightsAndSizesInYARNsShape(t *testing.T) {
 		_, err := d.submitTo("alice", "a")
 		d.check(err)
 	}
-	_, text = d.raw(d.user(""), http.MethodGet, yarnPrefix+"/scheduler", "")
+	_, text = d.raw(d.user(""), http.MethodGet, yarnrest.Prefix+"/scheduler", "")
 	d.wantJSON(text, a, map[string]string{
 		"isAbsoluteResource": "true", "weight": "-1", "numApplications": "3", "AMResourceLimit.vCores": "1",
 		partition + "configuredMinResource": `{"memory":1024,"vCores":1}`, partition + "configuredMaxResource": `{"memory":2048,"vCores":2}`,

@@ -2,22 +2,17 @@ package scheduler
 
 import (
 	"context"
-	"fmt"
-	"net"
 	"net/http"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/httpd"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/group"
-	"github.com/yarnfs/yarnfs/scheduler/internal/hostfiles"
 	"github.com/yarnfs/yarnfs/scheduler/internal/manager"
 	"github.com/yarnfs/yarnfs/scheduler/internal/webui"
+	"github.com/yarnfs/yarnfs/scheduler/internal/yarnrest"
 )
 
 // server puts the manager on HTTP: it knows who calls, and what they may do.
@@ -56,16 +51,6 @@ func (s *server) tend(ctx context.Context, reload <-chan os.Signal) {
 	}
 }
 
-func (s *server) reloadHosts() {
-	hosts, err := hostfiles.ReloadLists(s.queueFiles.site)
-	if err != nil {
-		err = fmt.Errorf("the lists stay as they were: %w", err)
-	} else {
-		err = s.rm.SetHosts(hosts)
-	}
-	s.record("", "", "refresh-nodes", "", err)
-}
-
 // access says who may use a route. It is checked before the body is read.
 type access int
 
@@ -83,7 +68,7 @@ type route struct {
 }
 
 func (s *server) routes() []route {
-	return append([]route{
+	routes := []route{
 		{"GET /healthz", anyone, httpd.JSON(s.health)},
 		{"GET /metrics", anyone, s.serveMetrics},
 		{"GET " + api.Prefix + "/role", anyone, httpd.JSON(s.role)},
@@ -94,12 +79,12 @@ func (s *server) routes() []route {
 		{"GET " + api.Prefix + "/nodes", users, httpd.JSON(func(*http.Request) ([]api.Node, error) { return s.rm.Nodes(), nil })},
 		{"POST " + api.Prefix + "/nodes/{node}/decommission", users, httpd.JSONBody(s.decommission)},
 		{"GET " + api.Prefix + "/apps", users, httpd.JSON(s.listApps)},
-		{"POST " + api.Prefix + "/apps", users, httpd.JSON(s.newApplication)},
+		{"POST " + api.Prefix + "/apps", users, httpd.JSON(s.NewApplication)},
 		{"GET " + api.Prefix + "/apps/{app}", users, httpd.JSON(s.getApp)},
 		{"PUT " + api.Prefix + "/apps/{app}", users, httpd.JSONBody(s.putApp)},
-		{"POST " + api.Prefix + "/apps/{app}/kill", users, httpd.JSON(s.kill)},
-		{"PUT " + api.Prefix + "/apps/{app}/queue", users, httpd.JSONBody(s.move)},
-		{"PUT " + api.Prefix + "/apps/{app}/priority", users, httpd.JSONBody(s.prioritize)},
+		{"POST " + api.Prefix + "/apps/{app}/kill", users, httpd.JSON(s.Kill)},
+		{"PUT " + api.Prefix + "/apps/{app}/queue", users, httpd.JSONBody(s.Move)},
+		{"PUT " + api.Prefix + "/apps/{app}/priority", users, httpd.JSONBody(s.Prioritize)},
 		{"GET " + api.Prefix + "/apps/{app}/aggregated/{node}", users, httpd.JSON(s.listAggregated)},
 		{"GET " + api.Prefix + "/apps/{app}/aggregated/{node}/{container}/{name}", users, s.serveAggregated},
 
@@ -115,7 +100,12 @@ func (s *server) routes() []route {
 
 		{"POST " + api.Prefix + nodeapi.RegisterPath, nodes, httpd.JSONBody(s.registerNode)},
 		{"POST " + api.Prefix + nodeapi.HeartbeatPath, nodes, httpd.JSONBody(s.heartbeat)},
-	}, s.yarnRoutes()...)
+	}
+	yarn := yarnrest.Service{Daemon: s, RM: s.rm, Version: s.version, DefaultFS: s.defaultFS}
+	for pattern, handler := range yarn.Routes() {
+		routes = append(routes, route{pattern, users, handler})
+	}
+	return routes
 }
 
 func (s *server) handler() http.Handler {
@@ -159,103 +149,8 @@ func (s *server) role(*http.Request) (api.Role, error) {
 
 func (s *server) cluster(r *http.Request) api.Cluster {
 	c := s.rm.Cluster()
-	c.Version, c.User, c.ReloadError = s.version, callerOf(r), s.reloadError()
+	c.Version, c.DefaultFS = s.version, s.defaultFS
+	c.User, c.ReloadError = callerOf(r), s.reloadError()
 	s.storage.describe(r.Context(), &c)
 	return c
-}
-
-func (s *server) reloadError() string {
-	if refusal := s.queueFiles.refusal.Load(); refusal != nil {
-		return *refusal
-	}
-	return ""
-}
-
-func (s *server) listApps(r *http.Request) ([]api.App, error) {
-	query := r.URL.Query()
-	filter := api.AppFilter{User: query.Get("user"), Queue: query.Get("queue")}
-	for name := range strings.SplitSeq(query.Get("states"), ",") {
-		if state := api.AppState(strings.ToUpper(strings.TrimSpace(name))); slices.Contains(yarnAppStates, state) {
-			filter.States = append(filter.States, state)
-		} else if state != "" {
-			return nil, api.Errorf(api.BadRequest, "%.50q is not an application's state, such as ACCEPTED, RUNNING, FINISHED, FAILED or KILLED", name)
-		}
-	}
-	return s.withhold(callerOf(r), s.rm.Apps(filter)), nil
-}
-
-// findApp gives the application in the path, as the caller may see it.
-func (s *server) findApp(r *http.Request) (api.App, error) {
-	id, err := api.ParseAppID(r.PathValue("app"))
-	if err != nil {
-		return api.App{}, err
-	}
-	app, err := s.rm.App(id)
-	return s.shownTo(r, app), err
-}
-
-func (s *server) getApp(r *http.Request) (api.App, error) {
-	text := r.URL.Query().Get("version")
-	if text == "" {
-		return s.findApp(r)
-	}
-	id, err := api.ParseAppID(r.PathValue("app"))
-	if err != nil {
-		return api.App{}, err
-	}
-	version, err := strconv.ParseInt(text, 10, 64)
-	if err != nil {
-		return api.App{}, api.Errorf(api.BadRequest, "the version %.50q is not a whole number", text)
-	}
-	app, err := s.rm.AwaitApp(r.Context(), id, version)
-	return s.shownTo(r, app), err
-}
-
-func (s *server) putApp(r *http.Request, submission api.Submission) (api.App, error) {
-	id, err := api.ParseAppID(r.PathValue("app"))
-	if err != nil {
-		return api.App{}, err
-	}
-	return s.submit(r, id, submission)
-}
-
-func (s *server) newApplication(r *http.Request) (api.NewApplication, error) {
-	if err := needUser(r); err != nil {
-		return api.NewApplication{}, err
-	}
-	return s.rm.NewApplication()
-}
-
-func (s *server) submit(r *http.Request, id api.AppID, submission api.Submission) (app api.App, err error) {
-	defer s.audit(r, "submit", string(id), &err)
-	if err := needUser(r); err != nil {
-		return app, err
-	}
-	app, err = s.rm.Submit(callerOf(r), id, submission)
-	if err == nil && len(submission.Master.Tokens) > 0 {
-		s.storage.renewer.Wake()
-	}
-	return app, err
-}
-
-func (s *server) kill(r *http.Request) (app api.App, err error) {
-	defer s.audit(r, "kill", r.PathValue("app"), &err)
-	return s.alter(r, "kill", func(id api.AppID) (api.App, error) { return s.rm.Kill(id, callerOf(r)) })
-}
-
-func (s *server) decommission(r *http.Request, d api.Decommission) (node api.Node, err error) {
-	operation := "decommission"
-	if d.Undo {
-		operation = "recommission"
-	}
-	defer s.audit(r, operation, r.PathValue("node"), &err)
-	if err := s.needAdmin(r, operation+" nodes"); err != nil {
-		return node, err
-	}
-	return s.rm.Decommission(r.PathValue("node"), d)
-}
-
-func remoteAddress(r *http.Request) string {
-	host, _, _ := net.SplitHostPort(r.RemoteAddr) // set by the server
-	return host
 }

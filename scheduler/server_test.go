@@ -87,7 +87,7 @@ func TestApplicationOverTLSAndThroughARestart(t *testing.T) {
 func TestEachRouteChecksItsCaller(t *testing.T) {
 	d := newDaemon(t, map[string]string{"yarn.admin.acl": "alice"}).secure().start()
 	callers := map[access]*api.Client{anyone: d.user(""), users: d.user("alice"), nodes: d.as(httpd.Caller{Name: "*", Node: true})}
-	for _, route := range (&server{}).routes() {
+	for _, route := range (&server{services: new(services)}).routes() {
 		method, path, _ := strings.Cut(strings.NewReplacer("{$}", "", "{", "", "}", "").Replace(route.pattern), " ")
 		if route.access == anyone && path != "/healthz" && path != "/metrics" && path != api.Prefix+"/role" {
 			t.Errorf("%s is open to anyone", route.pattern)

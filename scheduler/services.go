@@ -22,9 +22,10 @@ const (
 
 // services is what a resource manager keeps for as long as it runs, be it active or a standby.
 type services struct {
-	version string
-	started time.Time
-	log     *slog.Logger
+	version   string
+	defaultFS string
+	started   time.Time
+	log       *slog.Logger
 	// The keys are nil without authentication.
 	key        ed25519.PublicKey
 	signingKey ed25519.PrivateKey
@@ -43,7 +44,10 @@ type services struct {
 }
 
 func newServices(conf *hadoopconf.Config, version string, log *slog.Logger) (*services, error) {
-	s := &services{version: version, started: time.Now(), log: log, nodeTokens: recent.New[string, string](maxRemembered, time.Minute)}
+	s := &services{
+		version: version, defaultFS: conf.Get("fs.defaultFS"), started: time.Now(), log: log,
+		nodeTokens: recent.New[string, string](maxRemembered, time.Minute),
+	}
 	key, keyErr := httpd.SigningKey(conf)
 	if key != nil {
 		s.key, s.signingKey = key.Public().(ed25519.PublicKey), key

@@ -23,7 +23,6 @@ import (
 type storage struct {
 	client    *backends.Set
 	fs        remote.Files
-	defaultFS string
 	log       *slog.Logger
 	logs      applog.Config
 	logTables *semaphore.Weighted
@@ -36,7 +35,7 @@ func openStorage(conf *hadoopconf.Config, log *slog.Logger) (*storage, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &storage{client: client, fs: client.As(self), defaultFS: conf.Get("fs.defaultFS"), log: log}
+	s := &storage{client: client, fs: client.As(self), log: log}
 	s.logTables = semaphore.NewWeighted(parallelLogTables)
 	var logsErr, stagingErr error
 	s.logs, logsErr = applog.ReadConfig(conf)
@@ -60,7 +59,6 @@ func (s *storage) tend(work *background.Group, rm *manager.Manager) {
 }
 
 func (s *storage) describe(ctx context.Context, c *api.Cluster) {
-	c.DefaultFS = s.defaultFS
 	if c.User != "" {
 		c.StagingDir, c.SharedCacheDir = s.staging.Dirs(ctx, c.User)
 	}

@@ -1,4 +1,4 @@
-package scheduler
+package yarnrest
 
 import (
 	"maps"
@@ -9,12 +9,12 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/internal/queues"
 )
 
-// yarnCapacity gives the Capacity scheduler's queues the shape that they have in YARN's replies.
-type yarnCapacity struct{ conf *queues.Config }
+// capacityShaper gives the Capacity scheduler's queues the shape that they have in YARN's replies.
+type capacityShaper struct{ conf *queues.Config }
 
 // root is Hadoop's CapacitySchedulerInfo, which has but a few of a queue's fields.
-func (y yarnCapacity) root(root api.Queue) object {
-	all, info := y.queue(root, 0), object{"type": "capacityScheduler"}
+func (s capacityShaper) root(root api.Queue) object {
+	all, info := s.queue(root, 0), object{"type": "capacityScheduler"}
 	for _, field := range []string{
 		"queueName", "queuePath", "capacity", "usedCapacity", "maxCapacity", "weight", "normalizedWeight", "queues", "capacities",
 		"queuePriority", "orderingPolicyInfo", "mode", "isAbsoluteResource", "queueType", "creationMethod", "maxParallelApps", "maximumAllocation",
@@ -24,16 +24,16 @@ func (y yarnCapacity) root(root api.Queue) object {
 	return info
 }
 
-// yarnPercent has the precision of Hadoop's floats, so that 0.3 gives 30.
-func yarnPercent(fraction float64) float32 { return float32(100 * fraction) }
+// percent has the precision of Hadoop's floats, so that 0.3 gives 30.
+func percent(fraction float64) float32 { return float32(100 * fraction) }
 
 // queue is Hadoop's CapacitySchedulerQueueInfo. weights is the sum of its own weight and its siblings'.
-func (y yarnCapacity) queue(q api.Queue, weights float64) object {
+func (s capacityShaper) queue(q api.Queue, weights float64) object {
 	c := q.Capacity
 	shape := object{
-		"capacity": yarnPercent(c.Capacity), "maxCapacity": yarnPercent(c.MaxCapacity), "usedCapacity": yarnPercent(c.UsedCapacity),
-		"absoluteCapacity": yarnPercent(c.AbsoluteCapacity), "absoluteMaxCapacity": yarnPercent(c.AbsoluteMaxCapacity),
-		"absoluteUsedCapacity": yarnPercent(c.AbsoluteUsedCapacity), "weight": -1, "normalizedWeight": 0,
+		"capacity": percent(c.Capacity), "maxCapacity": percent(c.MaxCapacity), "usedCapacity": percent(c.UsedCapacity),
+		"absoluteCapacity": percent(c.AbsoluteCapacity), "absoluteMaxCapacity": percent(c.AbsoluteMaxCapacity),
+		"absoluteUsedCapacity": percent(c.AbsoluteUsedCapacity), "weight": -1, "normalizedWeight": 0,
 	}
 	if c.Mode == "weight" {
 		shape["weight"] = q.Weight
@@ -41,17 +41,17 @@ func (y yarnCapacity) queue(q api.Queue, weights float64) object {
 			shape["normalizedWeight"] = float32(q.Weight / weights)
 		}
 	}
-	partition := object{"partitionName": "", "maxAMLimitPercentage": yarnPercent(c.MasterShare), "effectiveMinResource": q.Min, "effectiveMaxResource": q.Max}
-	partition["configuredMinResource"], partition["configuredMaxResource"] = y.configured(q.Path)
+	partition := object{"partitionName": "", "maxAMLimitPercentage": percent(c.MasterShare), "effectiveMinResource": q.Min, "effectiveMaxResource": q.Max}
+	partition["configuredMinResource"], partition["configuredMaxResource"] = s.configured(q.Path)
 	maps.Copy(partition, shape)
 	usage := object{"partitionName": "", "used": q.Used, "reserved": q.Reserved, "pending": q.Pending}
 	maps.Copy(shape, object{
 		"queueName": q.Path[strings.LastIndex(q.Path, ".")+1:], "queuePath": q.Path, "state": q.State, "mode": c.Mode,
 		"queueType": "parent", "creationMethod": "static", "isAbsoluteResource": c.Mode == "absolute", "hideReservationQueues": false,
-		"queuePriority": c.Priority, "orderingPolicyInfo": q.Policy, "maxParallelApps": yarnMaxApps(q), "maximumAllocation": q.MaxAllocation,
+		"queuePriority": c.Priority, "orderingPolicyInfo": q.Policy, "maxParallelApps": maxApps(q), "maximumAllocation": q.MaxAllocation,
 		"numApplications": q.ActiveApps + q.PendingApps, "resourcesUsed": q.Used, "minEffectiveCapacity": q.Min, "maxEffectiveCapacity": q.Max,
 		"allocatedContainers": q.Containers, "pendingContainers": q.PendingContainers, "reservedContainers": q.ReservedContainers,
-		"capacities": object{"queueCapacitiesByPartition": []object{partition}}, "resources": yarnUsage(usage), "nodeLabels": []string{"*"},
+		"capacities": object{"queueCapacitiesByPartition": []object{partition}}, "resources": usageShape(usage), "nodeLabels": []string{"*"},
 	})
 	if q.Dynamic {
 		shape["creationMethod"] = "dynamicLegacy"
@@ -60,8 +60,8 @@ func (y yarnCapacity) queue(q api.Queue, weights float64) object {
 		}
 	}
 	if q.Leaf {
-		usage["amUsed"], usage["amLimit"] = q.MasterUsed, y.limit(q.MasterMax)
-		maps.Copy(shape, y.leaf(q))
+		usage["amUsed"], usage["amLimit"] = q.MasterUsed, s.limit(q.MasterMax)
+		maps.Copy(shape, s.leaf(q))
 		return shape
 	}
 	var sum float64
@@ -70,19 +70,19 @@ func (y yarnCapacity) queue(q api.Queue, weights float64) object {
 			sum += child.Weight
 		}
 	}
-	shape["queues"] = yarnChildren(q, func(child api.Queue) object { return y.queue(child, sum) })
+	shape["queues"] = childShapes(q, func(child api.Queue) object { return s.queue(child, sum) })
 	return shape
 }
 
 // leaf is what Hadoop's CapacitySchedulerLeafQueueInfo adds.
-func (y yarnCapacity) leaf(q api.Queue) object {
-	c, masterMax := q.Capacity, y.limit(q.MasterMax)
+func (s capacityShaper) leaf(q api.Queue) object {
+	c, masterMax := q.Capacity, s.limit(q.MasterMax)
 	var users []object
 	for _, u := range c.Users {
 		users = append(users, object{
-			"username": u.Name, "userWeight": u.Weight, "resourcesUsed": u.Used, "AMResourceUsed": u.MasterUsed, "userResourceLimit": y.limit(u.Limit),
+			"username": u.Name, "userWeight": u.Weight, "resourcesUsed": u.Used, "AMResourceUsed": u.MasterUsed, "userResourceLimit": s.limit(u.Limit),
 			"numActiveApplications": u.ActiveApps, "numPendingApplications": u.PendingApps, "isActive": u.Pending != api.Size{},
-			"resources": yarnUsage(object{"partitionName": "", "used": u.Used, "pending": u.Pending, "reserved": u.Reserved, "amUsed": u.MasterUsed, "amLimit": masterMax}),
+			"resources": usageShape(object{"partitionName": "", "used": u.Used, "pending": u.Pending, "reserved": u.Reserved, "amUsed": u.MasterUsed, "amLimit": masterMax}),
 		})
 	}
 	return object{
@@ -95,19 +95,19 @@ func (y yarnCapacity) leaf(q api.Queue) object {
 	}
 }
 
-func yarnUsage(usage object) object { return object{"resourceUsagesByPartition": []object{usage}} }
+func usageShape(usage object) object { return object{"resourceUsagesByPartition": []object{usage}} }
 
 // limit has one vcore where only memory counts, as in Hadoop.
-func (y yarnCapacity) limit(size api.Size) api.Size {
-	if !y.conf.Capacity.Dominant {
+func (s capacityShaper) limit(size api.Size) api.Size {
+	if !s.conf.Capacity.Dominant {
 		size.VCores = min(size.MemoryMB, 1)
 	}
 	return size
 }
 
 // configured gives a queue's guarantee and maximum as far as the file has them in absolute sizes.
-func (y yarnCapacity) configured(path string) (least, most api.Size) {
-	q, err := y.conf.Resolve(path)
+func (s capacityShaper) configured(path string) (least, most api.Size) {
+	q, err := s.conf.Resolve(path)
 	if err != nil { // a reload has just removed it
 		return least, most
 	}

@@ -1,4 +1,4 @@
-package scheduler
+package yarnrest
 
 import (
 	"math"
@@ -9,14 +9,14 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
-func (s *server) yarnScheduler(*http.Request) (object, error) {
-	cluster, c := s.rm.Cluster(), s.rm.Counters()
+func (s *Service) scheduler(*http.Request) (object, error) {
+	cluster, c := s.RM.Cluster(), s.RM.Counters()
 	var info object
 	switch cluster.Scheduler {
 	case "fair":
-		info = object{"type": "fairScheduler", "rootQueue": yarnFairQueue(s.rm.Queues(), c.Total)}
+		info = object{"type": "fairScheduler", "rootQueue": fairQueueShape(s.RM.Queues(), c.Total)}
 	case "capacity":
-		info = yarnCapacity{s.rm.Sharing()}.root(s.rm.Queues())
+		info = capacityShaper{s.RM.Sharing()}.root(s.RM.Queues())
 	default:
 		info = object{
 			"type": "fifoScheduler", "qstate": "RUNNING", "capacity": 1, "usedCapacity": memoryShare(c.Used, c.Total),
@@ -28,14 +28,14 @@ func (s *server) yarnScheduler(*http.Request) (object, error) {
 	return object{"scheduler": object{"schedulerInfo": info}}, nil
 }
 
-func yarnMaxApps(q api.Queue) int {
+func maxApps(q api.Queue) int {
 	if q.MaxRunningApps == nil {
 		return math.MaxInt32
 	}
 	return *q.MaxRunningApps
 }
 
-func yarnChildren(q api.Queue, shape func(api.Queue) object) any {
+func childShapes(q api.Queue, shape func(api.Queue) object) any {
 	children := make([]object, len(q.Children))
 	for i, child := range q.Children {
 		children[i] = shape(child)
@@ -43,11 +43,11 @@ func yarnChildren(q api.Queue, shape func(api.Queue) object) any {
 	return httpd.YarnList("queues", "queue", children)["queues"]
 }
 
-// yarnFairQueue is Hadoop's FairSchedulerQueueInfo, or FairSchedulerLeafQueueInfo.
-func yarnFairQueue(q api.Queue, cluster api.Size) object {
+// fairQueueShape is Hadoop's FairSchedulerQueueInfo, or FairSchedulerLeafQueueInfo.
+func fairQueueShape(q api.Queue, cluster api.Size) object {
 	demand := api.Size{MemoryMB: q.Used.MemoryMB + q.Pending.MemoryMB, VCores: q.Used.VCores + q.Pending.VCores}
 	shape := object{
-		"queueName": q.Path, "schedulingPolicy": q.Policy, "maxApps": yarnMaxApps(q), "preemptable": q.Preemptable,
+		"queueName": q.Path, "schedulingPolicy": q.Policy, "maxApps": maxApps(q), "preemptable": q.Preemptable,
 		"minResources": q.Min, "maxResources": q.Max, "usedResources": q.Used, "demandResources": demand, "reservedResources": q.Reserved,
 		"amUsedResources": api.Size{}, "amMaxResources": api.Size{}, "maxContainerAllocation": q.MaxAllocation,
 		"fairResources": q.Share, "steadyFairResources": q.SteadyShare, "clusterResources": cluster,
@@ -62,7 +62,7 @@ func yarnFairQueue(q api.Queue, cluster api.Size) object {
 	if q.Leaf {
 		shape["type"], shape["numActiveApps"], shape["numPendingApps"] = "fairSchedulerLeafQueueInfo", q.ActiveApps, q.PendingApps
 	} else if len(q.Children) > 0 {
-		shape["childQueues"] = yarnChildren(q, func(child api.Queue) object { return yarnFairQueue(child, cluster) })
+		shape["childQueues"] = childShapes(q, func(child api.Queue) object { return fairQueueShape(child, cluster) })
 	}
 	return shape
 }

@@ -1,4 +1,4 @@
-package scheduler
+package yarnrest
 
 import (
 	"cmp"
@@ -14,17 +14,17 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
-var (
-	yarnAppStates = []api.AppState{
-		api.AppNew, api.AppNewSaving, api.AppSubmitted, api.AppAccepted, api.AppRunning, api.AppFinished, api.AppFailed, api.AppKilled,
-	}
-	yarnFinalStatuses = []api.FinalStatus{api.Undefined, api.Succeeded, api.Failed, api.Killed, "ENDED"}
-)
+// AppStates has all of YARN's, in its order.
+var AppStates = []api.AppState{
+	api.AppNew, api.AppNewSaving, api.AppSubmitted, api.AppAccepted, api.AppRunning, api.AppFinished, api.AppFailed, api.AppKilled,
+}
 
-// yarnView makes a route that shows something of the application in its path.
-func (s *server) yarnView(view func(*http.Request, api.App) object) httpd.Handler {
+var finalStatuses = []api.FinalStatus{api.Undefined, api.Succeeded, api.Failed, api.Killed, "ENDED"}
+
+// appView makes a route that shows something of the application in its path.
+func (s *Service) appView(view func(*http.Request, api.App) object) httpd.Handler {
 	return httpd.JSON(func(r *http.Request) (object, error) {
-		app, err := s.findApp(r)
+		app, err := s.Daemon.App(r)
 		if err != nil {
 			return nil, err
 		}
@@ -32,16 +32,15 @@ func (s *server) yarnView(view func(*http.Request, api.App) object) httpd.Handle
 	})
 }
 
-func (s *server) yarnAppShaper(r *http.Request) func(api.App) object {
-	cluster, total, now := s.cluster(r).ID, s.rm.Counters().Total, time.Now().UnixMilli()
+// appShaper looks up once what the shapes of all applications need.
+func (s *Service) appShaper(r *http.Request) func(api.App) object {
+	cluster, total, now := s.RM.Cluster().ID, s.RM.Counters().Total, time.Now().UnixMilli()
 	shares := map[string]api.Size{}
-	for q := range below(s.rm.Queues()) {
-		shares[q.Path] = q.Share
-	}
+	collectShares(shares, s.RM.Queues())
 	return func(a api.App) object {
 		shape := object{
 			"id": a.ID, "user": a.User, "name": a.Name, "queue": a.Queue, "priority": a.Priority, "clusterId": cluster,
-			"applicationType": a.Type, "applicationTags": strings.Join(yarnTags(a), ","), "unmanagedApplication": false,
+			"applicationType": a.Type, "applicationTags": strings.Join(tagsOf(a), ","), "unmanagedApplication": false,
 			"state": a.State, "finalStatus": a.FinalStatus, "progress": 100 * a.Progress, "diagnostics": cmp.Or(a.Diagnostics, a.Waiting),
 			"startedTime": a.StartedAt, "finishedTime": a.FinishedAt, "elapsedTime": max(cmp.Or(a.FinishedAt, now)-a.StartedAt, 0),
 			"allocatedMB": a.Allocated.MemoryMB, "allocatedVCores": a.Allocated.VCores, "runningContainers": a.RunningContainers,
@@ -53,7 +52,7 @@ func (s *server) yarnAppShaper(r *http.Request) func(api.App) object {
 		}
 		if a.State == api.AppRunning || a.State.Ended() {
 			shape["trackingUI"] = "ApplicationMaster"
-			shape["trackingUrl"] = cmp.Or(a.TrackingURL, yarnURL(r, r.Host, yarnPrefix+"/apps/"+string(a.ID)))
+			shape["trackingUrl"] = cmp.Or(a.TrackingURL, daemonURL(r, r.Host, Prefix+"/apps/"+string(a.ID)))
 		}
 		if a.State.Ended() {
 			shape["trackingUI"], shape["queueUsagePercentage"], shape["clusterUsagePercentage"] = "History", 0, 0
@@ -63,53 +62,61 @@ func (s *server) yarnAppShaper(r *http.Request) func(api.App) object {
 		}
 		if n := len(a.Attempts); n > 0 && a.Attempts[n-1].Node != "" {
 			node := a.Attempts[n-1].Node
-			shape["masterNodeId"], shape["amHostHttpAddress"], shape["amContainerLogs"] = node, node, yarnLogsLink(r, a.ID, node)
+			shape["masterNodeId"], shape["amHostHttpAddress"], shape["amContainerLogs"] = node, node, logsLink(r, a.ID, node)
 		}
 		return shape
 	}
 }
 
-// yarnTags are sorted and in lower case.
-func yarnTags(a api.App) []string { return yarnWords(url.Values{"": a.Tags}, "") }
+// collectShares notes the share of a queue, and of each below it, by path.
+func collectShares(shares map[string]api.Size, q api.Queue) {
+	shares[q.Path] = q.Share
+	for _, child := range q.Children {
+		collectShares(shares, child)
+	}
+}
 
-func yarnLogsLink(r *http.Request, app api.AppID, node string) string {
+// tagsOf gives them sorted and in lower case.
+func tagsOf(a api.App) []string { return askedWords(url.Values{"": a.Tags}, "") }
+
+func logsLink(r *http.Request, app api.AppID, node string) string {
 	if node == "" {
 		return ""
 	}
-	return yarnURL(r, node, api.Prefix+"/apps/"+string(app)+"/logs")
+	return daemonURL(r, node, api.Prefix+"/apps/"+string(app)+"/logs")
 }
 
-func yarnAttempts(r *http.Request, app api.App) object {
+func attemptsShape(r *http.Request, app api.App) object {
 	var attempts []object
 	for _, a := range app.Attempts {
 		attempts = append(attempts, object{
 			"id": a.Number, "appAttemptId": app.ID.AttemptID(a.Number), "appAttemptState": a.State,
 			"startTime": a.StartedAt, "finishedTime": a.FinishedAt, "containerId": a.Container,
-			"nodeId": a.Node, "nodeHttpAddress": a.Node, "logsLink": yarnLogsLink(r, app.ID, a.Node),
+			"nodeId": a.Node, "nodeHttpAddress": a.Node, "logsLink": logsLink(r, app.ID, a.Node),
 		})
 	}
 	return httpd.YarnList("appAttempts", "appAttempt", attempts)
 }
 
-// yarnApps lists the newest first, so that a limit keeps those.
-func (s *server) yarnApps(r *http.Request) (object, error) {
+// apps lists the newest first, so that a limit keeps those.
+func (s *Service) apps(r *http.Request) (object, error) {
 	query := r.URL.Query()
-	states, err := yarnStates(query)
+	states, err := askedStates(query)
 	if err != nil {
 		return nil, err
 	}
-	wanted, err := yarnAppFilter(query)
+	wanted, err := appFilter(query)
 	if err != nil {
 		return nil, err
 	}
-	limit, err := yarnNumber(query, "limit", 1, math.MaxInt64)
+	limit, err := askedNumber(query, "limit", 1, math.MaxInt64)
 	if err != nil {
 		return nil, err
 	}
 	var apps []object
-	shape := s.yarnAppShaper(r)
-	all := s.rm.Apps(api.AppFilter{States: states, User: query.Get("user"), Queue: query.Get("queue")})
-	for _, a := range slices.Backward(s.withhold(callerOf(r), all)) {
+	shape := s.appShaper(r)
+	all := s.Daemon.Apps(r, api.AppFilter{States: states, User: query.Get("user"), Queue: query.Get("queue")})
+	for _, a := range slices.Backward(all) {
 		if int64(len(apps)) < limit && wanted(a) {
 			apps = append(apps, shape(a))
 		}
@@ -117,47 +124,47 @@ func (s *server) yarnApps(r *http.Request) (object, error) {
 	return httpd.YarnList("apps", "app", apps), nil
 }
 
-func yarnStates(query url.Values) ([]api.AppState, error) {
-	states, problem := yarnEnums(query, yarnAppStates, "states", "state")
+func askedStates(query url.Values) ([]api.AppState, error) {
+	states, problem := askedEnums(query, AppStates, "states", "state")
 	if problem != "" {
 		return nil, api.Errorf(api.BadRequest, "%s", problem)
 	}
 	return states, nil
 }
 
-func yarnAppFilter(query url.Values) (func(api.App) bool, error) {
-	statuses, problem := yarnEnums(query, yarnFinalStatuses, "finalStatus")
+func appFilter(query url.Values) (func(api.App) bool, error) {
+	statuses, problem := askedEnums(query, finalStatuses, "finalStatus")
 	if problem != "" {
 		return nil, illegalArgument(problem)
 	}
-	started, err := yarnPeriod(query, "startedTime")
+	started, err := askedPeriod(query, "startedTime")
 	if err != nil {
 		return nil, err
 	}
-	finished, err := yarnPeriod(query, "finishedTime")
+	finished, err := askedPeriod(query, "finishedTime")
 	if err != nil {
 		return nil, err
 	}
-	types, tags := yarnWords(query, "applicationTypes"), yarnWords(query, "applicationTags")
+	types, tags := askedWords(query, "applicationTypes"), askedWords(query, "applicationTags")
 	name := query.Get("name")
 	return func(a api.App) bool {
 		return among(statuses, a.FinalStatus) && started(a.StartedAt) && finished(a.FinishedAt) &&
 			among(types, strings.ToLower(a.Type)) && (name == "" || name == a.Name) &&
-			(tags == nil || slices.ContainsFunc(yarnTags(a), func(tag string) bool { return among(tags, tag) }))
+			(tags == nil || slices.ContainsFunc(tagsOf(a), func(tag string) bool { return among(tags, tag) }))
 	}, nil
 }
 
-// yarnPeriod reads nameBegin and nameEnd, both of which belong to it.
-func yarnPeriod(query url.Values, name string) (holds func(int64) bool, err error) {
-	begin, err := yarnNumber(query, name+"Begin", 0, 0)
+// askedPeriod reads nameBegin and nameEnd, both of which belong to it.
+func askedPeriod(query url.Values, name string) (holds func(int64) bool, err error) {
+	begin, err := askedNumber(query, name+"Begin", 0, 0)
 	if err != nil {
 		return nil, err
 	}
-	end, err := yarnNumber(query, name+"End", begin, math.MaxInt64)
+	end, err := askedNumber(query, name+"End", begin, math.MaxInt64)
 	return func(at int64) bool { return begin <= at && at <= end }, err
 }
 
-func yarnNumber(query url.Values, name string, least, absent int64) (int64, error) {
+func askedNumber(query url.Values, name string, least, absent int64) (int64, error) {
 	text := strings.TrimSpace(query.Get(name))
 	if text == "" {
 		return absent, nil
@@ -169,25 +176,25 @@ func yarnNumber(query url.Values, name string, least, absent int64) (int64, erro
 	return n, nil
 }
 
-func (s *server) yarnStatistics(r *http.Request) (object, error) {
-	states, err := yarnStates(r.URL.Query())
+func (s *Service) statistics(r *http.Request) (object, error) {
+	states, err := askedStates(r.URL.Query())
 	if err != nil {
 		return nil, err
 	}
-	types, shown := yarnWords(r.URL.Query(), "applicationTypes"), "*"
+	types, shown := askedWords(r.URL.Query(), "applicationTypes"), "*"
 	if len(types) > 1 {
 		return nil, api.Errorf(api.BadRequest, "applicationTypes takes one type here, not %d", len(types))
 	} else if len(types) == 1 {
 		shown = types[0]
 	}
 	counts := map[api.AppState]int{}
-	for _, a := range s.rm.Apps(api.AppFilter{States: states}) {
+	for _, a := range s.RM.Apps(api.AppFilter{States: states}) {
 		if shown == "*" || shown == strings.ToLower(a.Type) {
 			counts[a.State]++
 		}
 	}
 	var items []object
-	for _, state := range yarnAppStates {
+	for _, state := range AppStates {
 		if among(states, state) {
 			items = append(items, object{"state": state, "type": shown, "count": counts[state]})
 		}

@@ -1,4 +1,4 @@
-package scheduler
+package yarnrest
 
 import (
 	"fmt"
@@ -9,28 +9,29 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
-var yarnNodeStates = []api.NodeState{
+var nodeStates = []api.NodeState{
 	api.NodeNew, api.NodeRunning, api.NodeUnhealthy, api.NodeDecommissioning, api.NodeDecommissioned, api.NodeLost, "REBOOTED", api.NodeShutdown,
 }
 
-func (s *server) yarnInfo(*http.Request) (object, error) {
-	return s.yarnInfoShape(s.rm.Cluster().StartedOn, api.HAActive), nil
+func (s *Service) info(*http.Request) (object, error) {
+	return Info(s.Version, s.RM.Cluster().StartedOn, api.HAActive), nil
 }
 
-func (s *services) yarnInfoShape(started int64, state api.HAState) object {
-	build := "yarnfs " + s.version
+// Info is the answer to GET /info, which a standby gives too.
+func Info(version string, started int64, state api.HAState) map[string]any {
+	build := "yarnfs " + version
 	return object{"clusterInfo": object{
 		"id": started, "startedOn": started, "state": "STARTED", "haState": state,
-		"resourceManagerVersion": s.version, "resourceManagerBuildVersion": build, "resourceManagerVersionBuiltOn": "",
+		"resourceManagerVersion": version, "resourceManagerBuildVersion": build, "resourceManagerVersionBuiltOn": "",
 		"hadoopVersion": httpd.HadoopVersion, "hadoopBuildVersion": build, "hadoopVersionBuiltOn": "",
 	}}
 }
 
-func (s *server) yarnMetrics(*http.Request) (object, error) {
-	c := s.rm.Counters()
+func (s *Service) metrics(*http.Request) (object, error) {
+	c := s.RM.Counters()
 	free := unused(c.Total, c.Used)
 	// As in YARN, an application is pending until its master has room, and running from then on.
-	root := s.rm.Queues()
+	root := s.RM.Queues()
 	pending := root.PendingApps
 	nodes := 0
 	for _, count := range c.Nodes {
@@ -51,34 +52,34 @@ func (s *server) yarnMetrics(*http.Request) (object, error) {
 	}}, nil
 }
 
-func (s *server) yarnNodes(r *http.Request) (object, error) {
-	states, problem := yarnEnums(r.URL.Query(), yarnNodeStates, "states")
+func (s *Service) nodes(r *http.Request) (object, error) {
+	states, problem := askedEnums(r.URL.Query(), nodeStates, "states")
 	if problem != "" {
 		return nil, illegalArgument(problem)
 	}
 	var nodes []object
-	for _, n := range s.rm.Nodes() {
+	for _, n := range s.RM.Nodes() {
 		if among(states, n.State) {
-			nodes = append(nodes, yarnNodeShape(n))
+			nodes = append(nodes, nodeShape(n))
 		}
 	}
 	return httpd.YarnList("nodes", "node", nodes), nil
 }
 
-func (s *server) yarnNode(r *http.Request) (object, error) {
+func (s *Service) node(r *http.Request) (object, error) {
 	id := r.PathValue("node")
 	if _, _, err := net.SplitHostPort(id); err != nil {
 		return nil, illegalArgument(fmt.Sprintf("%.300q is not a node's id, which is host:port", id))
 	}
-	for _, n := range s.rm.Nodes() {
+	for _, n := range s.RM.Nodes() {
 		if n.ID == id {
-			return object{"node": yarnNodeShape(n)}, nil
+			return object{"node": nodeShape(n)}, nil
 		}
 	}
 	return nil, api.Errorf(api.NotFound, "there is no node %.300q", id)
 }
 
-func yarnNodeShape(n api.Node) object {
+func nodeShape(n api.Node) object {
 	free := unused(n.Total, n.Used)
 	return object{
 		"id": n.ID, "nodeHostName": n.Host, "nodeHTTPAddress": n.ID, "rack": n.Rack, "state": n.State, "version": n.Version,
