@@ -96,7 +96,7 @@ func runMember(ctx context.Context, opts Options, shared *services, rules rules,
 		signals := background.NewGroupIn(ctx)
 		defer signals.Stop(nil)
 		signals.Go(func() { m.takeSignals(signals.Context(), opts.Reload) })
-		return raft.Run(ctx, m.lead)
+		return raft.Run(ctx, func(term *group.Term) error { return m.lead(ctx, term) })
 	})
 }
 
@@ -123,11 +123,12 @@ func openMember(opts Options, shared *services, peers groupSettings, self ha.Man
 	return raft, nil
 }
 
-// lead serves for one term.
-func (m *member) lead(term *group.Term) error {
+// lead serves for one term. ctx ends when the daemon stops.
+func (m *member) lead(ctx context.Context, term *group.Term) error {
 	// The files may have changed while another member was active. A queue that is missed here would lose
 	// its applications to another.
-	s, err := m.newServer(m.rereadRules(), term)
+	current, _ := m.rereadRules()
+	s, err := m.newServer(current, term)
 	if err != nil {
 		return err
 	}
@@ -137,12 +138,16 @@ func (m *member) lead(term *group.Term) error {
 	defer m.front.deactivate()
 	m.log.Info("active", "term", term.Number())
 	s.tend(term.Context(), m.reload)
-	m.log.Warn("no longer active", "term", term.Number(), "cause", context.Cause(term.Context()))
+	if cause := context.Cause(term.Context()); ctx.Err() == nil {
+		m.log.Warn("no longer active", "term", term.Number(), "cause", cause)
+	} else {
+		m.log.Info("no longer active, since it is stopping", "term", term.Number())
+	}
 	return nil
 }
 
 // rereadRules falls back on the last good ones, since a wrong file must not leave the cluster without a leader.
-func (m *member) rereadRules() rules {
+func (m *member) rereadRules() (current rules, ok bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	conf, err := m.conf.Reload()
@@ -153,11 +158,11 @@ func (m *member) rereadRules() rules {
 	if err != nil {
 		m.log.Error("the queues and the lists of nodes stay as this resource manager last read them", "error", err)
 		m.queueFiles.refusal.Store(new("the queues stay as they were: " + err.Error()))
-		return m.rules
+		return m.rules, false
 	}
 	m.queueFiles.refusal.Store(nil)
 	m.rules = fresh
-	return fresh
+	return fresh, true
 }
 
 // takeSignals lets a standby check its files too, so that a wrong one shows before a failover.
@@ -167,7 +172,10 @@ func (m *member) takeSignals(ctx context.Context, signals <-chan os.Signal) {
 		case <-ctx.Done():
 			return
 		case signal := <-signals:
-			m.rereadRules()
+			current, ok := m.rereadRules()
+			if active, _, _ := m.front.active(); ok && active == nil { // the active server logs its own reading
+				m.logQueues(current.config.Core.Queues)
+			}
 			select {
 			case m.reload <- signal:
 			default: // one is waiting already

@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 	"weak"
@@ -90,6 +91,8 @@ func TestStandbySendsCallersToTheActiveOne(t *testing.T) {
 			t.Errorf("without a leader, %s got %s %v %s", accept, reply.Status, reply.Header, text)
 		}
 	}
+	first.reload <- syscall.SIGHUP
+	check.Eventually(t, "a standby to say what it has read", func() bool { return first.logged("queues configured") })
 	_, err := os.Stat(first.dir + "/staging")
 	check.Error(t, err, os.ErrNotExist) // only the active one looks after staged files, logs and tokens
 	for _, d := range members[1:] {

@@ -32,13 +32,13 @@ func (s *server) registerNode(r *http.Request, node nodeapi.Registration) (reply
 		return reply, err
 	}
 	if allowed := callerOf(r); allowed != anyHost && !strings.EqualFold(allowed, host) {
-		return reply, api.Errorf(api.Unauthorized, "the token is for the node %s, not for %s", allowed, host)
+		return reply, api.Errorf(api.Unauthorized, "the token is for the node %s, not for %s; make one with `yarnfs token --node %[2]s`", allowed, host)
 	}
 	rack, err := s.racks.Rack(r.Context(), host)
-	if err != nil { // a running node must not be kept out by this
-		s.log.Warn("the node's rack is unknown", "node", node.ID, "error", err)
-	}
 	node.Rack = "/" + strings.TrimPrefix(cmp.Or(rack, node.Rack, defaultRack), "/")
+	if err != nil { // a running node must not be kept out by this
+		s.log.Warn("the node's rack could not be looked up, so it may be on the wrong one", "node", node.ID, "rack", node.Rack, "error", err)
+	}
 	reply, err = s.rm.RegisterNode(node, remoteAddress(r))
 	reply.UserKey, reply.Admins = s.key, s.admins
 	if s.term != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/internal/httpd"
+	"github.com/yarnfs/yarnfs/internal/testing/check"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/hostfiles"
 )
@@ -255,4 +256,23 @@ func TestExcludeFileIsReadAgain(t *testing.T) {
 	}
 	_, err = d.register(d.user(""), registration("node1:2"))
 	d.refused(err, api.Forbidden)
+}
+
+func TestARefusedNodeIsToldWhichRuleKeepsItOut(t *testing.T) {
+	d := newDaemon(t, map[string]string{"yarn.admin.acl": "alice"})
+	d.file(hostfiles.ExcludeKey, "node2")
+	admin := d.start().user("alice")
+	_, err := d.register(admin, registration("node1:1"))
+	d.check(err)
+	_, err = admin.Decommission(t.Context(), "node1:1", api.Decommission{})
+	d.check(err)
+	for id, want := range map[string]string{"node1:1": "nodes recommission node1:1", "node2:1": "exclude file keeps node2:1 out"} {
+		_, err := d.register(admin, registration(id))
+		d.refused(err, api.Forbidden)
+		check.Error(t, err, nil, want)
+	}
+	for id, want := range map[string]string{"node1": "host:port", "node1:2": "`yarnfs nodes` lists them"} {
+		_, err := admin.Decommission(t.Context(), id, api.Decommission{})
+		check.Error(t, err, nil, want)
+	}
 }

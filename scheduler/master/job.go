@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/dustin/go-humanize"
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
@@ -135,7 +136,7 @@ func encode[T any](version int, value T) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	} else if len(text) > maxDecodedBytes {
-		return nil, fmt.Errorf("it takes %d bytes, over the limit of %d", len(text), maxDecodedBytes)
+		return nil, fmt.Errorf("it takes %s, over the limit of %s", humanize.IBytes(uint64(len(text))), humanize.IBytes(maxDecodedBytes))
 	}
 	var encoded bytes.Buffer
 	w := compressors.Get().(*gzip.Writer)

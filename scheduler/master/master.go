@@ -216,6 +216,9 @@ func (m *master) start(ctx context.Context, c api.Container) {
 			_, err = client.Node(c.NodeURL).Start(limited, c, launch)
 			turn.Release(1)
 		}
+		if errors.Is(err, context.DeadlineExceeded) && limited.Err() != nil {
+			err = fmt.Errorf("its node gave no answer within %v", startTimeout)
+		}
 		select {
 		case m.outcomes <- outcome{c, err}:
 		case <-ctx.Done():

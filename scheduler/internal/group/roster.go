@@ -125,8 +125,12 @@ func (r *roster) explain(ctx context.Context, voters []raft.ServerID) {
 			problem = errors.Join(problem, fmt.Errorf("%s has a new state dir, which votes only once a leader has added it", name))
 		}
 	}
-	if ctx.Err() == nil {
-		r.log.Warn("no resource manager is active, since that needs most of the group", "missing", fmt.Sprint(problem))
+	switch {
+	case ctx.Err() != nil:
+	case problem == nil:
+		r.log.Warn("no resource manager is active, though all members answer; a slow disk or network may hold up the election")
+	default:
+		r.log.Warn("no resource manager is active, since that needs most of the group", "missing", problem.Error())
 	}
 }
 
@@ -164,7 +168,7 @@ func (r *roster) tend(term *Term) {
 // admit first removes the member's former incarnation, if it has one, which can never vote again.
 func (r *roster) admit(term *Term, other introduction, former raft.ServerID) {
 	if other.Group != "" && other.Group != term.Group() {
-		r.log.Error("a member has the records of another group; to give them up, delete the folder group in its state dir", "member", other.ID)
+		r.log.Error("a member has the records of another group; to give them up, delete the folder named group in its state dir", "member", other.ID)
 		return
 	}
 	// The newcomer starts from the last snapshot, and refuses its vote to any member that this does not list. With

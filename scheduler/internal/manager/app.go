@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
@@ -150,7 +152,8 @@ func (m *Manager) failAttempt(a *app, exitCode int, why string, counts bool) {
 	m.log.Warn("attempt failed", "attempt", a.ID.AttemptID(at.Number), "cause", at.Diagnostics)
 	a.master = nil
 	if counts && a.countFailure() >= a.MaxAttempts {
-		m.endApp(a, api.AppFailed, api.Failed, fmt.Sprintf("Application %s failed %d times; in %s %s", a.ID, a.Failures, a.ID.AttemptID(at.Number), why))
+		times := english.Plural(a.Failures, "time", "")
+		m.endApp(a, api.AppFailed, api.Failed, fmt.Sprintf("Application %s failed %s; in %s %s", a.ID, times, a.ID.AttemptID(at.Number), why))
 		return
 	}
 	m.closeSession(a)

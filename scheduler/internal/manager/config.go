@@ -3,12 +3,15 @@ package manager
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/core"
 )
+
+const maxLiveKey = "yarnfs.resourcemanager.max-applications"
 
 // Config holds the manager's settings.
 type Config struct {
@@ -37,12 +40,12 @@ func Configure(conf *hadoopconf.Config) (Config, error) {
 		AllocationExpiry: r.Interval(rm+"rm.container-allocation.expiry-interval-ms", 10*time.Minute, time.Millisecond),
 		KeyInterval:      r.Duration(keyIntervalKey, 24*time.Hour, time.Second),
 		RecoveryWait:     r.ClampedDuration(rm+"work-preserving-recovery.scheduling-wait-ms", 10*time.Second, time.Millisecond),
-		DefaultAttempts:  int(r.Int(rm+"am.max-attempts", 2, 1, 1<<31-1)),
-		MaxLive:          int(r.Int("yarnfs.resourcemanager.max-applications", 10_000, 1, 1<<31-1)),
+		DefaultAttempts:  int(r.Int(rm+"am.max-attempts", 2, 1, math.MaxInt32)),
+		MaxLive:          int(r.Int(maxLiveKey, 10_000, 1, math.MaxInt32)),
 		// With none, a client could never learn how its application ended.
-		MaxHistory: int(r.ClampedInt(rm+"max-completed-applications", 1000, 1, 1<<31-1)),
+		MaxHistory: int(r.ClampedInt(rm+"max-completed-applications", 1000, 1, math.MaxInt32)),
 	}
-	c.MaxAttempts = int(r.Int(rm+"am.global.max-attempts", int64(c.DefaultAttempts), 1, 1<<31-1))
+	c.MaxAttempts = int(r.Int(rm+"am.global.max-attempts", int64(c.DefaultAttempts), 1, math.MaxInt32))
 	var errs []error
 	if c.KeyInterval < time.Millisecond {
 		errs = append(errs, conf.Invalid(keyIntervalKey, "a time from 1ms up"))

@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// excludedText takes a node's id.
+const excludedText = "the include or exclude file keeps %s out; edit that, and send the resource manager SIGHUP"
+
 // Hosts says which nodes may serve. Its keys are host names in lower case, addresses or node ids.
 type Hosts struct {
 	// Include, unless it is empty, names all that may.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
@@ -70,8 +72,11 @@ func (m *Manager) CheckMaster(token string) error {
 
 // RegisterMaster first waits for the nodes after a restart, so that it can list the application's containers.
 func (m *Manager) RegisterMaster(ctx context.Context, token string, r api.Registration) (reply api.Registered, err error) {
-	if len(r.TrackingURL) > maxURLBytes || len(r.Holding) > maxClaimed {
-		return reply, api.Errorf(api.BadRequest, "a registration may have a tracking URL of %d bytes, and %d containers", maxURLBytes, maxClaimed)
+	if err := checkTrackingURL(r.TrackingURL); err != nil {
+		return reply, err
+	}
+	if len(r.Holding) > maxClaimed {
+		return reply, api.Errorf(api.BadRequest, "a registration may list %d containers, not %d", maxClaimed, len(r.Holding))
 	}
 	recovered := read(m, func() <-chan struct{} {
 		if m.recovered == nil {
@@ -112,6 +117,13 @@ func (m *Manager) RegisterMaster(ctx context.Context, token string, r api.Regist
 		return nil
 	})
 	return reply, err
+}
+
+func checkTrackingURL(url string) error {
+	if len(url) > maxURLBytes {
+		return api.Errorf(api.BadRequest, "a tracking URL may have %d bytes, not %d", maxURLBytes, len(url))
+	}
+	return nil
 }
 
 // claim makes sure that the master will hear of the end of each container that it believes it has, even
@@ -207,7 +219,8 @@ func (m *Manager) registered(token string) (*app, error) {
 
 func (m *Manager) apply(a *app, r api.AllocateRequest) error {
 	if len(r.Checkpoint) > maxCheckpointBytes {
-		return api.Errorf(api.TooLarge, "the checkpoint has %d bytes, and the limit is %d", len(r.Checkpoint), maxCheckpointBytes)
+		return api.Errorf(api.TooLarge, "the checkpoint has %s bytes, and the limit is %s",
+			humanize.Comma(int64(len(r.Checkpoint))), humanize.IBytes(maxCheckpointBytes))
 	}
 	for _, id := range r.Release {
 		if owner, _ := id.Owner(); owner != a.ID {
@@ -274,8 +287,11 @@ func statuses(ended []*container) (list []api.ContainerStatus) {
 
 // Finish ends the application in the name of its master, who need not be registered.
 func (m *Manager) Finish(token string, f api.Finish) error {
-	if !slices.Contains([]api.FinalStatus{api.Succeeded, api.Failed, api.Killed}, f.Status) || len(f.TrackingURL) > maxURLBytes {
-		return api.Errorf(api.BadRequest, "the status is %.50q; it must be SUCCEEDED, FAILED or KILLED, with a tracking URL of up to %d bytes", f.Status, maxURLBytes)
+	if !slices.Contains([]api.FinalStatus{api.Succeeded, api.Failed, api.Killed}, f.Status) {
+		return api.Errorf(api.BadRequest, "the status is %.50q; it must be SUCCEEDED, FAILED or KILLED", f.Status)
+	}
+	if err := checkTrackingURL(f.TrackingURL); err != nil {
+		return err
 	}
 	return m.change(func() error {
 		if a, err := m.attemptOf(token); err != nil || a.State == api.AppFinished {

@@ -157,10 +157,10 @@ func (m *Manager) Decommission(id string, d api.Decommission) (view api.Node, er
 	err = m.change(func() error {
 		n := m.nodes[id]
 		if n == nil {
-			return api.Errorf(api.NotFound, "there is no node %.300q; a node's id is host:port", id)
+			return noSuchNode(id)
 		}
 		if _, excluded := m.hosts.excludes(n.ID, n.Address); excluded && d.Undo {
-			return api.Errorf(api.Conflict, "the include or exclude file keeps %s out; edit that, and send the resource manager SIGHUP", id)
+			return api.Errorf(api.Conflict, excludedText, id)
 		}
 		n.Banned = !d.Undo
 		if n.Banned && n.Gone == "" {
@@ -173,6 +173,13 @@ func (m *Manager) Decommission(id string, d api.Decommission) (view api.Node, er
 		return nil
 	})
 	return view, err
+}
+
+func noSuchNode(id string) error {
+	if _, _, err := net.SplitHostPort(id); err != nil {
+		return api.Errorf(api.NotFound, "there is no node %.300q; a node's id is host:port", id)
+	}
+	return api.Errorf(api.NotFound, "there is no node %.300q; `yarnfs nodes` lists them", id)
 }
 
 // SetHosts replaces the include and exclude lists.

@@ -29,8 +29,12 @@ func (m *Manager) RegisterNode(r nodeapi.Registration, address string) (reply no
 			}
 			n = newNode(nodeRecord{ID: r.ID, Gone: api.NodeShutdown})
 		}
-		if _, excluded := m.hosts.excludes(r.ID, address); (excluded || n.Banned) && n.LeaveBy == 0 {
-			return api.Errorf(api.Forbidden, "%s is decommissioned, or the include and exclude files keep it out", r.ID)
+		switch _, excluded := m.hosts.excludes(r.ID, address); {
+		case n.LeaveBy != 0: // it may serve until its grace is over
+		case excluded:
+			return api.Errorf(api.Forbidden, excludedText, r.ID)
+		case n.Banned:
+			return api.Errorf(api.Forbidden, "%s is decommissioned; `yarnfs nodes recommission %[1]s` lets it back in", r.ID)
 		}
 		m.nodes[n.ID] = n
 		before, awaited := n.state(), n.awaited()
@@ -211,7 +215,11 @@ func (m *Manager) applyHeartbeat(n *node, h nodeapi.Heartbeat) {
 		before := n.state()
 		n.problem = problem
 		if n.state() != before {
-			m.log.Warn("node's health changed", "node", n.ID, "state", n.state(), "report", problem)
+			if problem == "" {
+				m.log.Info("node is healthy again", "node", n.ID)
+			} else {
+				m.log.Warn("node is unhealthy, and gets no new containers", "node", n.ID, "report", problem)
+			}
 			m.publish(n, true)
 		}
 	}

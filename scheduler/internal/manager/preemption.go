@@ -23,7 +23,7 @@ func (m *Manager) preempt(plan core.Plan) {
 	}
 	for _, room := range plan.Preempt {
 		if c := m.placed[room]; c != nil {
-			m.log.Info("preempting", "container", c.ID, "node", c.Node, "master", c.master)
+			m.log.Info("container preempted", "container", c.ID, "node", c.Node, "master", c.master)
 			m.stop(c, api.ExitPreempted, preemptedText)
 		}
 	}

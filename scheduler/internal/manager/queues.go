@@ -68,7 +68,7 @@ func (m *Manager) alter(id api.AppID, do func(*app) error) (api.App, error) {
 func (m *Manager) follow(a *app) {
 	queue, priority := m.core.QueueOf(a.ID), m.core.Priority(a.ID)
 	if queue != a.Queue || priority != a.Priority {
-		m.log.Info("application changed its place", "app", a.ID, "from", a.Queue, "queue", queue, "priority", priority)
+		m.log.Info("application's queue or priority changed", "app", a.ID, "was", a.Queue, "queue", queue, "priority", priority)
 		a.Queue, a.Priority = queue, priority
 		m.saveApp(a)
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/core"
@@ -79,9 +81,13 @@ func (m *Manager) accept(who queues.User, id api.AppID, s api.Submission, digest
 	if err := m.store.Failure(); err != nil { // or it would run later, although its user was refused
 		return nil, cannotStore(err)
 	}
-	if len(m.live) >= m.config.MaxLive || m.liveBytes+size > maxLiveBytes {
-		return nil, api.Errorf(api.Unavailable, "the resource manager is full, with %d applications whose submissions take %d MiB; the limits are %d and %d MiB",
-			len(m.live), m.liveBytes>>20, m.config.MaxLive, maxLiveBytes>>20)
+	if len(m.live) >= m.config.MaxLive {
+		return nil, api.Errorf(api.Unavailable, "the resource manager is full: the applications that have not ended are at its limit of %d (%s)",
+			m.config.MaxLive, maxLiveKey)
+	}
+	if m.liveBytes+size > maxLiveBytes {
+		return nil, api.Errorf(api.Unavailable, "the resource manager is full: the submissions of the applications that have not ended may take %s together",
+			humanize.IBytes(maxLiveBytes))
 	}
 	queue, err := m.core.Config().Queues.Admit(who, s.Queue)
 	if err != nil {

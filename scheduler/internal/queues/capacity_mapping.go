@@ -114,17 +114,26 @@ func (c *Config) checkTarget(target string) (err error) {
 }
 
 type jsonMapping struct {
-	Type, Matches, Policy, ParentQueue, FallbackResult, Value, CustomPlacement string
-	Create                                                                     *jsonBool
+	Type            string    `json:"type"`
+	Matches         string    `json:"matches"`
+	Policy          string    `json:"policy"`
+	ParentQueue     string    `json:"parentQueue"`
+	FallbackResult  string    `json:"fallbackResult"`
+	Value           string    `json:"value"`
+	CustomPlacement string    `json:"customPlacement"`
+	Create          *jsonBool `json:"create"`
 }
 
 // jsonBool may be in quotes, as for Hadoop's parser.
 type jsonBool bool
 
-func (b *jsonBool) UnmarshalJSON(text []byte) (err error) {
+func (b *jsonBool) UnmarshalJSON(text []byte) error {
 	value, err := strconv.ParseBool(strings.Trim(string(text), `"`))
+	if err != nil {
+		return fmt.Errorf("create is %.100s; want true or false", text)
+	}
 	*b = jsonBool(value)
-	return err
+	return nil
 }
 
 func (l *capacityLoader) readMappingJSON(p properties) {
@@ -136,9 +145,14 @@ func (l *capacityLoader) readMappingJSON(p properties) {
 		}
 		text, err = hadoopconf.ReadTextFile(l.conf.Get(key))
 	}
-	var doc struct{ Rules []jsonMapping }
+	var doc struct {
+		Rules []jsonMapping `json:"rules"`
+	}
 	if err == nil {
 		err = json.NewDecoder(strings.NewReader(text)).Decode(&doc)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok { // its own text names Go's types
+		err = fmt.Errorf("%s cannot be a JSON %s", cmp.Or(wrong.Field, "the whole"), wrong.Value)
 	}
 	if err != nil {
 		p.fail(fmt.Errorf("%s: %s: %w", l.conf.Origin(key), key, err))

@@ -111,6 +111,7 @@ func TestCapacityErrorsNameQueuePropertyAndLine(t *testing.T) {
 		capacityHalves + "queue-mappings=u:alice":                                         "u:USER:QUEUE",
 		capacityHalves + "queue-mappings=u:alice:c":                                       `no queue "c"`,
 		capacityHalves + "queue-mappings=u:%user:a.%user":                                 "root.a is a leaf",
+		capacityHalves + `mapping-rule-format=json;mapping-rule-json={"rules":1}`:         "rules cannot be a JSON number",
 		capacityHalves + `mapping-rule-format=json;mapping-rule-json={"rules":[{}]}`:      "rule 1",
 	} {
 		_, err := loadCapacityXML(t, capacityXML(settings))

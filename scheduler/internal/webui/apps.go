@@ -2,6 +2,7 @@ package webui
 
 import (
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/yarnfs/yarnfs/scheduler/api"
@@ -35,7 +36,7 @@ func (s *Site) apps(v *visit) (any, error) {
 	p.Activity = s.activityByQueue()["root"]
 	sought, wanted := v.Asked("q"), words(v.Asked("state"))
 	if wanted != "" && !slices.Contains(outcomes, wanted) {
-		return nil, api.Errorf(api.BadRequest, "the state %.50q is not one of %v", wanted, outcomes)
+		return nil, api.Errorf(api.BadRequest, "the state %.50q is not one of %s", wanted, strings.Join(outcomes, ", "))
 	}
 	for _, a := range slices.Backward(s.RM.Apps(api.AppFilter{User: v.Asked("user"), Queue: v.Asked("queue")})) {
 		if !mentions(a.Name, sought) && !mentions(string(a.ID), sought) {
