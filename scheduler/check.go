@@ -40,13 +40,13 @@ func readSetup(opts Options) (s setup, err error) {
 // CheckConfig reports what Run would refuse in the keys, and in the files of queues, hosts and racks. What Run
 // would warn of goes to the receiver of conf's warnings.
 func CheckConfig(conf *hadoopconf.Config) error {
-	_, err := foretell(conf, conf)
+	_, err := dryRun(conf, conf)
 	return err
 }
 
-// foretell gives the rules that Run would go by, or why it would stop if it had no flags. It opens the secrets
+// dryRun gives the rules that Run would go by, or why it would stop if it had no flags. It opens the secrets
 // that are named in readable, which is conf or has fewer of them.
-func foretell(conf, readable *hadoopconf.Config) (rules, error) {
+func dryRun(conf, readable *hadoopconf.Config) (rules, error) {
 	warnOfUnenforced(conf)
 	s, err := readSetup(Options{Conf: readable, Log: slog.New(slog.DiscardHandler)})
 	if err != nil {

@@ -63,7 +63,7 @@ func (s *server) rereadQueues() (*queues.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := conf.Queues.CanReplace(s.rm.Sharing()); err != nil {
+	if err := conf.Queues.CanReplace(s.rm.QueueConfig()); err != nil {
 		return nil, err
 	}
 	return conf.Queues, s.rm.Reconfigure(conf)
@@ -90,12 +90,12 @@ func (s *server) refreshQueues(asked bool) {
 
 // watchQueues reloads Fair's file when it changes. As in YARN, Capacity's waits to be asked for.
 func (s *server) watchQueues(work *background.Group) {
-	if s.rm.Sharing().Kind != queues.Fair || s.queueFiles.poll <= 0 {
+	if s.rm.QueueConfig().Kind != queues.Fair || s.queueFiles.poll <= 0 {
 		return
 	}
 	work.Every(s.queueFiles.poll, func() {
 		// A refused file is tried again even if it is unchanged: the applications that stood in its way may have ended.
-		if s.rm.Sharing().Changed() || s.reloadError() != "" {
+		if s.rm.QueueConfig().Changed() || s.reloadError() != "" {
 			s.refreshQueues(false)
 		}
 	})

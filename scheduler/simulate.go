@@ -18,7 +18,7 @@ type Simulation = simulate.Result
 // configuration would. It fails for a configuration that would stop one, but needs none of its secrets.
 func Simulate(conf *hadoopconf.Config, path string, warn func(...string)) (result Simulation, err error) {
 	conf = conf.WarningTo(func(text string) { warn(text) })
-	rules, err := foretell(conf, withoutClosedSecrets(conf))
+	rules, err := dryRun(conf, withoutClosedSecrets(conf))
 	if errors.Is(err, httpd.ErrOpenAddress) {
 		// Nearly every stock cluster's files have such an address, and the daemon's --listen overrides it.
 		warn("the resource manager would not start: " + err.Error())

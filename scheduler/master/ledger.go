@@ -80,8 +80,8 @@ func (l *ledger) containers() (all []api.Container) {
 	return all
 }
 
-// forgotten queues the asks and the blacklist again, since each registration makes the resource manager drop them.
-func (l *ledger) forgotten() {
+// askAgain queues the asks and the blacklist again, since each registration makes the resource manager drop them.
+func (l *ledger) askAgain() {
 	l.asked, l.again, l.served = l.Next, nil, nil
 	l.changed, l.described, l.nodes.sent = l.Next > 0, false, nil
 	l.givenBack = slices.Collect(maps.Keys(l.refused))
@@ -154,7 +154,8 @@ func (l *ledger) taskIn(id api.ContainerID, index int64) *task {
 // it may have started after all, with only the answer lost.
 func (l *ledger) notStarted(c api.Container, err error) {
 	if l.taskIn(c.ID, c.RequestID) != nil {
-		l.refused[c.ID], l.givenBack = err, append(l.givenBack, c.ID)
+		l.refused[c.ID] = err
+		l.givenBack = append(l.givenBack, c.ID)
 	}
 }
 

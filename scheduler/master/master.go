@@ -111,11 +111,11 @@ func (m *master) register(ctx context.Context) error {
 
 func (m *master) registered(r api.Registered) {
 	m.responseID = 0
-	m.forgotten()
-	m.hear(r.Containers, r.Completed)
+	m.askAgain()
+	m.applyNews(r.Containers, r.Completed)
 }
 
-func (m *master) hear(grants []api.Container, ends []api.ContainerStatus) {
+func (m *master) applyNews(grants []api.Container, ends []api.ContainerStatus) {
 	for _, c := range grants {
 		if m.granted(c) {
 			m.unrecorded = append(m.unrecorded, c)
@@ -129,7 +129,7 @@ func (m *master) hear(grants []api.Container, ends []api.ContainerStatus) {
 	}
 }
 
-func (m *master) hearStarts() {
+func (m *master) collectStarts() {
 	for len(m.outcomes) > 0 {
 		o := <-m.outcomes
 		delete(m.starting, o.container.ID)
@@ -145,21 +145,22 @@ func (m *master) giveBack(wanted []api.ContainerID, recorded []api.Container) {
 	if len(wanted) == 0 {
 		return
 	}
-	m.hearStarts()
+	m.collectStarts()
 	unstarted := maps.Clone(m.starting)
 	for _, c := range slices.Concat(recorded, m.unrecorded) {
 		unstarted[c.ID] = true
 	}
 	for _, id := range wanted {
 		if unstarted[id] {
-			m.refused[id], m.givenBack = errWanted, append(m.givenBack, id)
+			m.refused[id] = errWanted
+			m.givenBack = append(m.givenBack, id)
 		}
 	}
 }
 
 // step is one exchange with the resource manager.
 func (m *master) step(ctx context.Context) error {
-	m.hearStarts()
+	m.collectStarts()
 	if len(m.nodes.sent) > 0 && time.Since(m.lastActive) >= pardonAfter && len(m.containers()) == 0 {
 		clear(m.nodes.strikes)
 	}
@@ -175,7 +176,7 @@ func (m *master) step(ctx context.Context) error {
 	m.responseID, m.nodes.total = reply.ResponseID, reply.NodeCount
 	recorded := m.unrecorded
 	m.unrecorded = nil
-	m.hear(reply.Allocated, reply.Completed)
+	m.applyNews(reply.Allocated, reply.Completed)
 	m.giveBack(reply.Preempt, recorded)
 	for _, c := range recorded {
 		if m.taskIn(c.ID, c.RequestID) != nil && !m.starting[c.ID] && m.refused[c.ID] == nil && !m.over() {

@@ -181,7 +181,8 @@ func (s *Scheduler) waitForCache(a *app, size api.Size, gain int64) time.Time {
 	}
 	state.since = since
 	if !state.waiting {
-		state.waiting, s.affinity.waiters = true, append(s.affinity.waiters, a)
+		state.waiting = true
+		s.affinity.waiters = append(s.affinity.waiters, a)
 	}
 	return until
 }
@@ -225,7 +226,3 @@ func (s *Scheduler) placed(c *Container, r *request, n *node) {
 		a.affinity.since = time.Time{}
 	}
 }
-
-func (s *Scheduler) forgetNode(n *node) { s.affinity.forget(n) }
-
-func (s *Scheduler) forgetApp(a *app) { a.affinity.master, a.affinity.others = needs{}, needs{} }

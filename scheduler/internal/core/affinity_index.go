@@ -85,7 +85,8 @@ func (x *cacheIndex) replace(n *node, summary inventory.Summary) {
 		if r := x.rings[item.Key()]; item > old[0].item && uint8(item) > r.size {
 			x.rings[item.Key()] = ring{r.head, uint8(item)}
 		}
-		items, old = append(items, cachedItem{item, old[0].prev, old[0].next}), old[1:]
+		items = append(items, cachedItem{item, old[0].prev, old[0].next})
+		old = old[1:]
 	}
 	for len(old) > 0 {
 		passOld()
@@ -128,7 +129,8 @@ func (x *cacheIndex) numberOf(n *node) int32 {
 		n.affinity.number, x.spare = x.spare[last], x.spare[:last]
 		x.nodes[n.affinity.number] = n
 	} else if n.affinity.number == 0 {
-		n.affinity.number, x.nodes = int32(len(x.nodes)), append(x.nodes, n)
+		n.affinity.number = int32(len(x.nodes))
+		x.nodes = append(x.nodes, n)
 	}
 	return n.affinity.number
 }
@@ -138,7 +140,8 @@ func (x *cacheIndex) forget(n *node) {
 		x.unlink(n, c)
 	}
 	if number := n.affinity.number; number != 0 {
-		x.nodes[number], x.spare = nil, append(x.spare, number)
+		x.nodes[number] = nil
+		x.spare = append(x.spare, number)
 	}
 	n.affinity = nodeAffinity{}
 }
@@ -153,9 +156,11 @@ func (x *cacheIndex) send(n *node, key inventory.Key, now time.Time) {
 
 // expire drops what was sent and never reported.
 func (x *cacheIndex) expire(now time.Time) {
-	for ; len(x.sent) > 0 && !x.sent[0].until.After(now); x.sent[0], x.sent = (sending{}), x.sent[1:] {
-		n := x.sent[0].node
-		if i, found := n.findCached(x.sent[0].key); found && n.affinity.items[i].onlySent() {
+	for len(x.sent) > 0 && !x.sent[0].until.After(now) {
+		n, key := x.sent[0].node, x.sent[0].key
+		x.sent[0] = sending{}
+		x.sent = x.sent[1:]
+		if i, found := n.findCached(key); found && n.affinity.items[i].onlySent() {
 			x.unlink(n, n.affinity.items[i])
 			n.affinity.items = slices.Delete(n.affinity.items, i, i+1)
 		}

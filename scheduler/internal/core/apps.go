@@ -103,22 +103,22 @@ func (s *Scheduler) AddApp(spec App) (queue string) {
 	if a == nil {
 		a = &app{App: spec, arrival: s.tick()}
 		s.apps[spec.ID] = a
-		s.settle(a, s.home(spec.Queue))
+		s.enterWithPriority(a, s.leafOrFallback(spec.Queue))
 	}
 	return a.Queue
 }
 
-func (s *Scheduler) settle(a *app, q *queue) {
+func (s *Scheduler) enterWithPriority(a *app, q *queue) {
 	if priority, err := s.policy.priority(a.App, q.conf); err == nil {
 		a.priority = priority
 	}
 	s.enter(a, q)
 }
 
-func (s *Scheduler) home(path string) *queue {
+func (s *Scheduler) leafOrFallback(path string) *queue {
 	for _, path := range []string{path, queues.DefaultPath} {
 		if leaf, err := s.resolve(path); err == nil {
-			return s.grow(leaf)
+			return s.ensureQueue(leaf)
 		}
 	}
 	var first *queue
@@ -133,7 +133,7 @@ func (s *Scheduler) home(path string) *queue {
 	spare := *s.root.conf // a file may have only parents
 	spare.Name, spare.Path, spare.Parent = "(unplaced)", "root.(unplaced)", s.root.conf
 	spare.Children, spare.IsParent, spare.Dynamic = nil, false, true
-	return s.grow(&spare)
+	return s.ensureQueue(&spare)
 }
 
 // RemoveApp drops an application's asks. Its containers keep their room until they are freed.
@@ -145,7 +145,7 @@ func (s *Scheduler) RemoveApp(id api.AppID) {
 		a.ended = true
 		s.unwatch(a)
 		s.leave(a)
-		s.forgetApp(a)
+		a.affinity.master, a.affinity.others = needs{}, needs{}
 		s.prune(a.user)
 	}
 }
@@ -170,7 +170,7 @@ func (s *Scheduler) Move(id api.AppID, path string) error {
 		return err
 	}
 	s.dropEarmarks(a, func(*earmark) bool { return true })
-	s.transfer(a, s.grow(leaf), func() {})
+	s.transfer(a, s.ensureQueue(leaf), func() {})
 	return nil
 }
 

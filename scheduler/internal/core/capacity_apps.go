@@ -188,7 +188,8 @@ func (p *capacityPolicy) enqueue(a *app) {
 	p.countRunnable(a, 1)
 	a.user.editMasters(func(m *userMasters) {
 		if len(m.queued) == 0 {
-			m.smallestQueued, a.queue.capacity.queuing = a.capacity.charge, append(a.queue.capacity.queuing, a.user)
+			m.smallestQueued = a.capacity.charge
+			a.queue.capacity.queuing = append(a.queue.capacity.queuing, a.user)
 		}
 		m.queued, m.smallestQueued = insertSorted(m.queued, a, byPriority), smaller(m.smallestQueued, a.capacity.charge)
 	})

@@ -21,8 +21,8 @@ type capacityIdeal struct {
 
 func beyond(size, other api.Size) api.Size { return larger(add(size, other, -1), api.Size{}) }
 
-// survey works out from the leaves up what each queue wants, and what can be taken from it.
-func (p *capacityPolicy) survey(q *queue) {
+// measureDemand works out from the leaves up what each queue wants, and what can be taken from it.
+func (p *capacityPolicy) measureDemand(q *queue) {
 	ideal, extra := &q.capacity.ideal, beyond(q.usage.Used, q.capacity.guarantee)
 	*ideal = capacityIdeal{}
 	if !q.conf.IsParent && !q.conf.Capacity.DisablePreemption {
@@ -40,7 +40,7 @@ func (p *capacityPolicy) survey(q *queue) {
 		}
 	}
 	for _, child := range q.children {
-		p.survey(child)
+		p.measureDemand(child)
 		ideal.wanted = add(ideal.wanted, child.capacity.ideal.wanted, 1)
 		ideal.takable = add(ideal.takable, child.capacity.ideal.takable, 1)
 	}
@@ -95,10 +95,12 @@ func assignResource(q *queue, of func(*api.Size) *int64) {
 			case !child.conf.IsParent:
 				most = min(most, in(larger(used, c.guarantee)))
 			}
-			parts[i], left = portion{float64(max(1, in(c.guarantee))), has, max(has, most)}, left+has
+			parts[i] = portion{float64(max(1, in(c.guarantee))), has, max(has, most)}
+			left += has
 		}
 		for i, share := range divide(left, parts) {
-			*of(&peers[i].capacity.ideal.assigned), left = share, left-share
+			*of(&peers[i].capacity.ideal.assigned) = share
+			left -= share
 		}
 	}
 	tiers := priorityTiers(q)

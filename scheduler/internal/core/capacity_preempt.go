@@ -37,7 +37,7 @@ func (p *capacityPolicy) preempt(time.Time) (again time.Time) {
 		capacityPolicy: p, perRound: timesDown(p.capacity, p.settings.Preemption.PerRound),
 		lenders: map[*queue]bool{}, listed: map[*Container]bool{}, fruitless: map[capacitySearch]bool{},
 	}
-	p.survey(p.root)
+	p.measureDemand(p.root)
 	p.root.capacity.ideal.assigned = p.capacity
 	p.assignIdeal(p.root, round.perRound)
 	var starved []*queue
@@ -168,12 +168,13 @@ func (r *capacityRound) makeRoomFor(a *app) bool {
 	if owed != a.queue {
 		search.owed = owed
 	}
-	for _, search.listedOnly = range [...]bool{true, false} {
+	for _, listedOnly := range [...]bool{true, false} {
+		search.listedOnly = listedOnly
 		if r.fruitless[search] {
 			continue
 		}
-		if r.press(r.claim(a, req, search, reservation)) {
-			r.pressed(a, req, reservation)
+		if r.preemptFor(r.claim(a, req, search, reservation)) {
+			r.afterPromise(a, req, reservation)
 			return true
 		}
 		r.fruitless[search] = req == nil || !req.strict && len(a.blacklist) == 0
@@ -205,8 +206,8 @@ func (r *capacityRound) claim(a *app, req *request, search capacitySearch, reser
 	return claim{a, req, mayTake, enough}
 }
 
-// pressed lets a promise take the place of a reservation, and drops the lenders that have given their quota.
-func (r *capacityRound) pressed(a *app, req *request, reservation *earmark) {
+// afterPromise lets a promise take the place of a reservation, and drops the lenders that have given their quota.
+func (r *capacityRound) afterPromise(a *app, req *request, reservation *earmark) {
 	promise := a.earmarks[len(a.earmarks)-1]
 	if reservation != nil && a.reservation(req) == reservation {
 		r.dropEarmark(reservation)

@@ -99,20 +99,22 @@ func New(conf Config) *Scheduler {
 		nodes: map[string]*node{}, anywhere: new(index), smallest: conf.Max,
 		lastTotal: map[string]api.Size{}, sizes: map[api.Size]int{}, apps: map[api.AppID]*app{},
 	}
-	s.places, s.watchers, s.shapes = map[string]*index{api.Anywhere: s.anywhere}, map[string]map[*app]struct{}{}, map[shape]shapes{}
-	s.adopt(conf)
+	s.places = map[string]*index{api.Anywhere: s.anywhere}
+	s.watchers = map[string]map[*app]struct{}{}
+	s.shapes = map[shape]shapes{}
+	s.resetTree(conf)
 	return s
 }
 
-// adopt starts a new tree, with no application in it.
-func (s *Scheduler) adopt(conf Config) {
+// resetTree starts a new tree, with no application in it.
+func (s *Scheduler) resetTree(conf Config) {
 	if conf.Queues == nil {
 		conf.Queues = queues.Default()
 	}
 	conf.Heartbeat = cmp.Or(conf.Heartbeat, time.Second)
 	s.conf, s.queues = conf, map[string]*queue{}
 	s.smallest = smaller(s.smallest, larger(conf.Min, api.Size{MemoryMB: 1}))
-	s.root = s.plant(conf.Queues.Root, nil)
+	s.root = s.buildQueue(conf.Queues.Root, nil)
 	s.policy = s.newPolicy()
 	s.rules = s.policy.rules()
 	s.gains++ // a full node may have room by the new rules
@@ -138,7 +140,7 @@ func (s *Scheduler) Reconfigure(conf Config) error {
 		if err != nil {
 			return api.Errorf(api.BadRequest, "queue %s still has %s, so it must stay a leaf queue: %v", a.Queue, a.ID, err)
 		}
-		trial.grow(leaf)
+		trial.ensureQueue(leaf)
 	}
 
 	s.flush()
@@ -147,16 +149,17 @@ func (s *Scheduler) Reconfigure(conf Config) error {
 	for _, n := range s.nodeList {
 		for _, c := range n.containers {
 			if c.app.ended && !seen[c.app] {
-				seen[c.app], ended = true, append(ended, c.app)
+				seen[c.app] = true
+				ended = append(ended, c.app)
 			}
 		}
 	}
-	s.adopt(conf)
+	s.resetTree(conf)
 	// Those that run come first, so that none that waits takes their place under a limit.
 	running := slices.DeleteFunc(slices.Clone(apps), func(a *app) bool { return !a.active })
 	waiting := slices.DeleteFunc(apps, func(a *app) bool { return a.active })
 	for _, a := range slices.Concat(running, waiting, ended) {
-		s.settle(a, s.home(a.Queue))
+		s.enterWithPriority(a, s.leafOrFallback(a.Queue))
 	}
 	s.pardonAll() // the new rules warn anew whichever containers they want
 	return nil
@@ -165,9 +168,6 @@ func (s *Scheduler) Reconfigure(conf Config) error {
 // SetRecovering is for the time after a restart in which nodes have yet to report. Nothing is placed
 // then, and no ask is refused for the nodes' sizes.
 func (s *Scheduler) SetRecovering(recovering bool) { s.recovering = recovering }
-
-// Policy names the rule by which the cluster is shared.
-func (s *Scheduler) Policy() string { return string(s.conf.Queues.Kind) }
 
 // Totals gives the size of the cluster, and the use of all applications.
 func (s *Scheduler) Totals() (capacity api.Size, all Usage) { return s.capacity, s.root.usage }

@@ -24,9 +24,11 @@ type stall struct {
 
 func (s *stall) note(a *app) {
 	if stuck := a.master != nil && len(a.open) > 0; stuck && !a.stuck {
-		a.stuck, s.stuck = true, s.stuck+1
+		a.stuck = true
+		s.stuck++
 	} else if !stuck && a.stuck {
-		a.stuck, s.stuck = false, s.stuck-1
+		a.stuck = false
+		s.stuck--
 	}
 }
 

@@ -20,8 +20,8 @@ type earmark struct {
 }
 
 type earmarkChecks struct {
-	// ripe has the nodes with earmarks on which something has changed, so that one may now fit.
-	ripe []*node
+	// recheck has the nodes with earmarks on which something has changed, so that one may now fit.
+	recheck []*node
 	// unchecked means that something has changed since checkedAt, so a limit may now forbid an earmark.
 	unchecked bool
 	checkedAt time.Time
@@ -109,16 +109,18 @@ func (s *Scheduler) countEarmark(e *earmark, sign int) {
 
 func (s *Scheduler) addEarmark(e *earmark) {
 	e.inApp = len(e.app.earmarks)
-	e.app.earmarks, e.node.earmarks = append(e.app.earmarks, e), append(e.node.earmarks, e)
+	e.app.earmarks = append(e.app.earmarks, e)
+	e.node.earmarks = append(e.node.earmarks, e)
 	s.countEarmark(e, 1)
 }
 
 func (s *Scheduler) removeEarmark(e *earmark) {
 	a, n := e.app, e.node
 	a.earmarks[len(a.earmarks)-1].inApp = e.inApp
-	a.earmarks, n.earmarks = swapOut(a.earmarks, e.inApp), slices.DeleteFunc(n.earmarks, func(other *earmark) bool { return other == e })
+	a.earmarks = swapOut(a.earmarks, e.inApp)
+	n.earmarks = slices.DeleteFunc(n.earmarks, func(other *earmark) bool { return other == e })
 	s.countEarmark(e, -1)
-	s.ripen(n)
+	s.recheckEarmarks(n)
 }
 
 func (n *node) hasPromise() bool {
@@ -179,23 +181,24 @@ func (s *Scheduler) allowsInstead(a *app, r *request, e *earmark) refusal {
 	return s.policy.allows(a, size, r == nil)
 }
 
-func (s *Scheduler) ripen(n *node) {
-	if len(n.earmarks) > 0 && !n.ripe {
-		n.ripe, s.earmarks.ripe = true, append(s.earmarks.ripe, n)
+func (s *Scheduler) recheckEarmarks(n *node) {
+	if len(n.earmarks) > 0 && !n.recheck {
+		n.recheck = true
+		s.earmarks.recheck = append(s.earmarks.recheck, n)
 	}
 }
 
 func (s *Scheduler) redeemEarmarks() {
-	for i := 0; i < len(s.earmarks.ripe); i++ {
-		n := s.earmarks.ripe[i]
-		n.ripe = false
+	for i := 0; i < len(s.earmarks.recheck); i++ {
+		n := s.earmarks.recheck[i]
+		n.recheck = false
 		for _, e := range slices.Clone(n.earmarks) {
 			if slices.Contains(n.earmarks, e) {
 				s.redeem(e)
 			}
 		}
 	}
-	s.earmarks.ripe = s.earmarks.ripe[:0]
+	s.earmarks.recheck = s.earmarks.recheck[:0]
 }
 
 // redeem turns an earmark into a container if it can, and drops it if it never will.
@@ -228,7 +231,7 @@ func (s *Scheduler) checkEarmarks() {
 		return
 	}
 	for _, n := range s.nodeList {
-		s.ripen(n)
+		s.recheckEarmarks(n)
 	}
 	s.earmarks.unchecked, s.earmarks.checkedAt = false, s.now
 }

@@ -44,7 +44,8 @@ func (f *fairPolicy) allows(a *app, size api.Size, master bool) refusal {
 	}
 	if q := a.queue; master && !f.masterFits(q, size) {
 		if !q.fair.shortOfShare {
-			q.fair.shortOfShare, f.shortOfShare = true, append(f.shortOfShare, q)
+			q.fair.shortOfShare = true
+			f.shortOfShare = append(f.shortOfShare, q)
 		}
 		f.awaitRoom(q, size)
 		return refusal{queue: q}
@@ -84,7 +85,9 @@ func (f *fairPolicy) awaitRoom(q *queue, size api.Size) {
 		return
 	}
 	if !q.fair.shortOfRoom {
-		q.fair.shortOfRoom, q.fair.freeWhenRefused, f.shortOfRoom = true, f.s.free, append(f.shortOfRoom, q)
+		q.fair.shortOfRoom = true
+		q.fair.freeWhenRefused = f.s.free
+		f.shortOfRoom = append(f.shortOfRoom, q)
 	}
 	q.fair.freeWhenRefused = smaller(q.fair.freeWhenRefused, f.s.free)
 }

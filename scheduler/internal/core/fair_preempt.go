@@ -117,7 +117,7 @@ func (r *fairReview) claimOne(a *app, request *request, c fairClaim) bool {
 		return q
 	}
 	confined := atMax()
-	found := r.s.press(claim{
+	found := r.s.preemptFor(claim{
 		app: a, request: request, enough: func() bool { return atMax() == nil },
 		mayTake: func(victim *Container) bool {
 			return (confined == nil || victim.app.queue.within(confined)) && r.canSpare(victim, c.forMinimum)

@@ -118,7 +118,8 @@ func divide(total int64, parts []portion) []int64 {
 	var lengths []int64
 	for i, p := range parts {
 		if i == 0 || p != parts[i-1] {
-			runs, lengths = append(runs, p), append(lengths, 0)
+			runs = append(runs, p)
+			lengths = append(lengths, 0)
 		}
 		lengths[len(runs)-1]++
 		if p.weight > 0 {

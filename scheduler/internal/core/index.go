@@ -48,7 +48,8 @@ func (e *entry) balance() uint64 {
 // outdate follows a change in the node.
 func (l *listing) outdate() {
 	if !l.stale {
-		l.stale, l.index.stale = true, append(l.index.stale, l)
+		l.stale = true
+		l.index.stale = append(l.index.stale, l)
 	}
 }
 

@@ -1,8 +1,6 @@
 package core
 
-import (
-	"time"
-)
+import "time"
 
 // loop is the state of the allocation loop. Nothing sweeps over those who wait: an application that
 // cannot be served says what it waits for, and gets no turn until that may have changed.

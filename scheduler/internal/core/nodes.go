@@ -45,7 +45,7 @@ type node struct {
 	used, earmarked, masters, doomed api.Size
 	containers                       []*Container
 	earmarks                         []*earmark
-	ripe                             bool // in Scheduler.holds.ripe
+	recheck                          bool // in Scheduler.earmarks.recheck
 	listed                           int  // its place in Scheduler.nodeList
 	listings                         [3]listing
 	affinity                         nodeAffinity
@@ -73,7 +73,8 @@ func (s *Scheduler) SetNode(spec Node) {
 	n := s.nodes[spec.ID]
 	if n == nil {
 		n = &node{address: canonical(spec.ID), listed: len(s.nodeList), standing: standing{lastGrant: s.tick()}}
-		s.nodes[spec.ID], s.nodeList = n, append(s.nodeList, n)
+		s.nodes[spec.ID] = n
+		s.nodeList = append(s.nodeList, n)
 		defer s.SetUsable(spec.ID, true)
 	}
 	if n.Node != spec {
@@ -108,7 +109,7 @@ func (s *Scheduler) RemoveNode(id string) {
 		for _, c := range slices.Backward(n.containers) {
 			s.Free(c)
 		}
-		s.forgetNode(n)
+		s.affinity.forget(n)
 		for i := range n.listings {
 			n.listings[i].index.catchUp() // an index that nobody searches would otherwise keep the node in memory
 		}
@@ -189,7 +190,7 @@ func (s *Scheduler) Recover(c Container) *Container {
 		return &c
 	case c.app == nil: // it has ended, and the room is taken until the container has too
 		c.app = &app{ended: true, arrival: s.tick()}
-		s.enter(c.app, s.home(""))
+		s.enter(c.app, s.leafOrFallback(""))
 	case !c.app.active:
 		s.transfer(c.app, c.app.queue, func() { c.app.active = true })
 	}
@@ -201,7 +202,8 @@ func (s *Scheduler) occupy(c *Container, n *node) {
 	a := c.app
 	c.node, c.serial = n, s.tick()
 	c.onNode, c.inApp = len(n.containers), len(a.containers)
-	n.containers, a.containers = append(n.containers, c), append(a.containers, c)
+	n.containers = append(n.containers, c)
+	a.containers = append(a.containers, c)
 	s.update(n, func() { n.used, n.lastGrant = add(n.used, c.Size, 1), c.serial })
 	c.book(1)
 	if c.Master {
@@ -226,12 +228,13 @@ func (s *Scheduler) Free(c *Container) {
 	c.book(-1)
 	c.node = nil
 	n.containers[len(n.containers)-1].onNode, a.containers[len(a.containers)-1].inApp = c.onNode, c.inApp
-	n.containers, a.containers = swapOut(n.containers, c.onNode), swapOut(a.containers, c.inApp)
+	n.containers = swapOut(n.containers, c.onNode)
+	a.containers = swapOut(a.containers, c.inApp)
 	s.update(n, func() { n.used = add(n.used, c.Size, -1) })
 	if a.master == c {
 		a.master = nil
 	}
-	s.ripen(n)
+	s.recheckEarmarks(n)
 	s.touch(a)
 	s.reopenAbove(a)
 	if a.ended {

@@ -97,7 +97,7 @@ func (s *Scheduler) pardon(c *Container) {
 	}
 	c.fate = running
 	c.bookDoom(-1)
-	s.ripen(c.node)
+	s.recheckEarmarks(c.node)
 	if i := slices.Index(s.plan.Warned, c); i >= 0 {
 		s.plan.Warned = slices.Delete(s.plan.Warned, i, i+1)
 	}
@@ -132,7 +132,8 @@ func (s *Scheduler) killOverdue() {
 	kills := &s.preemption.kills
 	for c, at, due := kills.pop(s.now); due; c, at, due = kills.pop(s.now) {
 		if c.diesAt(at) {
-			c.fate, s.plan.Preempt = killed, append(s.plan.Preempt, c)
+			c.fate = killed
+			s.plan.Preempt = append(s.plan.Preempt, c)
 		}
 	}
 }
@@ -158,9 +159,9 @@ type claim struct {
 	enough func() bool
 }
 
-// press warns containers on one node, and promises their room to the application. It takes the node
+// preemptFor warns containers on one node, and promises their room to the application. It takes the node
 // that costs the fewest masters, and among those prefers the request's places.
-func (s *Scheduler) press(c claim) bool {
+func (s *Scheduler) preemptFor(c claim) bool {
 	a, r := c.app, c.request
 	if a.unpromised(r) <= 0 {
 		return false
@@ -195,7 +196,7 @@ func (s *Scheduler) press(c claim) bool {
 	}
 	s.addEarmark(&earmark{app: a, request: r, node: best, size: size, promise: true})
 	s.dropSurplus(a, r)
-	s.ripen(best)
+	s.recheckEarmarks(best)
 	return true
 }
 

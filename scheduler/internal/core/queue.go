@@ -71,8 +71,8 @@ func (q *queue) within(ancestor *queue) bool {
 	return q != nil
 }
 
-// plant makes a queue and its configured descendants.
-func (s *Scheduler) plant(conf *queues.Queue, parent *queue) *queue {
+// buildQueue makes a queue and its configured descendants.
+func (s *Scheduler) buildQueue(conf *queues.Queue, parent *queue) *queue {
 	q := &queue{conf: conf, parent: parent, residents: map[*app]struct{}{}, users: map[string]*user{}}
 	q.member.queue, s.queues[conf.Path] = q, q
 	if parent != nil {
@@ -80,7 +80,7 @@ func (s *Scheduler) plant(conf *queues.Queue, parent *queue) *queue {
 	}
 	if !conf.Dynamic {
 		for _, child := range conf.Children {
-			s.plant(child, q)
+			s.buildQueue(child, q)
 		}
 	}
 	return q
@@ -111,11 +111,11 @@ func (s *Scheduler) resolve(path string) (*queues.Queue, error) {
 	return leaf, nil
 }
 
-// grow gives the queue, and makes it and its parents if need be.
-func (s *Scheduler) grow(conf *queues.Queue) *queue {
+// ensureQueue gives the queue, and makes it and its parents if need be.
+func (s *Scheduler) ensureQueue(conf *queues.Queue) *queue {
 	q := s.queues[conf.Path]
 	if q == nil {
-		q = s.plant(conf, s.grow(conf.Parent))
+		q = s.buildQueue(conf, s.ensureQueue(conf.Parent))
 		s.policy.queueChanged(q, true)
 	}
 	return q

@@ -17,7 +17,8 @@ func (s *Scheduler) reopen(q *queue) {
 func (s *Scheduler) reopenUser(u *user) {
 	if u.barred != 0 {
 		// The list is copied, since the policy may be ranging over it.
-		u.barred, u.queue.barredUsers = 0, slices.DeleteFunc(slices.Clone(u.queue.barredUsers), func(other *user) bool { return other == u })
+		u.barred = 0
+		u.queue.barredUsers = slices.DeleteFunc(slices.Clone(u.queue.barredUsers), func(other *user) bool { return other == u })
 		s.relistUser(u)
 	}
 	s.changed = true
@@ -48,7 +49,8 @@ func (s *Scheduler) sleep(a *app, until time.Time) {
 func (s *Scheduler) watch(a *app, place string) {
 	s.rewatch(a)
 	if _, watches := s.watchers[place][a]; !watches {
-		a.watching, a.lapsed = append(a.watching, place), append(a.lapsed, place)
+		a.watching = append(a.watching, place)
+		a.lapsed = append(a.lapsed, place)
 		s.rewatch(a)
 	}
 }
@@ -106,7 +108,8 @@ func (s *Scheduler) touch(a *app) {
 // rerank has the ranks of an application and of all above it read again before the next turn.
 func (s *Scheduler) rerank(a *app) {
 	if !a.moved {
-		a.moved, s.moved = true, append(s.moved, a)
+		a.moved = true
+		s.moved = append(s.moved, a)
 	}
 }
 

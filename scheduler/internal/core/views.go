@@ -85,7 +85,8 @@ func (s *Scheduler) view(q *queue) api.Queue {
 	}
 	for _, child := range q.children {
 		below := s.view(child)
-		view.Children, view.PendingApps = append(view.Children, below), view.PendingApps+below.PendingApps
+		view.Children = append(view.Children, below)
+		view.PendingApps += below.PendingApps
 	}
 	slices.SortFunc(view.Children, func(a, b api.Queue) int { return strings.Compare(a.Path, b.Path) })
 	view.ActiveApps = q.apps - view.PendingApps

@@ -158,7 +158,7 @@ func (m *Manager) failAttempt(a *app, exitCode int, why string, counts bool) {
 	}
 	m.closeSession(a)
 	if !a.KeepContainers {
-		m.abandon(a, api.ExitAborted, "Container of a failed attempt")
+		m.stopTasks(a, api.ExitAborted, "Container of a failed attempt")
 	}
 	a.deadline.cancel()
 	m.newAttempt(a)
@@ -179,8 +179,8 @@ func (a *app) countFailure() int {
 	return len(a.RecentFailures)
 }
 
-// abandon stops all containers but the master's. No master will hear of them, or of earlier ends.
-func (m *Manager) abandon(a *app, exitCode int, why string) {
+// stopTasks stops all containers but the master's. No master will hear of them, or of earlier ends.
+func (m *Manager) stopTasks(a *app, exitCode int, why string) {
 	for _, c := range a.containers {
 		if c != a.master {
 			c.unwanted = true
@@ -200,7 +200,7 @@ func (m *Manager) endApp(a *app, state api.AppState, status api.FinalStatus, dia
 	}
 	m.closeSession(a)
 	m.core.RemoveApp(a.ID)
-	m.abandon(a, api.ExitAppFinished, "Container of a completed application")
+	m.stopTasks(a, api.ExitAppFinished, "Container of a completed application")
 	a.deadline.cancel()
 	switch {
 	case a.master == nil:

@@ -76,12 +76,12 @@ func (m *Manager) saveNode(n *node) { m.store.Put(nodesBucket, n.ID, n.nodeRecor
 func (m *Manager) watchNode(n *node) {
 	n.deadline.cancel()
 	n.deadline = m.watch(&n.lastSeen, m.config.NodeExpiry, func() {
-		m.retire(n, api.NodeLost, fmt.Sprintf("it was silent for %v", m.config.NodeExpiry))
+		m.takeOutOfService(n, api.NodeLost, fmt.Sprintf("it was silent for %v", m.config.NodeExpiry))
 	})
 }
 
-// publish tells core, and the masters if tell is set, whether the node may now take containers.
-func (m *Manager) publish(n *node, tell bool) {
+// syncUsable tells core, and the masters if tell is set, whether the node may now take containers.
+func (m *Manager) syncUsable(n *node, tell bool) {
 	usable := n.state() == api.NodeRunning
 	if n.session != "" {
 		m.core.SetUsable(n.ID, usable)
@@ -113,8 +113,8 @@ func (m *Manager) stopAwaiting(n *node) {
 	}
 }
 
-// retire takes a node out of service, and gives its containers up.
-func (m *Manager) retire(n *node, state api.NodeState, why string) {
+// takeOutOfService leaves a node in the given state, and gives its containers up.
+func (m *Manager) takeOutOfService(n *node, state api.NodeState, why string) {
 	m.log.Warn("node left", "node", n.ID, "state", state, "cause", why)
 	m.stopAwaiting(n)
 	connected := n.session != ""
@@ -134,7 +134,7 @@ func (m *Manager) retire(n *node, state api.NodeState, why string) {
 	if connected {
 		m.core.RemoveNode(n.ID)
 	}
-	m.publish(n, true)
+	m.syncUsable(n, true)
 	m.saveNode(n)
 	m.forgetLater(n)
 }
@@ -165,7 +165,7 @@ func (m *Manager) Decommission(id string, d api.Decommission) (view api.Node, er
 		n.Banned = !d.Undo
 		if n.Banned && n.Gone == "" {
 			n.LeaveBy = now() + d.GraceMS
-			m.publish(n, true)
+			m.syncUsable(n, true)
 		}
 		m.saveNode(n)
 		m.applyExclusion(n)
@@ -209,7 +209,7 @@ func (m *Manager) applyExclusion(n *node) {
 		if n.LeaveBy == 0 {
 			n.LeaveBy = now() + grace.Milliseconds()
 		}
-		leave := func() { m.retire(n, api.NodeDecommissioned, "it was taken out of service") }
+		leave := func() { m.takeOutOfService(n, api.NodeDecommissioned, "it was taken out of service") }
 		if n.LeaveBy <= now() {
 			leave()
 			return
@@ -218,6 +218,6 @@ func (m *Manager) applyExclusion(n *node) {
 	}
 	if n.state() != before {
 		m.saveNode(n)
-		m.publish(n, n.Gone == "")
+		m.syncUsable(n, n.Gone == "")
 	}
 }

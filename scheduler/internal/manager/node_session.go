@@ -51,7 +51,7 @@ func (m *Manager) RegisterNode(r nodeapi.Registration, address string) (reply no
 		m.core.SetNode(core.Node{ID: n.ID, Host: n.host, Rack: n.Rack, Total: n.Total})
 		m.watchNode(n)
 		m.reconcile(n, r, awaited)
-		m.publish(n, known && !awaited && n.state() != before)
+		m.syncUsable(n, known && !awaited && n.state() != before)
 		m.saveNode(n)
 		m.log.Info("node registered", "node", n.ID, "rack", n.Rack, "memory_mb", n.Total.MemoryMB, "vcores", n.Total.VCores, "containers", len(r.Containers))
 		reply = nodeapi.Registered{Session: n.session, Epoch: m.cluster.Epoch, Keys: m.keysForNodes()}
@@ -72,7 +72,7 @@ func (m *Manager) reconcile(n *node, r nodeapi.Registration, awaited bool) {
 		listed[report.ID] = true
 		c := n.containers[report.ID]
 		if c == nil {
-			c = m.adopt(n, report, awaited && !void[report.ID])
+			c = m.trackUnknown(n, report, awaited && !void[report.ID])
 		}
 		if c.end == nil && c.room == nil {
 			owner, _ := c.ID.Owner()
@@ -85,7 +85,7 @@ func (m *Manager) reconcile(n *node, r nodeapi.Registration, awaited bool) {
 			c.stop, c.expired = nil, false
 		}
 		if c.app == nil {
-			c.stop = giveUp(c.ID)
+			c.stop = stopUnwanted(c.ID)
 		}
 		if c.app == nil || c.end != nil && c.end.ExitCode == api.ExitAborted {
 			n.Void = append(n.Void, c.ID)
@@ -95,7 +95,7 @@ func (m *Manager) reconcile(n *node, r nodeapi.Registration, awaited bool) {
 	for _, master := range []bool{false, true} {
 		for _, report := range r.Containers {
 			if report.Master == master {
-				m.hear(n, report)
+				m.applyReport(n, report)
 			}
 		}
 	}
@@ -113,8 +113,8 @@ func (m *Manager) reconcile(n *node, r nodeapi.Registration, awaited bool) {
 	}
 }
 
-// adopt tracks a container that we did not know of. It goes to its application, if that can still want it.
-func (m *Manager) adopt(n *node, r nodeapi.Report, trusted bool) *container {
+// trackUnknown tracks a container that we did not know of. It goes to its application, if that can still want it.
+func (m *Manager) trackUnknown(n *node, r nodeapi.Report, trusted bool) *container {
 	id, attempt := r.ID.Owner()
 	a := m.live[id]
 	if a != nil && (!trusted || r.Master || a.containers[r.ID] != nil || attempt != a.attempt().Number && !a.KeepContainers) {
@@ -140,15 +140,15 @@ func (m *Manager) repeatOrders(c *container, listed bool) {
 	}
 }
 
-// hear takes in a node's report, which may be late or repeated.
-func (m *Manager) hear(n *node, r nodeapi.Report) {
+// applyReport takes in a node's report, which may be late or repeated.
+func (m *Manager) applyReport(n *node, r nodeapi.Report) {
 	switch c := n.containers[r.ID]; {
 	case c == nil && r.State == api.Done:
 		n.send(nodeapi.Command{Forget: []api.ContainerID{r.ID}})
 	case r.State == api.Done:
 		m.complete(c, r.ExitCode, r.Diagnostics)
 	case c == nil || c.end != nil:
-		n.send(nodeapi.Command{Stop: giveUp(r.ID)})
+		n.send(nodeapi.Command{Stop: stopUnwanted(r.ID)})
 		if id, _ := r.ID.Owner(); m.live[id] == nil && !n.apps[id] {
 			n.send(nodeapi.Command{EndApp: &nodeapi.EndApp{App: id}})
 		}
@@ -157,7 +157,7 @@ func (m *Manager) hear(n *node, r nodeapi.Report) {
 	}
 }
 
-func giveUp(id api.ContainerID) *nodeapi.Stop {
+func stopUnwanted(id api.ContainerID) *nodeapi.Stop {
 	return &nodeapi.Stop{Container: id, ExitCode: api.ExitKilledByRM, Diagnostics: "Container killed: the resource manager has given it up"}
 }
 
@@ -220,19 +220,19 @@ func (m *Manager) applyHeartbeat(n *node, h nodeapi.Heartbeat) {
 			} else {
 				m.log.Warn("node is unhealthy, and gets no new containers", "node", n.ID, "report", problem)
 			}
-			m.publish(n, true)
+			m.syncUsable(n, true)
 		}
 	}
 	if h.Cache != nil {
 		m.core.SetInventory(n.ID, *h.Cache)
 	}
 	for _, report := range h.Containers {
-		m.hear(n, report)
+		m.applyReport(n, report)
 	}
 	switch {
 	case h.Leaving:
-		m.retire(n, api.NodeShutdown, "its agent stopped")
+		m.takeOutOfService(n, api.NodeShutdown, "its agent stopped")
 	case n.LeaveBy != 0 && len(n.apps)+len(n.containers)+len(n.commands) == 0:
-		m.retire(n, api.NodeDecommissioned, "its applications have ended")
+		m.takeOutOfService(n, api.NodeDecommissioned, "its applications have ended")
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"github.com/yarnfs/yarnfs/scheduler/internal/queues"
 )
 
-// Sharing gives the configuration of the queues that is in force.
-func (m *Manager) Sharing() *queues.Config {
+// QueueConfig gives the configuration of the queues that is in force.
+func (m *Manager) QueueConfig() *queues.Config {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.core.Config().Queues
@@ -15,12 +15,12 @@ func (m *Manager) Sharing() *queues.Config {
 
 // identify may wait for a directory service, so it must not run under the lock.
 func (m *Manager) identify(user string) queues.User {
-	return m.Sharing().User(user, m.config.Groups)
+	return m.QueueConfig().User(user, m.config.Groups)
 }
 
 // Administers reports whether a queue's access list lets user act on the applications in it.
 func (m *Manager) Administers(user, queue string) bool {
-	return m.Sharing().MayAdminister(m.identify(user), queue)
+	return m.QueueConfig().MayAdminister(m.identify(user), queue)
 }
 
 // Move puts an application in another queue, to which user must be allowed to submit.
@@ -58,14 +58,14 @@ func (m *Manager) alter(id api.AppID, do func(*app) error) (api.App, error) {
 		if err := do(a); err != nil {
 			return err
 		}
-		m.follow(a)
+		m.syncQueue(a)
 		m.schedule()
 		return nil
 	})
 }
 
-// follow stores the queue and the priority that core has given an application.
-func (m *Manager) follow(a *app) {
+// syncQueue stores the queue and the priority that core has given an application.
+func (m *Manager) syncQueue(a *app) {
 	queue, priority := m.core.QueueOf(a.ID), m.core.Priority(a.ID)
 	if queue != a.Queue || priority != a.Priority {
 		m.log.Info("application's queue or priority changed", "app", a.ID, "was", a.Queue, "queue", queue, "priority", priority)
@@ -81,7 +81,7 @@ func (m *Manager) Reconfigure(conf core.Config) error {
 			return err
 		}
 		for _, a := range m.live {
-			m.follow(a)
+			m.syncQueue(a)
 		}
 		m.replan = true
 		return nil

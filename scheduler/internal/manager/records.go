@@ -191,7 +191,7 @@ func (m *Manager) recoverState() error {
 func (m *Manager) resume(a *app) {
 	stored := a.Queue
 	m.activate(a)
-	m.follow(a)
+	m.syncQueue(a)
 	if a.Queue != stored {
 		m.log.Warn("an application's queue is gone, and it runs on in another", "app", a.ID, "was", stored, "queue", a.Queue)
 	}

@@ -27,7 +27,8 @@ func (a *app) noteResources(resources []resource.Resource) {
 		}
 		url := location.String()
 		if len(a.Resources) < maxNotedResources && len(url) <= room && !slices.Contains(a.Resources, url) {
-			a.Resources, room = append(a.Resources, url), room-len(url)
+			a.Resources = append(a.Resources, url)
+			room -= len(url)
 		}
 	}
 }

@@ -37,6 +37,13 @@ func (m *Manager) rollKeys() {
 	m.after(m.config.KeyInterval, m.rollKeys)
 }
 
+func (m *Manager) keysForNodes() (keys []nodeapi.Key) {
+	for _, k := range m.keys {
+		keys = append(keys, k.Key)
+	}
+	return keys
+}
+
 // issue signs a container's token, and takes the room back if the token expires unused.
 func (m *Manager) issue(c *container) string {
 	life := m.config.AllocationExpiry

@@ -112,7 +112,7 @@ func (m *Manager) Queues() api.Queue { return read(m, m.core.Queues) }
 func (m *Manager) Cluster() api.Cluster {
 	return read(m, func() api.Cluster {
 		return api.Cluster{
-			ID: m.started, StartedOn: m.started, Scheduler: m.core.Policy(),
+			ID: m.started, StartedOn: m.started, Scheduler: string(m.core.Config().Queues.Kind),
 			MinAllocation: m.core.MinAllocation(), MaxAllocation: m.core.MaxAllocation(),
 		}
 	})

@@ -12,8 +12,8 @@ type ACL string
 
 const everyone ACL = "*"
 
-// ParseACL reads a list in which a leading space means that there are no users, unless it is mere indentation.
-func ParseACL(text string) ACL {
+// parseACL reads a list in which a leading space means that there are no users, unless it is mere indentation.
+func parseACL(text string) ACL {
 	if trimmed := strings.TrimSpace(text); trimmed == "" || trimmed == "*" || strings.Contains(text, "\n") {
 		return ACL(trimmed)
 	}

@@ -11,7 +11,6 @@ import (
 	"unicode"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
-	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
 // capacityLoader reads capacity-scheduler.xml, as Hadoop 3.4 does.
@@ -21,18 +20,16 @@ type capacityLoader struct {
 	legacy bool
 	count  int
 	// defaults are what a queue has unless it says otherwise.
-	defaults      CapacityQueue
-	perQueueApps  int
-	maxAllocation api.Size
-	// barren has the parents that are told to make queues on demand, but cannot.
-	barren []*Queue
+	defaults     CapacityQueue
+	perQueueApps int
+	// cannotCreate has the parents that are told to make queues on demand, but cannot.
+	cannotCreate []*Queue
 	// weighted has the users for whom there is a weight under a prefix.
 	weighted map[string][]string
 }
 
 func (c *Config) loadCapacity(conf *hadoopconf.Config) error {
 	l := &capacityLoader{capacityKeys: &capacityKeys{conf: conf, read: map[string]bool{}}, config: c, weighted: map[string][]string{}}
-	l.maxAllocation = c.MaxAllocation
 	l.readSettings()
 	l.readPreemption()
 	c.Root = &Queue{Name: RootPath, Path: RootPath}
@@ -41,7 +38,7 @@ func (c *Config) loadCapacity(conf *hadoopconf.Config) error {
 		l.readMappings()
 	}
 	// Only now, since a mapping to a queue that cannot be made is no error in Hadoop.
-	for _, q := range l.barren {
+	for _, q := range l.cannotCreate {
 		q.Capacity.newLeaf, q.Capacity.newParent = nil, nil
 	}
 	c.warnOfUnread(l.capacityKeys)
@@ -114,7 +111,7 @@ func (l *capacityLoader) readPreemption() {
 	if enabled {
 		read()
 	} else {
-		l.excuse("preemption is off", read)
+		l.onlyWarn("preemption is off", read)
 	}
 }
 
@@ -160,7 +157,8 @@ func (l *capacityLoader) readTree(q *Queue) {
 			if child.Name != name {
 				p.warn("queues", "%s has a dot, but is one queue, directly below %s", name, q.Path)
 			}
-			q.Children, listed = append(q.Children, child), append(listed, child)
+			q.Children = append(q.Children, child)
+			listed = append(listed, child)
 			l.readTree(child)
 		}
 	}
@@ -218,7 +216,7 @@ func readQueueACL(q *Queue, p properties, name string) ACL {
 	if !set && q.Parent == nil {
 		return everyone
 	}
-	return ParseACL(p.conf.ACL(key))
+	return parseACL(p.conf.ACL(key))
 }
 
 func (l *capacityLoader) readParentOrder(q *Queue, p properties, inherited bool) {

@@ -31,15 +31,15 @@ func (l *capacityLoader) readLeafTemplate(q *Queue, p properties) {
 func (l *capacityLoader) readFlexibleTemplates(q *Queue, p properties) {
 	if l.legacy && slices.ContainsFunc(q.Children, func(c *Queue) bool { return c.Capacity.Guarantee.Memory.Unit != InWeight }) {
 		p.warn(flexiblePrefix+"enabled", "as in Hadoop, %s makes no queues unless its children have weights or %slegacy-queue-mode.enabled=false", q.Path, capacityPrefix)
-		l.barren = append(l.barren, q)
+		l.cannotCreate = append(l.cannotCreate, q)
 	}
 	l.readTemplates(q, func() { l.readModels(q, p) })
 }
 
 // readTemplates refuses nothing, since Hadoop reads a template only when it makes a queue.
 func (l *capacityLoader) readTemplates(q *Queue, read func()) {
-	if l.excuse(q.Path+" makes no queues until that is corrected", read) {
-		l.barren = append(l.barren, q)
+	if l.onlyWarn(q.Path+" makes no queues until that is corrected", read) {
+		l.cannotCreate = append(l.cannotCreate, q)
 	}
 }
 

@@ -94,17 +94,17 @@ func (p properties) flag(name string, def bool) bool {
 	return property(p, name, func(r *hadoopconf.Reader, key string) bool { return r.Bool(key, def) })
 }
 
-// excuse turns the errors of read into warnings, and tells whether there were any. It is for keys that Hadoop
+// onlyWarn turns the errors of read into warnings, and tells whether there were any. It is for keys that Hadoop
 // does not look at when it starts.
-func (l *capacityLoader) excuse(effect string, read func()) bool {
+func (l *capacityLoader) onlyWarn(effect string, read func()) bool {
 	before := len(l.errs)
 	read()
-	excused := l.errs[before:]
-	for _, err := range excused {
+	found := l.errs[before:]
+	for _, err := range found {
 		l.config.warnf("%v (%s)", err, effect)
 	}
 	l.errs = l.errs[:before]
-	return len(excused) > 0
+	return len(found) > 0
 }
 
 // idleValues are the settings that we do not implement, each with the value at which YARN does what we do.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -20,11 +19,11 @@ func evenly(unit Unit, value float64) Portion { return Portion{Part{unit, value}
 
 func (u Unit) String() string { return [...]string{"absolute", "percentage", "weight"}[u] }
 
-var partPattern = regexp.MustCompile(`^\+?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)? *([a-z%]*)$`)
+var partPattern = lazyPattern(`^\+?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)? *([a-z%]*)$`)
 
 // parsePart reads 50%, 2w, or a number in the unit bare.
 func parsePart(text string, bare Unit, memory bool) (Part, bool) {
-	match := partPattern.FindStringSubmatch(strings.TrimSpace(text))
+	match := partPattern().FindStringSubmatch(strings.TrimSpace(text))
 	if match == nil {
 		return Part{}, false
 	}
@@ -208,10 +207,10 @@ func (l *capacityLoader) readMaxAllocation(q *Queue, p properties) {
 		own, names = api.Size{MemoryMB: int64(v.Memory.Value), VCores: int64(v.VCores.Value)}, [...]string{"maximum-allocation", "maximum-allocation"}
 	}
 	switch {
-	case own.MemoryMB > l.maxAllocation.MemoryMB:
-		p.invalid(names[0], "at most the %d MB of yarn.scheduler.maximum-allocation-mb", l.maxAllocation.MemoryMB)
-	case own.VCores > l.maxAllocation.VCores:
-		p.invalid(names[1], "at most the %d vcores of yarn.scheduler.maximum-allocation-vcores", l.maxAllocation.VCores)
+	case own.MemoryMB > l.config.MaxAllocation.MemoryMB:
+		p.invalid(names[0], "at most the %d MB of yarn.scheduler.maximum-allocation-mb", l.config.MaxAllocation.MemoryMB)
+	case own.VCores > l.config.MaxAllocation.VCores:
+		p.invalid(names[1], "at most the %d vcores of yarn.scheduler.maximum-allocation-vcores", l.config.MaxAllocation.VCores)
 	}
 	if own.MemoryMB > 0 {
 		q.MaxAllocation.MemoryMB = own.MemoryMB
@@ -220,7 +219,7 @@ func (l *capacityLoader) readMaxAllocation(q *Queue, p properties) {
 		q.MaxAllocation.VCores = own.VCores
 	}
 	q.Capacity.largest = api.Size{
-		MemoryMB: cmp.Or(q.MaxAllocation.MemoryMB, l.maxAllocation.MemoryMB), VCores: cmp.Or(q.MaxAllocation.VCores, l.maxAllocation.VCores),
+		MemoryMB: cmp.Or(q.MaxAllocation.MemoryMB, l.config.MaxAllocation.MemoryMB), VCores: cmp.Or(q.MaxAllocation.VCores, l.config.MaxAllocation.VCores),
 	}
 }
 

@@ -175,13 +175,15 @@ func (c *Config) readQueue(q *Queue, declarations []*element, depth int) error {
 			if children[name] == nil {
 				names = append(names, name)
 			}
-			q.IsParent, children[name] = true, append(children[name], e)
+			q.IsParent = true
+			children[name] = append(children[name], e)
 		}
 	}
 	c.reviewQueue(q, orderAt)
 	for _, name := range names {
 		child := c.newFairQueue(q, name)
-		q.Children, c.byPath[child.Path] = append(q.Children, child), child
+		q.Children = append(q.Children, child)
+		c.byPath[child.Path] = child
 		if depth >= maxDepth || len(c.byPath) > maxQueues {
 			return fmt.Errorf("%s: there may be up to %d queues, nested up to %d deep", where(children[name][0], q.Path), maxQueues, maxDepth)
 		}

@@ -7,29 +7,37 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 var unbounded = Resources{Amount{Value: Unbounded}, Amount{Value: Unbounded}}
 
 const spellings = `want "1024 mb, 2 vcores", "memory-mb=1024, vcores=2", "50%" or "40% memory, 60% cpu"`
 
+const percentage = `(-?\d+(?:\.\d*)?)\s*%`
+
+// lazyPattern compiles at the first use, since every container starts this binary.
+func lazyPattern(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
 // As in YARN, these are looked for anywhere in the text, so any order and any separator will do.
 var (
-	megabytes     = regexp.MustCompile(`(-?\d+)(?:\.\d*)?\s*mb`)
-	vcores        = regexp.MustCompile(`(-?\d+)(?:\.\d*)?\s*vcores`)
-	percent       = regexp.MustCompile(`(-?\d+(?:\.\d*)?)\s*%`)
-	percentMemory = regexp.MustCompile(percent.String() + `\s*memory`)
-	percentCPU    = regexp.MustCompile(percent.String() + `\s*cpu`)
+	megabytes     = lazyPattern(`(-?\d+)(?:\.\d*)?\s*mb`)
+	vcores        = lazyPattern(`(-?\d+)(?:\.\d*)?\s*vcores`)
+	percent       = lazyPattern(percentage)
+	percentMemory = lazyPattern(percentage + `\s*memory`)
+	percentCPU    = lazyPattern(percentage + `\s*cpu`)
 	// misread has the numbers of which that search would take a part alone: 1,024 and 1.024, 1e4, .5
-	misread       = regexp.MustCompile(`(\d[,_'’e ]|(^|\D)\.)\d|\b\d{1,3}\.\d{3}\s*mb`)
-	amountAndUnit = regexp.MustCompile(`-?\d+(?:\.\d*)?\s*[a-z]+`)
+	misread       = lazyPattern(`(\d[,_'’e ]|(^|\D)\.)\d|\b\d{1,3}\.\d{3}\s*mb`)
+	amountAndUnit = lazyPattern(`-?\d+(?:\.\d*)?\s*[a-z]+`)
 )
 
 // misreadAs gives what Hadoop takes from a size that has a separator inside a number, or "" if there is no such
 // number or Hadoop refuses it. It finds 24 MB in "1,024 mb", and 1 MB in "1.024 mb".
 func misreadAs(text string) string {
 	text = strings.ToLower(text)
-	if strings.Contains(text, "=") || !misread.MatchString(text) {
+	if strings.Contains(text, "=") || !misread().MatchString(text) {
 		return ""
 	}
 	parts := strings.Split(text, ",")
@@ -45,12 +53,12 @@ func misreadAs(text string) string {
 		}
 		return ""
 	}
-	memory, cpu, form := find("memory", percentMemory), find("cpu", percentCPU), "%s%% memory, %s%% cpu"
+	memory, cpu, form := find("memory", percentMemory()), find("cpu", percentCPU()), "%s%% memory, %s%% cpu"
 	if !strings.Contains(text, "%") {
 		if len(parts) != 2 {
-			parts = amountAndUnit.FindAllString(text, -1)
+			parts = amountAndUnit().FindAllString(text, -1)
 		}
-		memory, cpu, form = find("mb", megabytes), find("vcores", vcores), "%s mb, %s vcores"
+		memory, cpu, form = find("mb", megabytes()), find("vcores", vcores()), "%s mb, %s vcores"
 		if len(parts) != 2 {
 			return ""
 		}
@@ -69,14 +77,14 @@ func parseResources(text string, missing int64) (r Resources, others []string, e
 	switch {
 	case strings.Contains(text, "="):
 		return parseNamedResources(text, missing, relative)
-	case misread.MatchString(text):
+	case misread().MatchString(text):
 		return r, nil, errors.New("want plain numbers, such as 1024 or 0.5, with no separator between thousands")
-	case relative && len(percent.FindAllString(text, 2)) == 1 && !strings.Contains(strings.TrimRight(text, ","), ","):
+	case relative && len(percent().FindAllString(text, 2)) == 1 && !strings.Contains(strings.TrimRight(text, ","), ","):
 		memory, cpu = percent, percent
 	case relative:
 		memory, cpu = percentMemory, percentCPU
 	}
-	foundMemory, foundCPU := memory.FindStringSubmatch(text), cpu.FindStringSubmatch(text)
+	foundMemory, foundCPU := memory().FindStringSubmatch(text), cpu().FindStringSubmatch(text)
 	if foundMemory == nil || foundCPU == nil {
 		return r, nil, errors.New(spellings)
 	}

@@ -57,7 +57,8 @@ func (c *Config) readRules(policy *element) error {
 				return fmt.Errorf("%s: <queuePlacementPolicy>: <rule> %s can never be reached, because %s before it settles every application", e.Origin, r.name, before.name)
 			}
 		}
-		rules, last = append(rules, r), e
+		rules = append(rules, r)
+		last = e
 	}
 	switch {
 	case last == nil:

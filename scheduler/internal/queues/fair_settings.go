@@ -40,9 +40,9 @@ func (c *Config) readSetting(q *Queue, name string, e *element) (err error) {
 		}
 		f.Preemptable = allowed && (q.Parent == nil || q.Parent.Fair.Preemptable)
 	case "aclSubmitApps":
-		q.Submit = ParseACL(e.Text)
+		q.Submit = parseACL(e.Text)
 	case "aclAdministerApps":
-		q.Administer = ParseACL(e.Text)
+		q.Administer = parseACL(e.Text)
 	default:
 		c.ignore(e, q.Path)
 	}

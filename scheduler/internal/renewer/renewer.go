@@ -95,7 +95,8 @@ func (r *Renewer) round(ctx context.Context, apps Apps) {
 			files[digest] = &credentials{tokens: c.Tokens}
 		}
 		file := files[digest]
-		file.apps, file.live = append(file.apps, id), file.live || c.EndedAt == 0
+		file.apps = append(file.apps, id)
+		file.live = file.live || c.EndedAt == 0
 		if end := time.UnixMilli(c.EndedAt); end.After(file.lastEnd) {
 			file.lastEnd = end
 		}

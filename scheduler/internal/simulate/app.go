@@ -72,7 +72,8 @@ func (s *simulation) arrive(a *app) {
 	var keys []inventory.Key
 	for _, r := range a.spec.Resources {
 		n := r.need(a.spec.User, string(a.id))
-		a.needs, keys = append(a.needs, n), append(keys, n.key)
+		a.needs = append(a.needs, n)
+		keys = append(keys, n.key)
 	}
 	s.core.SetResources(a.id, false, keys)
 	if a.spec.Master != nil {
@@ -91,10 +92,12 @@ func (s *simulation) askMaster(a *app) {
 
 func (s *simulation) want(a *app, count int) {
 	if count > 0 {
-		a.waiting, a.Pending = append(a.waiting, asked{s.now, count}), a.Pending+count
+		a.waiting = append(a.waiting, asked{s.now, count})
+		a.Pending += count
 	}
 	if !a.listed && a.Pending > 0 {
-		a.listed, s.asking = true, append(s.asking, a)
+		a.listed = true
+		s.asking = append(s.asking, a)
 	}
 }
 

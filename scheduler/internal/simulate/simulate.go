@@ -86,7 +86,8 @@ func (s *simulation) addApps(kinds []Apps) error {
 			if spec.Count > 1 {
 				a.Name += "-" + strconv.Itoa(j+1)
 			}
-			s.apps, s.byID[a.id] = append(s.apps, a), a
+			s.apps = append(s.apps, a)
+			s.byID[a.id] = a
 		}
 	}
 	s.coming = slices.Clone(s.apps)

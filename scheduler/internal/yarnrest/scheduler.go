@@ -16,7 +16,7 @@ func (s *Service) scheduler(*http.Request) (object, error) {
 	case "fair":
 		info = object{"type": "fairScheduler", "rootQueue": fairQueueShape(s.RM.Queues(), c.Total)}
 	case "capacity":
-		info = capacityShaper{s.RM.Sharing()}.root(s.RM.Queues())
+		info = capacityShaper{s.RM.QueueConfig()}.root(s.RM.Queues())
 	default:
 		info = object{
 			"type": "fifoScheduler", "qstate": "RUNNING", "capacity": 1, "usedCapacity": memoryShare(c.Used, c.Total),
