@@ -3,18 +3,24 @@
 //
 // # The parts
 //
-// This package has the routes, the rules of access and the start of the daemon. The rest is under internal:
+// This package has our own routes, the rules of access and the start of the daemon. The rest is under internal:
 //
 //	manager   applications, attempts and nodes, with no HTTP
 //	core      places containers, with no I/O and no clock
 //	simulate  runs core on a virtual clock
 //	queues    reads the schedulers' files
+//	hostfiles reads the include and exclude files, and finds each host's rack
+//	yarnrest  answers YARN's routes
 //	yarnjson  reads YARN's form of a submission
 //	group     keeps the records of several resource managers, and says which of them leads
 //	renewer   keeps applications' HDFS tokens alive
 //	webui     the web page
 //
 // Package api has the wire types and the client, and package master is the built-in master.
+//
+// Two types differ in how long they live. services lasts as long as the process: keys, metrics and the client
+// of HDFS. A server puts one manager on HTTP. A single resource manager makes one server. A member of a group
+// makes a new one for each term that it leads, and its front answers as a standby in between.
 //
 // # Words
 //

@@ -1,5 +1,3 @@
-// Package api has the wire types and the client of a yarnfs cluster: what it takes to submit an
-// application, and to write its master. Times are milliseconds since 1970, as in YARN.
 package api
 
 // Prefix starts the path of each of our own routes.

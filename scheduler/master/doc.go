@@ -1,4 +1,11 @@
-// Package master is the built-in application master: it runs one command in a number of containers.
+// Package master is the built-in application master: it runs one command in a number of containers, its tasks.
+//
+// `yarnfs submit` turns a Job into a submission, which carries the job in the master's environment. On the node,
+// ReadJob finds it there, and Run speaks to the resource manager and starts the containers. The decisions are
+// the ledger's, which does no I/O: what to ask for, what to run again, and when the job is over.
+//
+// A master may die at any moment. So the ledger's record is stored with the resource manager, as a checkpoint,
+// and the next attempt goes on from there with the containers that still run.
 //
 // # Stored formats
 //

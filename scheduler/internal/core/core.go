@@ -1,5 +1,3 @@
-// Package core decides which application gets which room. It has no I/O, no clock and no lock: the
-// same calls give the same answers, and the caller makes one at a time.
 package core
 
 import (

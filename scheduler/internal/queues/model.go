@@ -1,5 +1,3 @@
-// Package queues reads what an operator wrote about sharing the cluster: the choice of scheduler, its
-// tree of queues, where an application goes and who may put it there.
 package queues
 
 import (
