@@ -54,7 +54,7 @@ func linkWarning(tree *archive.Index) []string {
 		return nil
 	}
 	end, _ := endOfLink(tree, example)
-	return []string{fmt.Sprintf("it has symlinks to files that it does not hold (%d of %d), such as %.300q to %.300q. "+
+	return []string{fmt.Sprintf("the archive has symlinks to files that it does not hold (%d of %d), such as %.300q to %.300q. "+
 		"They dangle on a node that lacks those files; pack the files too, or install them on every node",
 		dangling, links, tree.Path(example), end)}
 }
