@@ -10,6 +10,7 @@ import (
 
 	"github.com/colinmarc/hdfs/v2"
 
+	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/testing/hadooptest"
 	"github.com/yarnfs/yarnfs/internal/testing/soak"
 	"github.com/yarnfs/yarnfs/mount/control"
@@ -55,6 +56,21 @@ func testSparkWithConda(t *testing.T, sparkVersion, hadoopVersion string) {
 			}
 		})
 	}
+	t.Run("spark.yarn.archive", func(t *testing.T) {
+		jars := filepath.Join(r.Dir(), "spark-jars.jar")
+		r.Command("jar", "c0f", jars, "-C", filepath.Join(home, "jars"), ".").Output()
+		url := cluster.URL + "/apps/spark-jars.jar"
+		r.Yarnfs("push", jars, url).Output()
+		job := pyspark.Job{Home: home, ConfDir: cluster.ConfDir, Dir: r.Dir(), Archive: archive, JarArchive: url}
+		_, err := job.Run(t.Context())
+		rig.Check(t, err)
+		for _, m := range cluster.Mounts {
+			if got := m.Resource(url).Visibility; got != resource.Public {
+				t.Errorf("the mount at %s has Spark's jars as %s", m.Point, got)
+			}
+			rig.Eventually(t, "the leases to end", func() bool { return m.Stats().Leases == 0 })
+		}
+	})
 
 	// A mount that has stopped can publish nothing more.
 	for _, m := range cluster.Mounts {

@@ -49,6 +49,8 @@ type Job struct {
 	Dir string
 	// Archive is a local conda-pack archive with numpy.
 	Archive string
+	// JarArchive, if set, is the URL of Spark's own jars, for spark.yarn.archive.
+	JarArchive string
 	// DriverPython, if set, chooses client mode, and runs the driver there.
 	DriverPython string
 	// PandasUDF makes the task a query with a pandas UDF. The archive then needs pandas and pyarrow too.
@@ -125,6 +127,9 @@ func (j Job) flags() []string {
 		"spark.yarn.appMasterEnv.SPARK_LOCAL_IP=127.0.0.1", "spark.executorEnv.SPARK_LOCAL_IP=127.0.0.1",
 	} {
 		flags = append(flags, "--conf", pair)
+	}
+	if j.JarArchive != "" {
+		flags = append(flags, "--conf", "spark.yarn.archive="+j.JarArchive)
 	}
 	return flags
 }
