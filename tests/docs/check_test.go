@@ -34,6 +34,7 @@ func (c *checker) check(pages ...*page) []string {
 	checkMessages(c)
 	checkLinks(c)
 	checkPaths(c)
+	checkTerms(c)
 	return slices.Compact(slices.Sorted(slices.Values(c.problems)))
 }
 

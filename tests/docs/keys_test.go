@@ -31,16 +31,12 @@ func documentedKeys(pages []*page) (keys []documented) {
 	for _, p := range pages {
 		for _, r := range p.rows {
 			prefix, isKey := strings.CutPrefix(r.headings[0], "Key")
-			if !isKey || r.headings[1] != "Default" || r.cells[2] == "no effect" {
+			if !isKey || r.headings[1] != "Default" {
 				continue
 			}
-			fallbacks := strings.Split(r.cells[1], ", ")
-			if len(fallbacks) != len(r.names) {
-				fallbacks = slices.Repeat(fallbacks[:1], len(r.names))
-			}
-			for i, name := range r.names {
+			fallback, _, _ := strings.Cut(r.cells[1], " ")
+			for _, name := range r.names {
 				key := placeholder.ReplaceAllString(strings.TrimPrefix(prefix, " after ")+name, "")
-				fallback, _, _ := strings.Cut(fallbacks[i], " ")
 				keys = append(keys, documented{p.path, key, strings.TrimSuffix(fallback, ";")})
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,9 +22,16 @@ type page struct {
 	path    string
 	anchors []string
 	links   []string
+	prose   []prose
 	spans   []string // of code, within a sentence or a table
 	blocks  []block
 	rows    []row
+}
+
+// prose is a run of plain text in a sentence or in a table's body.
+type prose struct {
+	text      string
+	explained bool // it is a link, or in italics
 }
 
 type block struct {
@@ -63,6 +71,10 @@ func readPage(t *testing.T, path string) *page {
 			p.anchors = append(p.anchors, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(textOf(n)), ""), " ", "-"))
 		case blackfriday.Link, blackfriday.Image:
 			p.links = append(p.links, string(n.Destination))
+		case blackfriday.Text:
+			if !within(n, blackfriday.Heading, blackfriday.TableHead, blackfriday.Image) {
+				p.prose = append(p.prose, prose{string(n.Literal), within(n, blackfriday.Link, blackfriday.Emph)})
+			}
 		case blackfriday.Code:
 			p.spans = append(p.spans, string(n.Literal))
 		case blackfriday.CodeBlock:
@@ -101,6 +113,10 @@ func below(top *blackfriday.Node) (all []*blackfriday.Node) {
 		return blackfriday.GoToNext
 	})
 	return all
+}
+
+func within(n *blackfriday.Node, kinds ...blackfriday.NodeType) bool {
+	return n != nil && (slices.Contains(kinds, n.Type) || within(n.Parent, kinds...))
 }
 
 func textOf(top *blackfriday.Node) string {
