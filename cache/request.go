@@ -3,13 +3,12 @@ package cache
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/lazyregexp"
 )
 
 const (
@@ -18,7 +17,7 @@ const (
 )
 
 // A user's or an application's name becomes a folder's, and appears in logs.
-var namePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^/.\pC\pZ][^/\pC]*$`) })
+var namePattern = lazyregexp.New(`^[^/.\pC\pZ][^/\pC]*$`)
 
 func validate(req *cacheapi.Request) error {
 	names := [][2]string{{"lease id", req.ID}, {"user", req.Who.User}}

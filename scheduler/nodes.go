@@ -6,11 +6,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/yarnfs/yarnfs/internal/cluster/nodeapi"
+	"github.com/yarnfs/yarnfs/internal/lazyregexp"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 	"github.com/yarnfs/yarnfs/scheduler/internal/hostfiles"
 )
@@ -21,9 +20,7 @@ const (
 	maxNodeSize = 1 << 40
 )
 
-var nodeIDPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^([\w.-]{1,253}|\[[\w:.%]{2,60}\]):\d{1,5}$`)
-})
+var nodeIDPattern = lazyregexp.New(`^([\w.-]{1,253}|\[[\w:.%]{2,60}\]):\d{1,5}$`)
 
 func (s *server) registerNode(r *http.Request, node nodeapi.Registration) (reply nodeapi.Registered, err error) {
 	defer s.audit(r, "register-node", node.ID, &err)

@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +16,7 @@ import (
 	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
 	"github.com/yarnfs/yarnfs/internal/diskhealth"
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/lazyregexp"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
 
@@ -106,7 +105,7 @@ func (f *resourceFlags) request(conf *hadoopconf.Config) (control.LeaseRequest, 
 }
 
 // listItem matches up to a comma, but for one between a glob's braces.
-var listItem = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\{[^{}/]*\}|[^,])*`) })
+var listItem = lazyregexp.New(`^(\{[^{}/]*\}|[^,])*`)
 
 // splitResources divides a flag's value at its commas.
 func splitResources(list string) (items []string) {

@@ -2,17 +2,15 @@
 package ansi
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
+
+	"github.com/yarnfs/yarnfs/internal/lazyregexp"
 )
 
 // codes finds ECMA-48's control sequences, its commands such as links and titles, and its other escapes, also
 // where they are cut short. It also finds the bell and the shifts, which print nothing.
-var codes = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]?|\x1b\][^\a\x1b\n]*|\x1b[ -/]*[0-~]?|[\a\x0e\x0f]`)
-})
+var codes = lazyregexp.New(`\x1b\[[0-?]*[ -/]*[@-~]?|\x1b\][^\a\x1b\n]*|\x1b[ -/]*[0-~]?|[\a\x0e\x0f]`)
 
 // colours are in the order of their numbers. Black and white would vanish on one background or the other.
 var colours = [...]string{"", "red", "green", "yellow", "blue", "magenta", "cyan", "", "grey"}

@@ -3,23 +3,18 @@ package hadoopconf
 import (
 	"bytes"
 	"fmt"
-	"regexp"
-	"sync"
+
+	"github.com/yarnfs/yarnfs/internal/lazyregexp"
 )
 
 var (
 	// entityDeclaration matches a general entity: its name, SYSTEM if the text names a file, and the text in quotes.
-	entityDeclaration = lazyPattern(`<!ENTITY\s+([\w.:-]+)\s+(SYSTEM\s+)?("[^"]*"|'[^']*')\s*>`)
+	entityDeclaration = lazyregexp.New(`<!ENTITY\s+([\w.:-]+)\s+(SYSTEM\s+)?("[^"]*"|'[^']*')\s*>`)
 	// entityReference also matches the parts of a document in which a reference is mere text. One that is never
 	// closed takes the rest, or the search for its end would be repeated for each reference after it.
-	entityReference = lazyPattern(`(?s)<!--.*?(?:-->|$)|<!\[CDATA\[.*?(?:]]>|$)|&[\w.:-]+;`)
-	xmlDeclaration  = lazyPattern(`^<\?xml[^>]*>`)
+	entityReference = lazyregexp.New(`(?s)<!--.*?(?:-->|$)|<!\[CDATA\[.*?(?:]]>|$)|&[\w.:-]+;`)
+	xmlDeclaration  = lazyregexp.New(`^<\?xml[^>]*>`)
 )
-
-// lazyPattern compiles at the first use, since every container's supervisor initialises this package.
-func lazyPattern(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
 
 // replaceEntities puts the entities that a DOCTYPE declares in place of the references to them. encoding/xml
 // would take their text for characters, whereas an entity commonly holds whole properties.

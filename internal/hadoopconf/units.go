@@ -4,6 +4,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/yarnfs/yarnfs/internal/lazyregexp"
 )
 
 // megabytesIn has the units of YARN's resources, in which G is 10^9 and Gi is 2^30.
@@ -12,7 +14,7 @@ var megabytesIn = map[string]float64{
 	"k": 1e3 / (1 << 20), "m": 1e6 / (1 << 20), "g": 1e9 / (1 << 20), "t": 1e12 / (1 << 20), "p": 1e15 / (1 << 20),
 }
 
-var memoryAmount = lazyPattern(`^(\d+) ?([kKMGT]i?)?$`)
+var memoryAmount = lazyregexp.New(`^(\d+) ?([kKMGT]i?)?$`)
 
 // MegabytesIn gives the size of one of the units of YARN's resources, or 0 if there is no such unit.
 func MegabytesIn(unit string) float64 { return megabytesIn[strings.ToLower(unit)] }

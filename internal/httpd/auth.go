@@ -4,15 +4,14 @@ import (
 	"crypto/ed25519"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 	"unicode/utf8"
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/yarnfs/yarnfs/internal/lazyregexp"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -27,9 +26,7 @@ const (
 
 // A user's name becomes a folder's, on the nodes and in HDFS. Its length is checked apart: a counted
 // repeat of these classes would take 5 MB and many milliseconds to compile, at each start of the binary.
-var userPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@$-]*$`)
-})
+var userPattern = lazyregexp.New(`^[\pL\pN_][\pL\pN_.@$-]*$`)
 
 // Caller is who has sent a request.
 type Caller struct {

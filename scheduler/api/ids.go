@@ -2,9 +2,9 @@ package api
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
-	"sync"
+
+	"github.com/yarnfs/yarnfs/internal/lazyregexp"
 )
 
 // AppID is YARN's application_<cluster>_<sequence>, where cluster is a time in milliseconds.
@@ -14,12 +14,8 @@ type AppID string
 type ContainerID string
 
 var (
-	appPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^application_(\d{1,18})_(\d{1,9})$`)
-	})
-	containerPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^container_(?:e\d{1,9}_)?(\d{1,18}_\d{1,9})_(\d{1,9})_\d{1,18}$`)
-	})
+	appPattern       = lazyregexp.New(`^application_(\d{1,18})_(\d{1,9})$`)
+	containerPattern = lazyregexp.New(`^container_(?:e\d{1,9}_)?(\d{1,18}_\d{1,9})_(\d{1,9})_\d{1,18}$`)
 )
 
 // NewAppID spells an id as YARN does.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,6 +15,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/filetree"
+	"github.com/yarnfs/yarnfs/internal/lazyregexp"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/sidecar"
 	"github.com/yarnfs/yarnfs/internal/startpack"
@@ -119,9 +119,7 @@ func (s *Start) RecordsFor() string {
 }
 
 // stagingFolder matches the folder to which Spark, MapReduce, Tez or Flink uploads the files of one application.
-var stagingFolder = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`/(\.sparkStaging|\.staging|(application|job)_\d+_\d+)/`)
-})
+var stagingFolder = lazyregexp.New(`/(\.sparkStaging|\.staging|(application|job)_\d+_\d+)/`)
 
 // isOneOff reports whether a file goes with its application. A pack would come too late for most of its containers.
 func isOneOff(path string) bool { return stagingFolder().MatchString(path) }

@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/lazyregexp"
 	"github.com/yarnfs/yarnfs/internal/workdir"
 	"github.com/yarnfs/yarnfs/mount/control"
 	"github.com/yarnfs/yarnfs/scheduler/api"
@@ -28,7 +27,7 @@ const (
 	maxPathBytes = 4096
 )
 
-var variableName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_]\w*$`) })
+var variableName = lazyregexp.New(`^[A-Za-z_]\w*$`)
 
 // IsShellName reports whether a shell can export a variable of this name.
 func IsShellName(name string) bool { return variableName().MatchString(name) }

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/lazyregexp"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -19,7 +20,7 @@ func evenly(unit Unit, value float64) Portion { return Portion{Part{unit, value}
 
 func (u Unit) String() string { return [...]string{"absolute", "percentage", "weight"}[u] }
 
-var partPattern = lazyPattern(`^\+?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)? *([a-z%]*)$`)
+var partPattern = lazyregexp.New(`^\+?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)? *([a-z%]*)$`)
 
 // parsePart reads 50%, 2w, or a number in the unit bare.
 func parsePart(text string, bare Unit, memory bool) (Part, bool) {

@@ -7,7 +7,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
+
+	"github.com/yarnfs/yarnfs/internal/lazyregexp"
 )
 
 var unbounded = Resources{Amount{Value: Unbounded}, Amount{Value: Unbounded}}
@@ -16,21 +17,16 @@ const spellings = `want "1024 mb, 2 vcores", "memory-mb=1024, vcores=2", "50%" o
 
 const percentage = `(-?\d+(?:\.\d*)?)\s*%`
 
-// lazyPattern compiles at the first use, since every container starts this binary.
-func lazyPattern(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
-
 // As in YARN, these are looked for anywhere in the text, so any order and any separator will do.
 var (
-	megabytes     = lazyPattern(`(-?\d+)(?:\.\d*)?\s*mb`)
-	vcores        = lazyPattern(`(-?\d+)(?:\.\d*)?\s*vcores`)
-	percent       = lazyPattern(percentage)
-	percentMemory = lazyPattern(percentage + `\s*memory`)
-	percentCPU    = lazyPattern(percentage + `\s*cpu`)
+	megabytes     = lazyregexp.New(`(-?\d+)(?:\.\d*)?\s*mb`)
+	vcores        = lazyregexp.New(`(-?\d+)(?:\.\d*)?\s*vcores`)
+	percent       = lazyregexp.New(percentage)
+	percentMemory = lazyregexp.New(percentage + `\s*memory`)
+	percentCPU    = lazyregexp.New(percentage + `\s*cpu`)
 	// misread has the numbers of which that search would take a part alone: 1,024 and 1.024, 1e4, .5
-	misread       = lazyPattern(`(\d[,_'’e ]|(^|\D)\.)\d|\b\d{1,3}\.\d{3}\s*mb`)
-	amountAndUnit = lazyPattern(`-?\d+(?:\.\d*)?\s*[a-z]+`)
+	misread       = lazyregexp.New(`(\d[,_'’e ]|(^|\D)\.)\d|\b\d{1,3}\.\d{3}\s*mb`)
+	amountAndUnit = lazyregexp.New(`-?\d+(?:\.\d*)?\s*[a-z]+`)
 )
 
 // misreadAs gives what Hadoop takes from a size that has a separator inside a number, or "" if there is no such
