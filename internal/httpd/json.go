@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/yarnfs/yarnfs/internal/jsonerror"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -92,7 +93,7 @@ func Decode(w http.ResponseWriter, r *http.Request, into any) error {
 	case errors.As(err, new(*http.MaxBytesError)):
 		return tooLarge()
 	case err != nil:
-		return api.Errorf(api.BadRequest, "the body is not the JSON that this route takes: %v", err)
+		return api.Errorf(api.BadRequest, "the body is not the JSON that this route takes: %v", jsonerror.Plain(err))
 	}
 	return nil
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/account"
 	"github.com/yarnfs/yarnfs/internal/background"
+	"github.com/yarnfs/yarnfs/internal/jsonerror"
 	"github.com/yarnfs/yarnfs/internal/remote/scheme"
 	"github.com/yarnfs/yarnfs/mount/control"
 )
@@ -68,7 +69,7 @@ func parseLease(body []byte) (asked control.LeaseRequest, err error) {
 		err = decoder.Decode(&asked)
 	}
 	if err != nil {
-		return asked, fmt.Errorf("%w: the body is no lease request: %.200s", cacheapi.ErrInvalid, err.Error())
+		return asked, fmt.Errorf("%w: the body is no lease request: %.200s", cacheapi.ErrInvalid, jsonerror.Plain(err).Error())
 	}
 	return asked, checkLengths(&asked)
 }
@@ -259,7 +260,7 @@ func (s *Server) verify(r *request) (any, error) {
 	var asked control.VerifyRequest
 	if len(r.body) > 0 {
 		if err := json.Unmarshal(r.body, &asked); err != nil {
-			return nil, fmt.Errorf("%w: the body is no verify request: %.200s", cacheapi.ErrInvalid, err.Error())
+			return nil, fmt.Errorf("%w: the body is no verify request: %.200s", cacheapi.ErrInvalid, jsonerror.Plain(err).Error())
 		}
 	}
 	result, err := s.Cache.Verify(r.Context(), status.ID, r.caller.identity(asked.Tokens))

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/yarnfs/yarnfs/internal/hadoopconf"
+	"github.com/yarnfs/yarnfs/internal/jsonerror"
 	"github.com/yarnfs/yarnfs/scheduler/api"
 )
 
@@ -151,11 +152,8 @@ func (l *capacityLoader) readMappingJSON(p properties) {
 	if err == nil {
 		err = json.NewDecoder(strings.NewReader(text)).Decode(&doc)
 	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok { // its own text names Go's types
-		err = fmt.Errorf("%s cannot be a JSON %s", cmp.Or(wrong.Field, "the whole"), wrong.Value)
-	}
 	if err != nil {
-		p.fail(fmt.Errorf("%s: %s: %w", l.conf.Origin(key), key, err))
+		p.fail(fmt.Errorf("%s: %s: %w", l.conf.Origin(key), key, jsonerror.Plain(err)))
 		return
 	}
 	strict := json.NewDecoder(strings.NewReader(text))
