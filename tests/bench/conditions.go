@@ -50,7 +50,7 @@ func (h *harness) noteMachine() {
 			memory = humanize.IBytes(*info.MemTotalBytes)
 		}
 	}
-	version, _, _ := strings.Cut(ask(h.yarnfs, "version"), " (")
+	version, _, _ := strings.Cut(ask(h.yarnfs, "version"), " (go")
 	h.note(aboutProcessor, processor)
 	h.note(aboutMemory, memory)
 	h.note(aboutKernel, ask("uname", "-sr"))

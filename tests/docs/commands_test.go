@@ -14,8 +14,8 @@ var (
 	invocation = regexp.MustCompile(`(?:^\s*|sudo |[(;|&] ?)(yarnfs|make) (.*?)(?: -- | #|[);|&>]|$)`)
 	flag       = regexp.MustCompile(`(?:^|[ \[])(--[a-z-]+|-[a-zA-Z]\b)`)
 	flagInHelp = regexp.MustCompile(`(?m)^  (?:(-\w), |    )(--[a-z-]+)`)
-	// foreignFlags are ratarmount's.
-	foreignFlags = []string{"--use-backend", "--location-trusted"}
+	// foreignFlags are curl's.
+	foreignFlags = []string{"--location-trusted"}
 )
 
 // command is what the binary's help and completion say of one.
