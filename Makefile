@@ -12,6 +12,8 @@ ARCHS ?= amd64 arm64
 TEST_TIMEOUT ?= 30m
 FUZZ_TIME ?= 10s
 SOAK_TIME ?= 15m
+# How many packages soak at once. Several start a Hadoop cluster, so each needs about 8 GB of memory.
+SOAK_JOBS ?= 1
 # For example: make bench BENCH_FLAGS='-run zip -rounds 9'
 BENCH_FLAGS ?=
 
@@ -71,10 +73,10 @@ test:
 	GOFLAGS="$(TEST_GCFLAGS) $$(go env GOFLAGS)" GORACE='$(RACE_OPTIONS)' \
 		go test -race -vet=off -p $$(($$(nproc) + 1)) -timeout $(TEST_TIMEOUT) ./...
 
-# The long forms of the tests that have one. One package runs at a time, and each test bounds itself.
+# The long forms of the tests that have one. Each test bounds itself.
 soak:
 	@.ci/install go fuse disks archives hadoop kerberos browser systemd promtool docker rpm qemu slurm
-	YARNFS_SOAK=$(SOAK_TIME) go test -v -count 1 -p 1 -timeout 0 \
+	YARNFS_SOAK=$(SOAK_TIME) go test -v -count 1 -p $(SOAK_JOBS) -timeout 0 \
 		$$(grep -rl --include='*_test.go' '"$(MODULE)/internal/testing/soak"' . | xargs dirname | sort -u)
 
 # With the same flags, the linter and the tests share one compilation of each package.
