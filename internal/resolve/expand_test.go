@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/yarnfs/yarnfs/cache/resource"
+	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/local"
 	"github.com/yarnfs/yarnfs/internal/remote/scheme"
@@ -46,19 +47,20 @@ func (f folder) settle(text string, kind resource.Type, timestamp int64) (links,
 }
 
 func TestGlobs(t *testing.T) {
-	f := newFolder(t, "lib/a.jar", "lib/b.jar", "lib/c.txt", "lib/.d.jar", "lib/.a.jar.yarnfs-pack", "lib2/e.jar", "libfile", "x1", "x[1]", "y*")
+	f := newFolder(t, "lib/a.jar", "lib/b.jar", "lib/c.txt", "lib/.d.jar", "lib/.a.jar.yarnfs-pack", "lib2/e.jar", "libfile", "x1", "x[1]", "y*", "odd/*", "odd/z")
 	for text, want := range map[string]string{
 		"lib/*.jar": "a.jar b.jar", "lib/?.txt": "c.txt", "lib/[^a].*": "b.jar c.txt", "lib/{a,c}.*": "a.jar c.txt", "lib/.*": ".d.jar",
 		"lib*/*.jar": "a.jar b.jar e.jar", "lib*/e.jar": "e.jar", "lib?/*": "e.jar", "lib/a*#app": "app", "lib?": "lib2",
-		"x[1]": "x[1]", "x[0-9]": "x1", `y\*`: "y*",
+		"x[1]": "x[1]", "x[0-9]": "x1", `y\*`: "y*", "odd/?": "z",
+		"lib/" + strings.Repeat("{,}", 8) + "a.jar": "a.jar",
 	} {
 		links, _, err := f.settle(text, resource.File, 0)
 		check.OK(t, err)
 		check.Equal(t, text, links, want)
 	}
 	for text, want := range map[string]string{
-		"lib/*.zip":  "/lib/*.zip does not exist, and as a glob it matches nothing",
-		"none*/*":    "/none* does not exist, and as a glob it matches nothing",
+		"lib/*.zip":  "/lib/*.zip: no such file, and as a glob it matches nothing",
+		"none*/*":    "/none*: no such file, and as a glob it matches nothing",
 		"none/*.jar": "/none",
 		"lib/[a.jar": "malformed",
 	} {
@@ -67,6 +69,8 @@ func TestGlobs(t *testing.T) {
 	}
 	_, _, err := f.settle("lib/*.jar#app", resource.File, 0)
 	check.Error(t, err, nil, "matches 2 files")
+	_, _, err = f.settle("lib/"+strings.Repeat("{,}", 60)+"x", resource.File, 0)
+	check.Error(t, err, archive.ErrLimit, "more than 256 choices")
 
 	// A settled resource whose file has gone must not become another file.
 	_, _, err = f.settle("x[0-9]", resource.File, 1234)

@@ -59,9 +59,9 @@ func Glob(ctx context.Context, files remote.Files, location string) ([]remote.Fi
 	case len(found) > 0:
 		return found, nil
 	case !doublestar.ValidatePattern(pattern):
-		return nil, noMatch(asTyped(u) + " does not exist, and as a glob it is malformed: a [ or { is not closed")
+		return nil, noMatch(asTyped(u) + ": no such file, and as a glob it is malformed: a [ or { is not closed")
 	}
-	return nil, noMatch(asTyped(u) + " does not exist, and as a glob it matches nothing")
+	return nil, noMatch(asTyped(u) + ": no such file, and as a glob it matches nothing")
 }
 
 // matchIn returns the children of dir that one element of a path stands for.
@@ -74,15 +74,21 @@ func matchIn(ctx context.Context, files remote.Files, dir, pattern string) (foun
 		return nil, err
 	case !remote.IsGlob(pattern):
 		return nil, nil
+	case hasTooManyChoices(pattern):
+		return nil, fmt.Errorf("the glob %s: %w: its braces give more than %d choices; use several globs", pattern, archive.ErrLimit, maxChoices)
 	}
 	children, err := files.List(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(children)) {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
 		child := children[name]
 		hidden := strings.HasPrefix(name, ".") && !strings.HasPrefix(pattern, ".")
-		if hidden || remote.IsTemporary(name, child.Info) || sidecar.Is(name, child.Info) {
+		// A URL that ends in * would stand for all of its siblings.
+		if hidden || name == "*" || remote.IsTemporary(name, child.Info) || sidecar.Is(name, child.Info) {
 			continue
 		}
 		if matched, _ := doublestar.Match(pattern, name); matched { // Glob reports a malformed one
@@ -90,6 +96,21 @@ func matchIn(ctx context.Context, files remote.Files, dir, pattern string) (foun
 		}
 	}
 	return found, nil
+}
+
+// maxChoices bounds the work of a match, which tries each combination of the alternatives in braces.
+const maxChoices = 256
+
+// hasTooManyChoices counts somewhat too many where braces are nested.
+func hasTooManyChoices(pattern string) bool {
+	choices := 1
+	for _, group := range strings.Split(pattern, "{")[1:] {
+		choices *= strings.Count(group, ",") + 1
+		if choices > maxChoices {
+			return true
+		}
+	}
+	return false
 }
 
 // asTyped spells a URL without percent-encoding, which would hide a glob's characters.

@@ -144,5 +144,5 @@ func TestLinkNames(t *testing.T) {
 	}
 	rig.Check(t, cluster.Mkdir(n.remote("empty"), 0o755))
 	n.lazily("--files", n.url("empty/*"), "true").Run().Want(0, "warning", "empty/* matches nothing")
-	n.lazily("--files", n.url("dir/*.jar"), "true").Run().Want(exitFailed, "dir/*.jar does not exist, and as a glob it matches nothing")
+	n.lazily("--files", n.url("dir/*.jar"), "true").Run().Want(exitFailed, "dir/*.jar: no such file, and as a glob it matches nothing")
 }

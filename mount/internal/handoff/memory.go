@@ -101,8 +101,8 @@ func (m *Memory) CountLostServer() {
 	m.Replacements.Add(1)
 }
 
-// Reloads counts the replacements that no failure has caused. It is derived and not stored, so that it is
-// also right under the keeper of an older release.
+// Reloads counts the replacements that no failure has caused. It is derived, because the keeper of an
+// older release stores no such count.
 func (m *Memory) Reloads() int { return max(0, int(m.Replacements.Load())-int(m.Failures.Load())) }
 
 // BlameRequests is for the keeper. It counts a crash against each request of the kernel that is in flight.
