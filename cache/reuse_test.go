@@ -150,6 +150,8 @@ func TestPartialCopyGivesWhatItHas(t *testing.T) {
 			}
 			read := func(h held) { must(t, n.readRange(h, h.sample.big(), 0, 3*mib)) }
 			read(n.lease("first", none, n.upload(1, name, content)))
+			// Its read-ahead would otherwise count as the second lease's cost.
+			eventually(t, "the fetches to end", n.items.Queue.Idle)
 			n.release("first")
 			if gone {
 				n.removeSources()
