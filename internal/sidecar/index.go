@@ -30,7 +30,7 @@ func (t Trust) LoadIndex(ctx context.Context, a Archive, limits archive.Limits) 
 		err = errors.New("it is for another format")
 	}
 	if errors.Is(err, archive.ErrOtherVersion) {
-		return nil, fmt.Errorf("%w; its owner can run `yarnfs index` on it", archive.ErrOtherVersion)
+		return nil, fmt.Errorf("%s: %w; its owner can run `yarnfs index` on it", a.FS.URL(info.Path), archive.ErrOtherVersion)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", a.FS.URL(info.Path), err)
