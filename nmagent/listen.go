@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// AddressKey and DefaultAddress give the node's address where Options.Listen is empty.
-	AddressKey     = nodeKey + "webapp.address"
+	// AddressKey gives the node's address where Options.Listen is empty.
+	AddressKey = nodeKey + "webapp.address"
+	// DefaultAddress is that key's default.
 	DefaultAddress = "127.0.0.1:8042"
 
 	bindHostKey = nodeKey + "bind-host"

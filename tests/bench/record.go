@@ -50,7 +50,7 @@ type spread struct{ median, low, high float64 }
 
 const spreadFormat = "%g (%g to %g)"
 
-func (s spread) MarshalText() ([]byte, error) {
+func (s spread) MarshalText() ([]byte, error) { //nolint:unparam // encoding.TextMarshaler has the error
 	return fmt.Appendf(nil, spreadFormat, s.median, s.low, s.high), nil
 }
 

@@ -110,7 +110,7 @@ else:
 	equal(t, "the file", c.submit("-n", "2", oneAtATime, "--keep", "result", "--", "python3", "-c", job, c.Dir()).Output(), "kept")
 }
 
-func testPackedArchive(t *testing.T, c *cluster) {
+func testPackedArchive(_ *testing.T, c *cluster) {
 	c.submit("--archives", c.File("env.tar.xz", []byte("packed"))+"#env", "--", "env/bin/python").Run().
 		Want(1, "warning: file:", "env.tar.xz stays packed", "env is a file; an archive stays packed unless")
 }

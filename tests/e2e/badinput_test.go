@@ -131,7 +131,7 @@ func TestLimits(t *testing.T) {
 		many := n.putFile(packed(n.Rig, "many"+extension, `touch {1..301}`))
 		n.wantRefused(archives(many), many, "300", "entries")
 		large := n.putFile(packed(n.Rig, "large"+extension, `truncate -s 2M zeros`))
-		n.wantRefused(archives(large), large, "1048576")
+		n.wantRefused(archives(large), large, "more than 1.0 MiB")
 	}
 	long := n.put("long.tar", tarOf(t, tar.Header{Name: strings.Repeat("n", 256)}))
 	n.wantRefused(archives(long), long, "limit", "255")

@@ -111,7 +111,7 @@ func TestOversizedRequests(t *testing.T) {
 	check := n.unharmed()
 	const put = "PUT /yarnfs/v1/leases/a HTTP/1.1\r\nHost: x\r\n"
 	// No body follows, so the refusal cannot have waited for it.
-	rig.Mentions(t, n.exchange(put+"Content-Length: 1000000000000\r\n\r\n"), "413", "4194304 bytes")
+	rig.Mentions(t, n.exchange(put+"Content-Length: 1000000000000\r\n\r\n"), "413", "4 MiB")
 	rig.Mentions(t, n.exchange(put+"Transfer-Encoding: chunked\r\n\r\n500000\r\n"+strings.Repeat(" ", 4*mib+1)), "413")
 	rig.Mentions(t, n.exchange(put+"Long: "+strings.Repeat("a", 64*kib)+"\r\n\r\n"), "431")
 	n.ask(0, "PUT", "leases/a", `{"resources":[`+strings.Repeat("{},", resource.MaxPerLease)+`{}]}`, http.StatusRequestEntityTooLarge, "10000 resources")

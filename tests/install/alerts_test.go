@@ -124,7 +124,7 @@ func TestPluginExportsWhatRulesRead(t *testing.T) {
 	const source = "nmagent/hadoop/src/main/java/yarnfs/hadoop/"
 	rig.Mentions(t, read(t, source+"Counters.java"), `NAME = "Yarnfs"`, `counter("LazyResources"`, `counter("Fallback" + reason.label`)
 	want, got := []string{"yarnfslazyresources"}, []string(nil)
-	for _, trouble := range regexp.MustCompile(`\("(\w+)", true\)`).FindAllStringSubmatch(read(t, source+"Reason.java"), -1) {
+	for _, trouble := range regexp.MustCompile(`\("(\w+)", true, `).FindAllStringSubmatch(read(t, source+"Reason.java"), -1) {
 		want = append(want, "yarnfsfallback"+strings.ToLower(trouble[1]))
 	}
 	for _, s := range selectors(t, "yarnfs-plugin") {
