@@ -302,7 +302,7 @@ func (l *localizer) answer(i int) {
 		res.Path = l.readOnlyPath(l.items[i])
 	}
 	l.grant.Warnings = append(l.grant.Warnings, l.warnings[i]...)
-	if w := resolve.TypeWarning(spec.Type, spec.URL); w != "" && !spec.Source.Mode.IsDir() {
+	if w := resolve.Warning(res.Resource, spec.Source.Mode.IsDir()); w != "" {
 		l.grant.Warnings = append(l.grant.Warnings, w)
 	}
 }

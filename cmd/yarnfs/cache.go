@@ -54,6 +54,9 @@ func (c *cacheCommands) connected(cmd *cobra.Command, run func(context.Context, 
 		if err != nil {
 			return err
 		}
+		if cmd.Name() != "warm" && target.IsNew() {
+			warn(target.LocalDirs[0] + " had no cache, and now has an empty one; --local-dirs names the folder that holds yarnfs/")
+		}
 		if call.Session, err = job.Connect(ctx, target); err != nil {
 			return err
 		}

@@ -50,7 +50,13 @@ func (f *resourceFlags) warming(conf *hadoopconf.Config) (control.LeaseRequest, 
 
 func (c *cacheCommands) warm() *cobra.Command {
 	var resources resourceFlags
-	cmd := &cobra.Command{Use: "warm", Short: "Fetch resources before any job needs them", Args: cobra.NoArgs,
+	cmd := &cobra.Command{Use: "warm", Short: "Fetch resources before any job needs them",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usagef("say how %q is shipped, with --archives, --files or --libjars", args[0])
+			}
+			return nil
+		},
 		Long: "Fetches the resources whole; with --fill none, only their indexes. They may be evicted like any other.\n" +
 			"For a cluster, local files are uploaded as by submit.\n\n" + resourceHelp,
 		Example: "  yarnfs cache warm --archives hdfs://namenode:8020/apps/env.tar.gz\n" +

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -22,4 +23,17 @@ func TestLikeGlobsAreNoClashOfLinkNames(t *testing.T) {
 	req, err := flags.request(hadoopconf.FromMap(nil))
 	check.OK(t, err)
 	check.OK(t, workdir.Check(req.Resources))
+}
+
+func TestUnknownFlagsGetASuggestion(t *testing.T) {
+	for line, want := range map[string]string{
+		"run -archives a":     "unknown flag: -archives; did you mean --archives?",
+		"run --archive=a":     "unknown flag: --archive; did you mean --archives?",
+		"logs -applicationId": "unknown flag: -applicationId",
+		"cache warm a.zip":    `say how "a.zip" is shipped, with --archives, --files or --libjars`,
+	} {
+		root := newRoot()
+		root.SetArgs(strings.Fields(line))
+		check.Equal(t, line, fmt.Sprint(root.Execute()), want)
+	}
 }

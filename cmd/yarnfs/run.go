@@ -86,7 +86,7 @@ func checkCommand(cmd *cobra.Command, args []string) error {
 	}
 	// As from `--files *.txt -- CMD`, where the second file would be run as the command.
 	if cmd.ArgsLenAtDash() < 0 && slices.Contains(args, "--") {
-		return usagef("%q stands before -- but belongs to no flag; join resources with commas, and put the command after --", args[0])
+		return usagef("%q stands before -- but belongs to no flag; join resources with commas, quote a glob, and put the command after --", args[0])
 	}
 	return nil
 }

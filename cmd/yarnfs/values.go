@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -37,7 +38,10 @@ func (m *megabytes) Set(text string) error {
 }
 
 // plainFlagError keeps the names of Go's parsers out of a message.
-func plainFlagError(_ *cobra.Command, err error) error {
+func plainFlagError(cmd *cobra.Command, err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		return unknownFlag(cmd, unknown)
+	}
 	wrong, ok := errors.AsType[*pflag.InvalidValueError](err)
 	if !ok {
 		return err
@@ -52,4 +56,23 @@ func plainFlagError(_ *cobra.Command, err error) error {
 		cause = "want a time such as 90s, 10m or 2h"
 	}
 	return fmt.Errorf("--%s %q: %s", wrong.GetFlag().Name, wrong.GetValue(), cause)
+}
+
+// unknownFlag suggests the flag that starts with what was typed. Hadoop's users type one dash, as in -archives.
+func unknownFlag(cmd *cobra.Command, unknown *pflag.NotExistError) error {
+	typed := "--" + unknown.GetSpecifiedName()
+	if letters := unknown.GetSpecifiedShortnames(); letters != "" {
+		typed = "-" + letters
+	}
+	name, _, _ := strings.Cut(strings.TrimLeft(typed, "-"), "=")
+	var alike []string
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if !flag.Hidden && strings.HasPrefix(flag.Name, name) {
+			alike = append(alike, "--"+flag.Name)
+		}
+	})
+	if len(alike) == 0 {
+		return fmt.Errorf("unknown flag: %s", typed)
+	}
+	return fmt.Errorf("unknown flag: %s; did you mean %s?", typed, strings.Join(alike, " or "))
 }

@@ -14,8 +14,12 @@ import (
 	"github.com/yarnfs/yarnfs/internal/archive"
 )
 
-// namesShown is enough to recognize a folder by.
-const namesShown = 8
+const (
+	// namesShown is enough to recognize a folder by.
+	namesShown = 8
+	// maxLinks is the longest chain that Linux follows.
+	maxLinks = 40
+)
 
 // Why says what is missing for a command that was not found from the working directory dir.
 // It reads with this process's rights.
@@ -30,7 +34,7 @@ func Why(dir, command string) string {
 	for name := range strings.SplitSeq(command, "/") {
 		next := filepath.Join(reached, name)
 		_, err := os.Stat(filepath.Join(dir, next))
-		target, notLink := os.Readlink(filepath.Join(dir, next))
+		target, isLink := lastTarget(filepath.Join(dir, next))
 		switch {
 		case err == nil:
 			reached = next
@@ -38,21 +42,52 @@ func Why(dir, command string) string {
 			return notAFolder(dir, reached)
 		case !errors.Is(err, fs.ErrNotExist):
 			return err.Error()
-		case notLink == nil:
+		case isLink:
 			return fmt.Sprintf("%s is a link to %s, which this machine lacks; a virtual environment needs the Python that made it", next, target)
 		case strings.Contains(command, " "):
 			return "the command and each argument must be words of their own; for a shell's line, use sh -c"
 		case dir == "/":
 			return "there is no /" + next
 		case reached == "" || reached == ".":
-			return "the job starts in a directory of its own, which holds " + describeFolder(dir) + "; ship a file with --files, and name a link with #NAME"
+			return "the job starts in a directory of its own, which holds " + describeFolder(dir) +
+				"; name a link as in --archives env.tar.gz#env, or ship a script with --files"
 		case !canList(filepath.Join(dir, reached)):
 			return reached + " has no " + name
 		default:
-			return reached + " holds " + describeFolder(filepath.Join(dir, reached))
+			return reached + " holds " + describeFolder(filepath.Join(dir, reached)) + suggestNested(dir, reached, command)
 		}
 	}
 	return missingInterpreter(dir, reached)
+}
+
+// lastTarget follows a chain of links to the one that dangles. A virtual environment has such a chain.
+func lastTarget(link string) (last string, isLink bool) {
+	for range maxLinks {
+		target, err := os.Readlink(link)
+		if err != nil {
+			break
+		}
+		last = target
+		if filepath.IsAbs(target) {
+			link = target
+		} else {
+			link = filepath.Dir(link) + "/" + target // not Join, whose cleaning would pass over links
+		}
+	}
+	return last, last != ""
+}
+
+// suggestNested finds the command one folder down, where it is if an archive was packed from the folder above.
+func suggestNested(dir, folder, command string) string {
+	entries, _ := os.ReadDir(filepath.Join(dir, folder))
+	if len(entries) != 1 {
+		return ""
+	}
+	nested := filepath.Join(folder, entries[0].Name(), strings.TrimPrefix(filepath.Clean(command), folder))
+	if _, err := os.Lstat(filepath.Join(dir, nested)); err != nil {
+		return ""
+	}
+	return "; write " + nested + ", or pack the archive from inside that folder"
 }
 
 // notAFolder explains a file where the command's path needs a folder. The source's name, which a link

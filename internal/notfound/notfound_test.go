@@ -12,15 +12,16 @@ func TestWhy(t *testing.T) {
 	dir := t.TempDir()
 	write := func(name, text string) error { return os.WriteFile(filepath.Join(dir, name), []byte(text), 0o755) }
 	if err := errors.Join(
-		os.MkdirAll(dir+"/env/nested/bin", 0o755), os.Symlink("/absent/python3", dir+"/env/nested/bin/python"),
+		os.MkdirAll(dir+"/env/nested/bin", 0o755), os.Symlink("/absent/python3", dir+"/env/nested/bin/python3"),
+		os.Symlink("python3", dir+"/env/nested/bin/python"),
 		write("packed", "\x7fELF"), write("dos.sh", "#!/bin/sh\r\n"), write("moved.py", "#!/absent/python3\n"),
 		write("e.zip", ""), os.Symlink("e.zip", dir+"/zipped"),
 	); err != nil {
 		t.Fatal(err)
 	}
 	for command, want := range map[string]string{
-		"./job.py":              "holds only dos.sh, e.zip, env, moved.py, packed, zipped; ship a file with --files",
-		"env/bin/python":        "env holds only nested",
+		"./job.py":              "holds only dos.sh, e.zip, env, moved.py, packed, zipped; name a link as in --archives env.tar.gz#env",
+		"env/bin/python":        "env holds only nested; write env/nested/bin/python,",
 		"env/nested/bin/python": "link to /absent/python3",
 		"packed/bin/python":     "packed is a file; an archive stays packed unless",
 		"zipped/bin/python":     "zipped is a file; only what --archives names",

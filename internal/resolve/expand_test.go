@@ -97,3 +97,13 @@ func TestAllWarnsOfWhatStaysPacked(t *testing.T) {
 		}
 	}
 }
+
+func TestDirectoryOnTheClassPathGetsAWarning(t *testing.T) {
+	lib := resource.Resource{URL: "hdfs://nn/lib", Type: resource.File}
+	check.Equal(t, "a plain directory's warning", Warning(lib, true), "")
+	lib.ClassPath = true
+	check.Equal(t, "a jar's warning", Warning(lib, false), "")
+	if got := Warning(lib, true); !strings.Contains(got, "name 'hdfs://nn/lib/*'") {
+		t.Errorf("a directory's warning is %q", got)
+	}
+}

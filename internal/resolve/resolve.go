@@ -59,9 +59,20 @@ func TypeWarning(kind resource.Type, url string) string {
 	switch {
 	case kind == resource.File:
 	case archive.FormatOf(url) == archive.Plain:
-		return url + " stays packed: its name ends in none of " + archive.Suffixes()
+		return url + " stays packed: its name ends in none of " + archive.Suffixes() + "; pack it as one of those"
 	case kind == resource.Pattern && !IsJar(url):
 		return url + " is unpacked whole: a pattern applies only to a .jar"
+	}
+	return ""
+}
+
+// Warning tells why a job will not get from a resource what it seems to expect. It is empty if the job will.
+func Warning(res resource.Resource, isDir bool) string {
+	switch {
+	case !isDir:
+		return TypeWarning(res.Type, res.URL)
+	case res.ClassPath:
+		return fmt.Sprintf("%s is a directory, from which Java loads classes but no jars; for jars, name '%s/*'", res.URL, strings.TrimSuffix(res.URL, "/"))
 	}
 	return ""
 }
@@ -76,8 +87,8 @@ func (r *Resolver) All(ctx context.Context, asked []resource.Resource) (settled 
 	err = background.ForEach(ctx, len(settled), ParallelResources, func(ctx context.Context, i int) error {
 		found, err := r.Check(ctx, settled[i])
 		settled[i] = found.Resource
-		if err == nil && !found.Parts[0].Info.Mode.IsDir() {
-			typeWarnings[i] = TypeWarning(found.Type, found.URL)
+		if err == nil {
+			typeWarnings[i] = Warning(found.Resource, found.Parts[0].Info.Mode.IsDir())
 		}
 		return err
 	})

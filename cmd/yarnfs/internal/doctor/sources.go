@@ -12,6 +12,7 @@ import (
 
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/cmd/yarnfs/internal/job"
+	"github.com/yarnfs/yarnfs/internal/archive"
 	"github.com/yarnfs/yarnfs/internal/remote"
 	"github.com/yarnfs/yarnfs/internal/remote/backends"
 	"github.com/yarnfs/yarnfs/internal/remote/scheme"
@@ -81,6 +82,8 @@ func (e *exam) source(ctx context.Context, home, text string) Finding {
 		through = ", with " + strings.Join(setup, ", ")
 	}
 	switch {
+	case !found.Mode.IsDir() && archive.FormatOf(found.URL) != archive.Plain:
+		return okf("%s can be read%s; whether it unpacks was not tried", found.URL, through)
 	case !found.Mode.IsDir():
 		return okf("%s can be read%s", found.URL, through)
 	case remote.IsLocal(found.URL):

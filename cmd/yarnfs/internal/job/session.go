@@ -5,9 +5,12 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"io/fs"
+	"os"
 	"strings"
 	"time"
 
+	"github.com/yarnfs/yarnfs/cache/cacheapi"
 	"github.com/yarnfs/yarnfs/cache/resource"
 	"github.com/yarnfs/yarnfs/internal/background"
 	"github.com/yarnfs/yarnfs/internal/cluster/inventory"
@@ -32,6 +35,15 @@ type Target struct {
 	step *stepFolder
 	// MountCommand gives the arguments that start a private mount.
 	MountCommand func(mountPoint, socket string) []string
+}
+
+// IsNew reports whether connecting would make a private mount's cache.
+func (t Target) IsNew() bool {
+	if t.Socket != "" {
+		return false
+	}
+	_, err := os.Stat(cacheapi.DiskRoot(t.LocalDirs[0]))
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 // Session is a connection to a mount.
