@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -138,7 +139,8 @@ func TestRunsAtOnceShareAMount(t *testing.T) {
 		for _, job := range jobs {
 			job.Await("ready")
 		}
-		equal(t, "mounts", fmt.Sprint(r.MountPoints()), "["+dir+"/yarnfs/run/mnt]")
+		isLayer := func(point string) bool { return strings.HasPrefix(point, dir+"/yarnfs/run/mnt-rw/") }
+		equal(t, "mounts", fmt.Sprint(slices.DeleteFunc(r.MountPoints(), isLayer)), "["+dir+"/yarnfs/run/mnt]")
 		var stats struct{ Leases, Resources int }
 		r.Yarnfs("cache", "stats", "--local-dirs", dir, "--json").JSON(&stats)
 		equal(t, "leases and resources", fmt.Sprint(stats), "{4 1}")

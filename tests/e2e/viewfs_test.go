@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"html"
@@ -58,7 +59,7 @@ func TestViewsKeepTheContract(t *testing.T) {
 
 func viewSubject(t *testing.T, root string) remotetest.Subject {
 	const dir = "/view/link"
-	target := path.Join("/contract", path.Base(path.Dir(t.TempDir())))
+	target := path.Join("/contract", rand.Text())
 	rig.Check(t, cluster.Mkdir(target, 0o755))
 	conf, err := hadoopconf.Load(cluster.ConfDir, []string{
 		overloaded, fmt.Sprint("dfs.blocksize=", remotetest.BlockSize), "fs.viewfs.mounttable.t.link." + dir + "=" + cluster.URL + target,

@@ -43,6 +43,12 @@ func (n *node) awaitBlocked(reads int64) {
 	rig.Eventually(n.t, "reads to wait", func() bool { return n.mount.Stats().BlockedReads >= reads })
 }
 
+// removeUploads ends a round. The indexes that the mount has published would be stale in the next one.
+func (n *node) removeUploads() {
+	n.t.Helper()
+	rig.Check(n.t, cluster.Remove(n.remote("")))
+}
+
 func testBrokenConnections(t *testing.T) {
 	n := hdfsNode(t, stallTimeoutKey+"1s")
 	defer bothProxies((*faultproxy.Proxy).Heal)
@@ -62,6 +68,7 @@ func testBrokenConnections(t *testing.T) {
 		equal(t, "connections were stalled", proxyFaults() > before, true)
 		bothProxies((*faultproxy.Proxy).Heal)
 		equal(t, "what the job was told", r.finish(), "")
+		n.removeUploads()
 	}
 }
 
@@ -265,6 +272,7 @@ func testDaemonsDie(t *testing.T) {
 			rig.Check(t, cluster.StartDaemon(fmt.Sprint("datanode", victim)))
 			rig.Check(t, cluster.StartDaemon(standby))
 			rig.Eventually(t, "the DataNode to take writes", func() bool { return cluster.Put(n.remote("probe"), []byte{0}) == nil })
+			n.removeUploads()
 		}
 	}
 }

@@ -125,12 +125,13 @@ func TestPrivateCopyOfTheLastReleaseGetsALayer(t *testing.T) {
 }
 
 func TestSecuredJobOutlivesItsSource(t *testing.T) {
-	n := hdfsNode(t, "yarnfs.fill.delay=10", "yarnfs.unpack.delay=1h", timeoutKey+"2s")
+	// Publishing and the checksums for reuse would call the NameNode in the background, at any time.
+	n := hdfsNode(t, "yarnfs.fill.delay=10", "yarnfs.unpack.delay=1h", timeoutKey+"2s", "yarnfs.index.publish=false", "yarnfs.reuse.enabled=false")
 	r := n.reader("--fill", "background", "--archives", eachFormat(n.remoteArchive, 3))
 	rig.Eventually(t, "all to be secured", func() bool { return n.mount.Stats().SecuredResources == len(formats) })
 	equal(t, "unpacked", n.mount.Stats().ResidentBytes, 0)
 	calls := n.mount.Stats().NameNodeCalls
-	rig.Check(t, cluster.Remove(n.remote("")))
+	n.removeUploads()
 	r.read(part(0))
 	equal(t, "NameNode calls", n.mount.Stats().NameNodeCalls, calls)
 	n.killServer(syscall.SIGKILL)

@@ -38,6 +38,9 @@ func TestMountOfTheLastReleaseIsUpgradedUnderJobs(t *testing.T) {
 		equal(t, "resources", len(now), len(stored))
 		for i, was := range stored {
 			is := now[i]
+			if was.State == resource.Partial && is.State == resource.Complete && was.PackBytes == 0 {
+				was.State = is.State // the job's reads and the read-ahead have fetched the rest
+			}
 			equal(t, "the resource", [5]any{is.ID, is.URL, is.State, is.DiskPath, is.PackBytes}, [5]any{was.ID, was.URL, was.State, was.DiskPath, was.PackBytes})
 			equal(t, was.URL+" keeps its bytes", is.ResidentBytes >= was.ResidentBytes, true)
 			checked, err := n.mount.Client.Verify(n.mount.Context(), is.ID, control.VerifyRequest{})

@@ -244,8 +244,15 @@ func (w *world) endTask(n *agent, code int) {
 	}
 }
 
+// isBusy asks the nodes too. Just after a restart the manager counts no container, though a master that has
+// not heard the reply to its finish still runs.
+func (w *world) isBusy() bool {
+	return w.Counters().Apps[api.AppFinished] < len(w.order) || w.Counters().Containers > 0 ||
+		slices.ContainsFunc(w.order, func(j *job) bool { return j.masterNode() != nil })
+}
+
 func (w *world) calmDown() {
-	for round := 0; w.Counters().Apps[api.AppFinished] < len(w.order) || w.Counters().Containers > 0; round++ {
+	for round := 0; w.isBusy(); round++ {
 		if round > 200 {
 			w.t.Fatalf("stuck: %+v", w.Apps(api.AppFilter{}))
 		}
