@@ -220,6 +220,7 @@ func (it *Item) leave(dispose func(*localcopy.Copy)) {
 	it.mu.Unlock()
 	if c := it.current.Load(); c != nil {
 		dispose(c)
+		c.DropSegments()
 	}
 	it.env.Unlinked(it.Spec().ID)
 	it.Pack.Drop()

@@ -133,7 +133,7 @@ func (it *Item) Tend(held bool) {
 	if c == nil {
 		return
 	}
-	c.DropInflated()
+	c.DropSegments()
 	if !held {
 		c.DropLayout()
 		it.Pack.Close()

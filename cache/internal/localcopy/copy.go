@@ -152,6 +152,8 @@ type Copy struct {
 	donors    donors
 	summing   [16]sync.Mutex // one is held to read a chunk back for its blocks' checksums
 
+	hasSegments atomic.Bool // Env.segments may hold some of this copy's
+
 	corruptChunk atomic.Pointer[error] // the last failure of a chunk's checksum, which a retry may cure
 	splits       splitMembers
 	givenTo      atomic.Pointer[uint32] // see BelongsTo

@@ -49,8 +49,7 @@ func (in *inflater) Write(chunk int, file filetree.ID, offset int64, p []byte) e
 }
 
 func (in *inflater) Arrived(chunk int, _ uint32) error {
-	in.copy.parent.segments.Put(segmentKey{in.copy.keyOf(chunk), 0}, in.filling[chunk])
-	in.copy.unwritten.inMemory.Store(true)
+	in.copy.keepSegment(segmentKey{in.copy.keyOf(chunk), 0}, in.filling[chunk])
 	delete(in.filling, chunk)
 	in.Inflated(chunk)
 	in.copy.writeBehind(in.lay, chunk)
@@ -64,9 +63,14 @@ func (c *Copy) inMemory(lay *Layout, chunk int) ([]byte, bool) {
 	return c.parent.segments.Get(segmentKey{c.keyOf(chunk), 0})
 }
 
-// DropInflated frees the memory of a copy that is idle.
-func (c *Copy) DropInflated() {
-	if c.unwritten.inMemory.Swap(false) {
+func (c *Copy) keepSegment(key segmentKey, content []byte) {
+	c.parent.segments.Put(key, content)
+	c.hasSegments.Store(true)
+}
+
+// DropSegments frees the memory of a copy that is idle, or whose item has left the cache.
+func (c *Copy) DropSegments() {
+	if c.hasSegments.Swap(false) {
 		c.parent.segments.RemoveIf(func(key segmentKey) bool { return key.item == c.parent.Spec.ID })
 	}
 }

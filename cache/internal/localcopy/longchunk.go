@@ -81,7 +81,7 @@ func (l *longChunk) advance(c *Copy, s *stream, key segmentKey) ([]byte, error) 
 		}
 		s.next = got.number + 1
 		if got.number > key.number-shortSegments { // the kernel's requests come a little out of order
-			c.parent.segments.Put(segmentKey{key.chunkKey, got.number}, got.bytes)
+			c.keepSegment(segmentKey{key.chunkKey, got.number}, got.bytes)
 		}
 		if got.number == key.number {
 			l.streams = append(l.streams, s)

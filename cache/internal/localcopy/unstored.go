@@ -135,7 +135,7 @@ func (c *Copy) readThrough(lay *Layout, key segmentKey, first int) (wanted []byt
 		return nil, nil, err
 	}
 	for number, bytes := range kept {
-		c.parent.segments.Put(segmentKey{key.chunkKey, number}, bytes)
+		c.keepSegment(segmentKey{key.chunkKey, number}, bytes)
 	}
 	return kept[key.number], sums, nil
 }

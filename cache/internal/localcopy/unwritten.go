@@ -4,7 +4,6 @@ import (
 	"context"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/yarnfs/yarnfs/cache/internal/chunks"
@@ -18,8 +17,6 @@ const writeBehindPoll = 2 * time.Millisecond
 // unwritten is the inflated chunks that the node has nowhere but in memory. A job may end before its resource
 // is being secured, and the next one should not have to fetch them again.
 type unwritten struct {
-	inMemory atomic.Bool // some chunks may be, whether or not they are written
-
 	mu       sync.Mutex // guards only memory
 	chunks   []int
 	writing  bool

@@ -33,7 +33,7 @@ func (in nearWindows) ReadIndex(ctx context.Context, offset, length int64) ([]by
 		if kept, err = in.input.ReadIndex(ctx, start, end-start); err != nil {
 			return nil, err
 		}
-		in.copy.parent.segments.Put(key, kept)
+		in.copy.keepSegment(key, kept)
 	}
 	return kept[offset-start:][:length], nil
 }
