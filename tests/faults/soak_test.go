@@ -67,8 +67,9 @@ func (n *node) gauges() []*gauge {
 	return []*gauge{
 		{name: "descriptors", slack: 16, measure: metric("process_open_fds", 1)},
 		{name: "goroutines", slack: 16, measure: metric("go_goroutines", 1)},
-		{name: "heap goal, MiB", slack: 2, measure: metric("go_memstats_next_gc_bytes", mib)},
-		{name: "resident, MiB", slack: 4, measure: metric("process_resident_memory_bytes", mib)},
+		// The buffers of the fetches in flight have up to 2 MiB each, and count twice in both of these.
+		{name: "heap goal, MiB", slack: 8, measure: metric("go_memstats_next_gc_bytes", mib)},
+		{name: "resident, MiB", slack: 8, measure: metric("process_resident_memory_bytes", mib)},
 		{name: "disk, MiB", slack: soakTarget / 2, measure: func() float64 { _, bytes := n.diskUse(); return bytes / mib }},
 		{name: "files on disk", slack: 50, measure: func() float64 { files, _ := n.diskUse(); return files }},
 	}
