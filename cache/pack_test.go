@@ -2,10 +2,12 @@ package cache
 
 import (
 	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/yarnfs/yarnfs/cache/cacheapi"
@@ -165,4 +167,28 @@ func TestEagerLeaseSkipsThePack(t *testing.T) {
 	n := newNode(t)
 	n.warm(n.withPack(n.sample("a.zip")))
 	equal(t, "packs used", n.Totals().PacksUsed, 0)
+}
+
+func TestPackThatIsDroppedWhileItsDiskHangsIsDeletedLater(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, quickTimeout)
+	s := n.withPack(n.sample("a.zip"))
+	n.lease("other", none, n.sample("plain"))
+	h := n.lease("job", none, s)
+	n.start(h)
+	file := filepath.Dir(n.state(h).DiskPath) + ".pack"
+	must(t, os.Truncate(file, 8*kib))
+	equal(t, "it is on the first disk", strings.HasPrefix(file, n.dirs[0]+"/"), true)
+	thaw := n.hang(0, false)
+	n.awaitDisks("hung good")
+	n.start(h)
+	equal(t, "the pack is ignored", n.state(h).PackProblem != "", true)
+	thaw()
+	eventually(t, "the file has gone", func() bool {
+		for it := range n.catalog.Listed {
+			it.Tend(true) // it would come round in some seconds
+		}
+		_, err := os.Stat(file)
+		return errors.Is(err, fs.ErrNotExist) && n.state(h).PackBytes == 0
+	})
 }

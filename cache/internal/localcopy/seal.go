@@ -126,7 +126,11 @@ func (c *Copy) MarkDurable(sealedBy time.Time) {
 		return
 	}
 	c.dropSourceCopy(c.source.Load())
-	if c.change(func(context.Context) error { return c.writeMark(durableMark) }) == nil {
+	err := c.change(func(context.Context) error {
+		_ = c.Folder.RemoveMeta(disk.Source) // it is still there if the disk hung when it was dropped
+		return c.writeMark(durableMark)
+	})
+	if err == nil {
 		c.become(Durable)
 	}
 }

@@ -57,7 +57,7 @@ func (c *Copy) dropSourceCopy(file *sourcecopy.File) bool {
 	if file == nil || !c.source.CompareAndSwap(file, nil) {
 		return false
 	}
-	_ = c.RemoveMeta(disk.Source) // what stays goes with the copy
+	_ = c.RemoveMeta(disk.Source) // what stays goes once the copy is durable
 	c.parent.Item.Changed()
 	return true
 }

@@ -153,8 +153,9 @@ func readHeader(in io.Reader, version string, lay *localcopy.Layout) (*packFile,
 	return f, err
 }
 
-// close ends the download. With drop, the file is deleted and cannot be opened again.
-func (l *local) close(drop bool) {
+// close ends the download. With drop, the file is deleted and cannot be opened again. It reports whether the
+// deletion has to be repeated, since the disk hangs.
+func (l *local) close(drop bool) (undeleted bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if f := l.file.Swap(nil); f != nil {
@@ -164,7 +165,8 @@ func (l *local) close(drop bool) {
 		go f.handle.Close() // it waits for the reads and writes, which may hang
 	}
 	l.dropped = l.dropped || drop
-	if drop && l.copy.State() != localcopy.Discarded {
-		_ = l.copy.RemoveMeta(disk.Pack) // if it stays, it goes with the copy
+	if !drop || l.copy.State() == localcopy.Discarded {
+		return false
 	}
+	return disk.IsHung(l.copy.RemoveMeta(disk.Pack)) // after any other failure it goes with the copy
 }

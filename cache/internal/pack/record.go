@@ -144,8 +144,9 @@ func (s *Start) Released(lease string, who remote.Identity) {
 	}
 }
 
-// Tend ends an automatic recording once the job has started.
+// Tend repeats a deletion that a hung disk has put off, and ends an automatic recording once the job has started.
 func (s *Start) Tend() {
+	s.deleteLater()
 	if rec := s.recording.Load(); rec != nil && rec.startOver() {
 		if who, found := s.parent.Origin.Publisher(); found {
 			s.endRecording(rec, who)

@@ -5,6 +5,7 @@
 package pack
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -53,6 +54,7 @@ type Start struct {
 	current func() *localcopy.Copy
 
 	local     atomic.Pointer[local]
+	undeleted atomic.Pointer[local] // dropped while its disk hung
 	recording atomic.Pointer[recording]
 	readBytes atomic.Int64
 	problem   atomic.Pointer[string]
@@ -70,7 +72,7 @@ func (s *Start) applies() bool {
 
 // Bytes returns the size of the pack on disk. It takes no lock.
 func (s *Start) Bytes() int64 {
-	if l := s.local.Load(); l != nil {
+	if l := cmp.Or(s.local.Load(), s.undeleted.Load()); l != nil {
 		return l.size
 	}
 	return 0
@@ -217,7 +219,22 @@ func (s *Start) Close() {
 // Drop deletes the pack, once its copy is complete or given up.
 func (s *Start) Drop() {
 	if l := s.local.Swap(nil); l != nil {
-		l.close(true)
+		if l.close(true) {
+			s.undeleted.Store(l)
+		}
 		s.parent.Item.Changed()
 	}
+}
+
+// deleteLater finishes a Drop, once the disk answers again.
+func (s *Start) deleteLater() {
+	l := s.undeleted.Load()
+	if l == nil || l.copy.Space.Volume.Writes.Hung() && l.copy.State() != localcopy.Discarded {
+		return
+	}
+	s.parent.Work.Go(func() {
+		if !l.close(true) && s.undeleted.CompareAndSwap(l, nil) {
+			s.parent.Item.Changed()
+		}
+	})
 }
