@@ -177,12 +177,13 @@ func TestPackThatIsDroppedWhileItsDiskHangsIsDeletedLater(t *testing.T) {
 	h := n.lease("job", none, s)
 	n.start(h)
 	file := filepath.Dir(n.state(h).DiskPath) + ".pack"
-	must(t, os.Truncate(file, 8*kib))
 	equal(t, "it is on the first disk", strings.HasPrefix(file, n.dirs[0]+"/"), true)
 	thaw := n.hang(0, false)
 	n.awaitDisks("hung good")
-	n.start(h)
-	equal(t, "the pack is ignored", n.state(h).PackProblem != "", true)
+	for it := range n.catalog.Listed {
+		it.Pack.Drop() // as for damage. A read would also move the copy to the other disk
+	}
+	equal(t, "its file still counts", n.state(h).PackBytes > 0, true)
 	thaw()
 	eventually(t, "the file has gone", func() bool {
 		for it := range n.catalog.Listed {

@@ -86,5 +86,6 @@ func TestStaleIndexIsToldOfInWords(t *testing.T) {
 	check.OK(t, err)
 	_, err = p.trust.LoadIndex(t.Context(), changed, p.Limits)
 	check.Error(t, err, archive.ErrStale, "replaced or changed", "yarnfs index")
-	check.Equal(t, "it has numbers", strings.ContainsAny(err.Error(), "0123456789"), false)
+	_, words, _ := strings.Cut(err.Error(), ".env.tar.yarnfs-index: ")
+	check.Equal(t, "words follow the index's name", words != "" && !strings.ContainsAny(words, "0123456789"), true)
 }
