@@ -48,11 +48,12 @@ func coldNumpy(prepared preparation) func(*scope) (trial, error) {
 		probes := []probe[time.Duration]{asUploaded: on(without, asUploaded), withIndex: on(with, withIndex), withPack: on(with, withPack)}
 		rounds := share(s, "plug-in numpy", probes...)
 		figure := func(p preparation) measurement { return rounds.figure(int(p), time.Duration.Seconds) }
-		return trial{yarnfs: figure(prepared), peer: figure(asUploaded)}, with.startMounts(s)
+		return trial{yarnfs: figure(prepared), peer: figure(asUploaded)}, nil
 	}
 }
 
-// numpyProbe moves the archive's folder before each run, so that no node has seen its URL.
+// numpyProbe moves the archive's folder before each run, so that no NodeManager has seen its URL.
+// Each run has new mounts too, because a mount would recognise the same bytes under the new URL.
 func (y *stockCluster) numpyProbe(s *scope, prepared preparation) (probe[time.Duration], error) {
 	env, err := s.shipTo(y.network, shipping{input: envTarGz, prepared: prepared})
 	const command = link + `/bin/python -B -c 'import numpy, os; print(os.path.realpath(numpy.__file__))'`
@@ -62,9 +63,10 @@ func (y *stockCluster) numpyProbe(s *scope, prepared preparation) (probe[time.Du
 			return 0, err
 		}
 		env.path, env.url = strings.Replace(env.path, old, dir, 1), strings.Replace(env.url, old, dir, 1)
-		before, err := y.totals()
-		if err != nil {
-			return 0, err
+		if prepared != asUploaded {
+			if err := y.startMounts(s); err != nil {
+				return 0, err
+			}
 		}
 		var run containerRun
 		if _, err := timed(func() (err error) {
@@ -74,9 +76,10 @@ func (y *stockCluster) numpyProbe(s *scope, prepared preparation) (probe[time.Du
 		}); err != nil {
 			return 0, err
 		}
-		after, err := y.totals()
-		if prepared != asUploaded && (!y.throughFUSE(run.output) || after.Misses != before.Misses+1 || (after.PacksUsed > before.PacksUsed) != (prepared == withPack)) {
-			return 0, errors.Join(fmt.Errorf("numpy came from %s, and the mounts went from %+v to %+v", run.output, before, after), err)
+		totals, err := y.totals()
+		asPrepared := y.throughFUSE(run.output) && totals.Misses == 1 && (totals.PacksUsed == 1) == (prepared == withPack)
+		if prepared != asUploaded && !asPrepared {
+			return 0, errors.Join(fmt.Errorf("numpy came from %s, with %d misses and %d start packs", run.output, totals.Misses, totals.PacksUsed), err)
 		}
 		return run.ended.Sub(run.submitted), err
 	}, err
