@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/bits"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -23,8 +24,16 @@ func policy(data, parity int) *erasure.Policy {
 	return &erasure.Policy{Codec: "rs", Data: data, Parity: parity, CellSize: cell}
 }
 
+// withFakeClock is synctest.Test on one processor. These tests sleep for no time in several goroutines, and
+// Go 1.26's race detector crashes if two goroutines of a bubble fire timers that are already due at once.
+func withFakeClock(t *testing.T, test func(*testing.T)) {
+	t.Helper()
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	synctest.Test(t, test)
+}
+
 func TestRandomRangesUnderEveryPatternOfLosses(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	withFakeClock(t, func(t *testing.T) {
 		random := rand.New(rand.NewPCG(1, 1))
 		for _, p := range []*erasure.Policy{policy(3, 2), policy(6, 3)} {
 			for losses := range uint(1) << p.Units() {
@@ -80,7 +89,7 @@ func TestSlowDataNodesAreOutrunAndThenPassedOver(t *testing.T) {
 		"a unit":    {policy(3, 2), []fault{silent, sound, sound, sound, sound}, threshold},
 		"two units": {policy(3, 2), []fault{silent, silent, sound, sound, sound}, 2 * threshold},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		withFakeClock(t, func(t *testing.T) {
 			c, began := newClient(), time.Now()
 			b, nodes, data := newBlock(9*cell, tc.policy, tc.faults...)
 			wantRange(t, c, nodes, b, data, 1, 5)
@@ -97,7 +106,7 @@ func TestSlowDataNodesAreOutrunAndThenPassedOver(t *testing.T) {
 }
 
 func TestHedgesAreFewWhenAllUnitsAreSlow(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	withFakeClock(t, func(t *testing.T) {
 		const reads, slots, rebuild = 12, 4, 4
 		c := newClient()
 		b, nodes, data := newBlock(9*cell, policy(3, 2), slow, slow, slow, slow, slow)
@@ -135,7 +144,7 @@ func TestProbeNeedsAsManyUnitsAsARead(t *testing.T) {
 		{cell, []fault{refuses, unlisted, unlisted, refuses, sound}, true},
 		{cell + 1, []fault{refuses, refuses, sound, refuses, sound}, false},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		withFakeClock(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 			defer cancel()
 			b, nodes, _ := newBlock(tc.size, policy(3, 2), tc.faults...)
