@@ -80,9 +80,9 @@ func (s *suite) crashedAgent(t *testing.T) {
 func (s *suite) crashedEngine(t *testing.T) {
 	lasts := s.start(t, script(`gate; until [ -e passed ]; do echo later; sleep 0.05; done; exit 9`))
 	orphan, ends, stopped := s.start(t, script(`gate`)), s.start(t, script(`gate`)), s.start(t, script(`gate`))
-	for _, k := range []*task{lasts, orphan, ends, stopped} {
-		rig.Eventually(t, "the engine's answer to the start", func() bool { return strings.Contains(read(k.record()), `"pid"`) })
-		k.atGate()
+	greedy := s.start(t, script("gate; "+hog+"; gate"))
+	for _, k := range []*task{lasts, orphan, ends, stopped, greedy} {
+		k.watched().atGate()
 	}
 	s.engine.Kill()
 	orphan.killSupervisor()
@@ -91,6 +91,8 @@ func (s *suite) crashedEngine(t *testing.T) {
 	orphan.wantEnd(api.ExitLost, "its supervisor was killed")
 	ends.wantEnd(api.ExitLost, "engine was away")
 	stopped.wantEnd(api.ExitKilledByMaster)
+	greedy.pass()
+	greedy.wantEnd(api.ExitPhysicalMemory, "physical memory", "64 MB")
 	rig.Check(t, s.engine.Resume())
 	lasts.pass()
 	rig.Eventually(t, "more output", func() bool { return strings.Contains(lasts.log("stdout"), "later") })

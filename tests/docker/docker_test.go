@@ -113,8 +113,9 @@ func (s *suite) exitCodes(t *testing.T) {
 }
 
 func (s *suite) memory(t *testing.T) {
-	const hog = "dd if=/dev/zero of=/dev/null bs=200M count=1"
-	whole, part := s.start(t, script("exec "+hog)), s.start(t, script(hog+"; gate"))
+	whole, part := s.start(t, script("gate; exec "+hog)), s.start(t, script(hog+"; gate"))
+	// Nothing tells why a container was killed whose cgroup is gone before the engine has begun to watch it.
+	whole.watched().atGate().pass()
 	whole.wantEnd(api.ExitPhysicalMemory, "physical memory", "64 MB")
 	part.wantEnd(api.ExitPhysicalMemory, "physical memory", "64 MB")
 }

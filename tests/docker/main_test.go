@@ -32,6 +32,8 @@ const (
 
 	// gate stops a script until the test calls pass.
 	gate = `gate() { : >waiting; until [ -e passed ]; do sleep 0.05; done; rm passed; }; `
+	// hog needs more memory than a container has.
+	hog = "dd if=/dev/zero of=/dev/null bs=200M count=1"
 )
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
@@ -163,6 +165,13 @@ func (k *task) status() api.ContainerStatus {
 	status, err := k.node.Status(k.t.Context(), k.ID)
 	rig.Check(k.t, err)
 	return status
+}
+
+// watched returns once the engine has answered the start.
+func (k *task) watched() *task {
+	k.t.Helper()
+	rig.Eventually(k.t, "the engine's answer to the start", func() bool { return strings.Contains(read(k.record()), `"pid"`) })
+	return k
 }
 
 // atGate returns once the script waits there.

@@ -150,13 +150,10 @@ func (h *hierarchy) of(id string) *supervisor.Cgroups {
 // events returns the file that counts a container's out-of-memory kills, if there is one.
 func (h *hierarchy) events(id string) string {
 	parent, ok := h.parents[memory]
-	switch {
-	case !ok:
+	if !ok {
 		return ""
-	case h.unified:
-		return filepath.Join(parent, id, "memory.events")
 	}
-	return filepath.Join(parent, id, "memory.oom_control")
+	return supervisor.KillCountFile(filepath.Join(parent, id), h.unified)
 }
 
 func (h *hierarchy) create(id string, bytes int64, vcores int) (*supervisor.Cgroups, error) {

@@ -43,7 +43,7 @@ type Limits struct {
 	Memory                         int64
 	Swaps                          bool
 	CPUShares, CPUQuota, CPUPeriod int64
-	// Watch has the limit on virtual memory, which no cgroup knows.
+	// Watch has the interval of the checks, and the limit on virtual memory, which no cgroup knows.
 	Watch supervisor.MemoryLimits
 }
 

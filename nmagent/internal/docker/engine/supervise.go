@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -13,6 +14,8 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
+	"github.com/opencontainers/cgroups"
+	"github.com/opencontainers/cgroups/fs2"
 	"github.com/prometheus/procfs"
 
 	"github.com/yarnfs/yarnfs/internal/background"
@@ -164,8 +167,8 @@ func (r *run) firstPID(ctx context.Context) int {
 
 // isFirst goes by the cgroup, since the engine may count pids in another namespace.
 func (r *run) isFirst(pid int) bool {
-	cgroups, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
-	if !strings.Contains(string(cgroups), r.handle) {
+	paths, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	if !strings.Contains(string(paths), r.handle) {
 		return false
 	}
 	p, err := procfs.NewProc(pid)
@@ -190,9 +193,12 @@ func (r *run) inspect(ctx context.Context) (*container.State, error) {
 func (r *run) await() supervisor.End {
 	exited := make(chan supervisor.End, 1)
 	go func() { exited <- r.awaitExit() }()
-	watch := supervisor.MemoryWatch{MemoryLimits: r.Limits.Watch, Root: r.process.PID}
+	watch := r.memoryWatch()
 	var tick <-chan time.Time
-	if watch.Virtual > 0 && watch.Root != 0 {
+	if watch.Root != 0 && (watch.Virtual > 0 || watch.Events != "") {
+		if why := watch.Check(); why != nil { // the count goes with the cgroup, as soon as the command ends
+			return r.stop(*why, exited)
+		}
 		tick = time.Tick(watch.Interval)
 	}
 	for {
@@ -209,6 +215,35 @@ func (r *run) await() supervisor.End {
 			}
 		}
 	}
+}
+
+// memoryWatch reads the kernel's own count of kills, since the engine's news has gaps: containerd listens
+// only once the command runs, and a restart of the engine ends the subscription.
+func (r *run) memoryWatch() supervisor.MemoryWatch {
+	watch := supervisor.MemoryWatch{MemoryLimits: r.Limits.Watch, Root: r.process.PID}
+	if r.Limits.Memory == 0 {
+		return watch
+	}
+	if dir, ok := memoryCgroup(r.process.PID, r.handle); ok {
+		watch.Physical = r.Limits.Memory
+		watch.Events = supervisor.KillCountFile(dir, cgroups.IsCgroup2UnifiedMode())
+	}
+	return watch
+}
+
+// memoryCgroup returns the folder of the memory cgroup of a process in the container.
+func memoryCgroup(pid int, handle string) (dir string, ok bool) {
+	paths, err := cgroups.ParseCgroupFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	if err != nil {
+		return "", false
+	}
+	root, path := fs2.UnifiedMountpoint, paths[""]
+	if !cgroups.IsCgroup2UnifiedMode() {
+		path = paths["memory"]
+		root, err = cgroups.FindCgroupMountpoint("", "memory")
+	}
+	// A process that has just ended shows the root cgroup, whose count is not the container's.
+	return filepath.Join(root, path), err == nil && strings.Contains(path, handle)
 }
 
 // awaitExit rides out a restart of the engine, which a container survives under live-restore.

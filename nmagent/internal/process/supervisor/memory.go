@@ -3,6 +3,7 @@ package supervisor
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"time"
 )
@@ -14,6 +15,14 @@ type MemoryLimits struct {
 	Physical, Virtual int64
 	// Events is the cgroup's file that counts oom_kill. With it, the kernel enforces Physical.
 	Events string
+}
+
+// KillCountFile returns the file in which a memory cgroup counts its out-of-memory kills.
+func KillCountFile(cgroupDir string, unified bool) string {
+	if unified {
+		return filepath.Join(cgroupDir, "memory.events")
+	}
+	return filepath.Join(cgroupDir, "memory.oom_control")
 }
 
 // MemoryWatch holds the processes below Root to the limits.
