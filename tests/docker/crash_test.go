@@ -29,7 +29,7 @@ func (s *suite) lostFiles(t *testing.T) {
 	whole := script(`gate; until touch private/new && cat private/f public/f >read; do sleep 0.1; done; cat read`)
 	whole.Fill = resource.FillEager
 	k := s.start(t, whole, archive(r, "private", resource.Private), archive(r, "public", resource.Public)).atGate()
-	r.Bash(`mv "$1" "$1.gone"; rm -rf "$1.gone"`, filepath.Join(s.node.LocalDir, "yarnfs")).Output()
+	r.Wipe(filepath.Join(s.node.LocalDir, "yarnfs"))
 	k.pass()
 	wantText(t, k.wantEnd(0), "private", "public")
 }

@@ -14,15 +14,18 @@ import (
 
 const diskSize = 32 * mib
 
-// twoDisks gives each local dir a small file system of its own.
+// twoDisks gives each local dir a small file system of its own. That hides a file with the local dir's
+// name, so the server cannot make the local dir anew at any moment after the disk has gone.
 func twoDisks(t *testing.T, define ...string) (n *node, first, second string) {
 	t.Helper()
 	t.Parallel()
 	n = newNode(t)
-	dirs := []string{n.Dir(), n.Dir()}
+	dirs := []string{n.File("local", nil), n.File("local", nil)}
 	for _, dir := range dirs {
-		rig.Check(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=32m,mode=755"))
-		t.Cleanup(func() { _ = syscall.Unmount(dir, syscall.MNT_DETACH) }) // unless it has vanished
+		point := filepath.Dir(dir)
+		rig.Check(t, syscall.Mount("tmpfs", point, "tmpfs", 0, "size=32m,mode=755"))
+		t.Cleanup(func() { _ = syscall.Unmount(point, syscall.MNT_DETACH) }) // unless it has vanished
+		rig.Check(t, os.Mkdir(dir, 0o755))
 	}
 	n.mount = n.Mount(rig.MountOptions{LocalDirs: dirs, Define: define})
 	return n, dirs[0], dirs[1]
@@ -38,10 +41,15 @@ func (n *node) fillUp(dir string) (free func()) {
 	return func() { rig.Check(n.t, os.Remove(ballast)) }
 }
 
-// unplug takes a disk away, and leaves a file in its place so that the local dir cannot be made anew.
+// unplug takes a local dir's disk away. It also deletes the files, which open folders would still reach.
 func (n *node) unplug(dir string) {
 	n.t.Helper()
-	n.Bash(`rm -rf "$1"/* || true; umount -l "$1"; rm -rf "$1"; touch "$1"`, dir).Output()
+	point, name := filepath.Split(dir)
+	disk, err := os.OpenRoot(point)
+	rig.Check(n.t, err)
+	defer disk.Close()
+	n.Unmount(point)
+	rig.Eventually(n.t, "the disk to be empty", func() bool { return disk.RemoveAll(name) == nil }) // the server may write there
 }
 
 // disksInUse names, for each resource, the local dir that has it.

@@ -11,12 +11,6 @@ import (
 	"github.com/yarnfs/yarnfs/tests/internal/rig"
 )
 
-// wipe deletes a folder in one step, since the server may write in it meanwhile.
-func (n *node) wipe(dir string) {
-	n.t.Helper()
-	n.Bash(`mv "$1" "$1.gone"; rm -rf "$1.gone"`, dir).Output()
-}
-
 func TestRunningJobsOutliveAWipedCache(t *testing.T) {
 	t.Parallel()
 	for name, then := range map[string]func(*node){"and nothing else": func(*node) {}, "and a reload": (*node).reload} {
@@ -29,7 +23,7 @@ func TestRunningJobsOutliveAWipedCache(t *testing.T) {
 				Resources: []resource.Resource{{URL: "file://" + n.File("f", []byte("text")), Type: resource.File, Visibility: resource.Public}}})
 			rig.Check(t, err)
 
-			n.wipe(filepath.Join(n.mount.LocalDirs[0], "yarnfs"))
+			n.Wipe(filepath.Join(n.mount.LocalDirs[0], "yarnfs"))
 			then(n)
 			rig.Eventually(t, "the jobs to read and write again", func() bool {
 				const script = `touch "$1/new" "$2/new"; ls "$1/1" "$2/1"; [ "$(cat "$3")" = text ]`
@@ -52,7 +46,7 @@ func TestChangesOutliveTheirTree(t *testing.T) {
 	n.Bash(`echo mine >"$1/note"`, first).As(rig.Nobody).Output()
 	want := n.Bash(`cat "$1"/note "$1"/?/* | cksum`, first).Output()
 
-	n.wipe(filepath.Join(n.mount.LocalDirs[0], "yarnfs", "usercache", "alice"))
+	n.Wipe(filepath.Join(n.mount.LocalDirs[0], "yarnfs", "usercache", "alice"))
 	second := n.container("second", archive, resource.FillNone)
 	for _, path := range []string{second, first} {
 		equal(t, "the files in "+path, n.Bash(`cat "$1"/note "$1"/?/* | cksum`, path).As(rig.Nobody).Output(), want)

@@ -228,8 +228,8 @@ func TestFailedLaunches(t *testing.T) {
 		"no mount":         {func(n *node) { n.fail("lease", control.ErrUnreachable) }, api.ExitAborted, "no yarnfs mount answers"},
 		"the executor":     {func(n *node) { n.fail("start", errBroken) }, api.ExitInvalid, "start the container: it is broken"},
 		"the health": {func(n *node) {
-			check.OK(n.t, errors.Join(os.RemoveAll(n.localDir), os.WriteFile(n.localDir, nil, 0o600)))
 			n.crash()
+			check.OK(n.t, errors.Join(os.RemoveAll(n.localDir), os.WriteFile(n.localDir, nil, 0o600)))
 			n.boot()
 		}, api.ExitDisksFailed, "disks have failed: 1/1 local-dirs are bad"},
 		"the local dir": {func(n *node) {

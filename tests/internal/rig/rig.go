@@ -130,6 +130,14 @@ func (r *Rig) File(name string, content []byte) string {
 	return path
 }
 
+// Wipe takes a folder away in one step, and then deletes it. A server that has it open may still write there.
+func (r *Rig) Wipe(dir string) {
+	r.tb.Helper()
+	gone := dir + ".gone"
+	Check(r.tb, os.Rename(dir, gone))
+	Eventually(r.tb, gone+" to be deleted", func() bool { return os.RemoveAll(gone) == nil })
+}
+
 func (r *Rig) sharedDir(name string) string {
 	dir := filepath.Join(r.Root, name)
 	Check(r.tb, os.Mkdir(dir, 0o700))
