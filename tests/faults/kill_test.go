@@ -84,8 +84,13 @@ func TestKillEndsAJobWhoseReadWaits(t *testing.T) {
 	// signal sends one that the waiter handles, and so uses up its request's only INTERRUPT.
 	signal := func(p *rig.Process) {
 		t.Helper()
+		var thread int
+		rig.Eventually(t, "the reader to sleep", func() bool { // the server can have its request before that
+			thread = waitingThread(p.PID, "S")
+			return thread != 0
+		})
 		requests := n.mount.Stats().Requests
-		rig.Check(t, unix.Tgkill(p.PID, waitingThread(p.PID, "S"), syscall.SIGURG))
+		rig.Check(t, unix.Tgkill(p.PID, thread, syscall.SIGURG))
 		rig.Eventually(t, "the interrupt", func() bool { return waitingThread(p.PID, "D") != 0 && n.mount.Stats().Requests > requests })
 	}
 	kill := func(p *rig.Process, sig syscall.Signal) {
