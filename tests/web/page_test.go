@@ -128,7 +128,7 @@ func (s *site) checkApplications() string {
 	}
 	s.follow("header", "Applications")
 	s.await("#apps", "8192 MB")
-	s.shows(".tiles", "1 and 2 waiting")
+	s.await(".tiles", "1 and 2 waiting") // they are counted a moment before the rows are listed
 	s.await("#vcores", "4 of 16")
 	if rows := s.all("#apps tbody tr", `e.querySelector("a").innerText + " " + e.querySelector(".badge").innerText`); !slices.Equal(rows,
 		[]string{"模型 a+b waiting", "later waiting", markup + " failed", "train running"}) {
